@@ -1,0 +1,64 @@
+//! The API's endpoints.
+
+use axum::extract;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use axum::routing::{head, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::answer::Answer;
+use super::conversation::{self, Turn};
+use super::failure::Failure;
+use super::script::{Action, Step};
+use super::{Model, State};
+use crate::server::Shared;
+
+pub fn routes(state: Shared<State>) -> Router {
+    Router::new()
+        .route("/", head(async || ()))
+        .route("/v1/messages", post(messages))
+        .route(
+            "/v1/messages/count_tokens",
+            post(async |_: Json<Value>| Json(json!({"input_tokens": Model::INPUT_TOKENS}))),
+        )
+        .fallback(async || Failure::Status(404))
+        .with_state(state)
+}
+
+async fn messages(
+    extract::State(state): extract::State<Shared<State>>,
+    headers: HeaderMap,
+    Json(request): Json<Value>,
+) -> Result<Response, Failure> {
+    let Step { action, thinking, gate } = choose_step(&mut state.lock(), &headers, &request)?;
+    let streamed = request["stream"] == true;
+    match action {
+        Action::Reply(reply) => {
+            let answer = Answer { model: request["model"].clone(), thinking, reply, gate };
+            Ok(if streamed { answer.streamed() } else { answer.whole().await })
+        }
+        Action::Fail(status) => {
+            if let Some(gate) = gate {
+                gate.pass().await;
+            }
+            Err(Failure::Status(status))
+        }
+    }
+}
+
+fn choose_step(state: &mut State, headers: &HeaderMap, request: &Value) -> Result<Step, Failure> {
+    state.requests.push(request.clone());
+    if let Some(status) = state.outage {
+        return Err(Failure::Status(status));
+    }
+    if !headers.contains_key("x-api-key") && !headers.contains_key("authorization") {
+        return Err(Failure::Status(401));
+    }
+    if let Some(resets_at) = state.limited_until {
+        return Err(Failure::UsageLimit { resets_at });
+    }
+    let messages = request["messages"].as_array().map(Vec::as_slice).unwrap_or_default();
+    conversation::validate(messages).map_err(Failure::Invalid)?;
+    Ok(state.script.step(&Turn::latest(messages)))
+}
