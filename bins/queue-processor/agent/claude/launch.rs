@@ -1,0 +1,96 @@
+//! Claude Code's command line, and the settings that fence it in.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use shared::home::resolve;
+use shared::secrets::AGENT_CREDENTIALS;
+use tokio::process::Command;
+
+use crate::agent::{Launch, Resume, Sandbox, command, process};
+
+/// Left out: cron tools, whose jobs die with the process, and tools that reach other sessions or move the folder.
+const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,Monitor,NotebookEdit,Read,\
+                            Skill,Task,TaskStop,ToolSearch,WebFetch,WebSearch,Write";
+const GUESTS_TOOLS: &str = "AskUserQuestion,Bash,Edit,Glob,Grep,Read,WebFetch,WebSearch,Write";
+
+/// What a home may come to hold after the agent has started.
+const IN_EVERY_HOME: &str = "config.toml heartbeat.md history.db history.db-wal history.db-shm guests logs queue schedules state whatsapp-session";
+
+pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
+    let mut command = process::command(launch, &launch.folder, &resume.channel)?;
+    command.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
+    command.args(["--include-partial-messages", "--permission-prompt-tool", "stdio", "--permission-mode", "manual"]);
+    // Otherwise the instructions of a session's first turn stay for good.
+    command.args(["--system-prompt-snapshot", "off"]);
+    command.env("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "1").env("CLAUDE_CODE_DISABLE_CRON", "1");
+    command.args(resume.session.iter().map(|session| format!("--resume={session}")));
+    command.args((resume.fork && resume.session.is_some()).then_some("--fork-session"));
+    command.args(launch.profile.model.iter().map(|model| format!("--model={model}")));
+    command.args(launch.max_turns.map(|turns| format!("--max-turns={turns}")));
+
+    let sandbox =
+        launch.sandbox.as_ref().map_or(json!({ "enabled": false }), |sandbox| sandbox_settings(launch, sandbox));
+    command.arg("--settings").arg(json!({ "permissions": permissions(launch), "sandbox": sandbox }).to_string());
+    if launch.lane.is_confined() {
+        command.args(["--setting-sources", "", "--strict-mcp-config", "--tools", GUESTS_TOOLS]);
+        command.env("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+        command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1").env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
+    } else {
+        command.args(["--tools", OWNERS_TOOLS]);
+        if !launch.trusted {
+            command.args(["--setting-sources", "user", "--strict-mcp-config"]);
+        }
+    }
+    Ok(command)
+}
+
+pub fn permissions(launch: &Launch) -> Value {
+    let patterns = protected(launch).into_iter().map(|path| pattern(&path));
+    let rules =
+        patterns.flat_map(|it| ["Read", "Edit"].map(|tool| [format!("{tool}({it})"), format!("{tool}({it}/**)")]));
+    let deny: Vec<_> = rules.flatten().chain(launch.denied_tools.iter().cloned()).collect();
+    json!({ "allow": launch.allowed_tools, "deny": deny })
+}
+
+/// Everything in the home but the lane's own folder. A deny rule has no exceptions, so each neighbour is named.
+fn protected(launch: &Launch) -> BTreeSet<PathBuf> {
+    let (home, own) = (launch.home.root(), &launch.lane_folder);
+    let on_the_way = own.ancestors().skip(1).take_while(|folder| folder.starts_with(home)).chain([home]);
+    let present = on_the_way.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()).map(|it| it.path());
+    let all =
+        present.chain(IN_EVERY_HOME.split(' ').map(|name| home.join(name))).chain([resolve(&launch.home.config())]);
+    all.filter(|path| !own.starts_with(resolve(path))).collect()
+}
+
+/// An absolute path in a rule. `?` stands in for the characters that mean something there.
+fn pattern(path: &Path) -> String {
+    format!("/{}", path.to_string_lossy().replace(['*', '[', ']', '(', ')', '{', '}', '\\'], "?"))
+}
+
+fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
+    let own = [launch.folder.clone(), launch.lane_folder.clone()];
+    let program = process::find(launch).map(|program| resolve(&program));
+    let readable: Vec<_> = own.iter().chain(&sandbox.readable).chain(&sandbox.writable).chain(&program).collect();
+    // What lies there is run, or read as settings, outside the sandbox.
+    let fixed = [launch.folder.join(".claude"), launch.lane_folder.join(command::FOLDERS)];
+    json!({
+        "enabled": true,
+        "failIfUnavailable": true,
+        "autoAllowBashIfSandboxed": true,
+        "allowUnsandboxedCommands": !launch.lane.is_confined(),
+        "credentials": { "envVars": AGENT_CREDENTIALS.map(|name| json!({ "name": name, "mode": "deny" })) },
+        "filesystem": {
+            "denyRead": lossy(&sandbox.hidden),
+            "allowRead": lossy(readable),
+            "allowWrite": lossy(&sandbox.writable),
+            "denyWrite": lossy(&fixed),
+        },
+    })
+}
+
+fn lossy<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+    paths.into_iter().map(|path| path.to_string_lossy().into_owned()).collect()
+}

@@ -1,0 +1,72 @@
+//! The `claude` driver: one long-lived `claude -p`, with stream-json both ways, continued by session id.
+
+mod failure;
+mod launch;
+pub mod project;
+mod protocol;
+pub mod sessions;
+mod tools;
+
+use anyhow::{Result, bail};
+pub use failure::outage_in_text;
+pub use launch::permissions;
+use protocol::Protocol;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::ChildStdin;
+use tokio::sync::mpsc;
+
+use super::process::{self, MAX_OUTPUT_BYTES, Process};
+use super::{Launch, Orders, Reporter, Resume};
+
+pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, reporter: &Reporter) -> Result<()> {
+    let (process, stdin, stdout) = Process::spawn(launch::command(launch, resume)?)?;
+    let input = writer(stdin);
+    let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
+    let mut protocol = Protocol::new(launch);
+    let died = loop {
+        for message in protocol.take_output() {
+            let _ = input.send(message);
+        }
+        let mut rest_of_line = (&mut stdout).take(MAX_OUTPUT_BYTES - line.len() as u64);
+        tokio::select! {
+            order = orders.recv() => match order {
+                Some(order) => protocol.obey(order),
+                None => break false,
+            },
+            read = rest_of_line.read_until(b'\n', &mut line) => {
+                if !read.is_ok_and(|read| read > 0) {
+                    break true;
+                }
+                protocol.read(&std::mem::take(&mut line)).into_iter().for_each(|event| reporter.send(event));
+            }
+        }
+    };
+    // It may have more to print before it can exit.
+    tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+    let (status, last_words) = process.end().await?;
+    if died {
+        bail!(process::obituary("Claude Code", status, &last_words));
+    }
+    Ok(())
+}
+
+/// Writes apart from reading, so that a long prompt and a long answer cannot block each other.
+fn writer(mut stdin: ChildStdin) -> mpsc::UnboundedSender<Value> {
+    let (sender, mut messages) = mpsc::unbounded_channel::<Value>();
+    tokio::spawn(async move {
+        while let Some(message) = messages.recv().await
+            && stdin.write_all(format!("{message}\n").as_bytes()).await.is_ok()
+        {}
+    });
+    sender
+}
+
+/// A string field, or nothing: the CLI adds and drops fields between versions.
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

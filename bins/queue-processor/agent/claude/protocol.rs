@@ -1,0 +1,375 @@
+//! The stream-json dialogue: lines in and events out, orders in and lines out.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use shared::clock::Millis;
+use shared::history::Usage;
+
+use super::{failure, items, string, tools};
+use crate::agent::{Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Tag, Verdict};
+
+const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
+    terminal. People often read on a phone, and see only the final message of your turn: make it complete and brief, \
+    in plain Markdown.";
+
+/// Our own requests. Each goes by its purpose, as answers are told apart by nothing else.
+const BASELINE: &str = "baseline";
+const METER: &str = "meter";
+const CONTEXT: &str = "context";
+
+#[derive(Default)]
+pub struct Protocol {
+    folder: PathBuf,
+    output: Vec<Value>,
+    requests_sent: u64,
+    /// The inputs of open questions, which their answers must repeat.
+    questions: HashMap<RequestId, Value>,
+    may_be_planning: bool,
+    running: bool,
+    background_tasks: usize,
+    /// The session's totals when the turn began, and how much of the turn has been reported.
+    baseline: Usage,
+    reported: Usage,
+    context_used: Option<u64>,
+    context_asked: bool,
+    turn: TurnNotes,
+}
+
+/// What the stream said on the way that the result does not repeat.
+#[derive(Default)]
+struct TurnNotes {
+    wrote_text: bool,
+    error_kind: String,
+    resets_at: Option<Millis>,
+    /// Why we cut the CLI's retries short.
+    outage: Option<Outage>,
+    compacted: Option<String>,
+}
+
+impl Protocol {
+    pub fn new(launch: &Launch) -> Self {
+        let mut protocol = Self { folder: launch.folder.clone(), ..Self::default() };
+        let instructions = format!("{INTRODUCTION}\n\n{}", launch.instructions);
+        // Every tool call waits for this hook, and so is on record before it runs.
+        let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
+        protocol
+            .request("start", json!({ "subtype": "initialize", "hooks": hooks, "appendSystemPrompt": instructions }));
+        protocol.measure(BASELINE);
+        protocol
+    }
+
+    pub fn take_output(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.output)
+    }
+
+    pub fn obey(&mut self, order: Order) {
+        match order {
+            Order::Prompt(prompt) => self.prompt(prompt),
+            Order::Compact(tag, focus) => self.output.push(json!({
+                "type": "user", "uuid": tag.0, "priority": "later",
+                "message": { "role": "user", "content": format!("/compact {}", focus.replace('@', "@\u{200b}")) },
+            })),
+            Order::Interrupt => self.interrupt(),
+            Order::Gate(request, gate) => {
+                let decide = |decision: &str, reason: &str| {
+                    json!({ "hookSpecificOutput": {
+                        "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason,
+                    }})
+                };
+                let answer = match gate {
+                    Gate::Pass => json!({}),
+                    Gate::Ask => decide("ask", "The owner decides."),
+                    Gate::Deny(reason) => decide("deny", &reason),
+                };
+                self.respond(&request, &answer);
+            }
+            Order::Verdict(request, verdict) => {
+                let mut input = self.questions.remove(&request).unwrap_or_default();
+                let answer = match verdict {
+                    Verdict::Allow => json!({ "behavior": "allow" }),
+                    Verdict::Deny(reason) => json!({ "behavior": "deny", "message": reason }),
+                    Verdict::Answers(answers) => {
+                        let questions = items(&input["questions"]).map(|it| string(&it["question"]).to_owned());
+                        input["answers"] = questions.zip(answers).collect();
+                        json!({ "behavior": "allow", "updatedInput": input })
+                    }
+                };
+                self.respond(&request, &answer);
+            }
+        }
+    }
+
+    fn prompt(&mut self, prompt: Prompt) {
+        if !prompt.steers && (std::mem::replace(&mut self.may_be_planning, prompt.planning) || prompt.planning) {
+            let mode = if prompt.planning { "plan" } else { "default" };
+            self.request("mode", json!({ "subtype": "set_permission_mode", "mode": mode }));
+        }
+        let content: Vec<_> = prompt.blocks.iter().map(content_block).collect();
+        // Without `client_composed`, `@/any/path` inlines that file and `/clear` runs.
+        self.output.push(json!({
+            "type": "user", "uuid": prompt.tag.0, "client_composed": true,
+            "priority": if prompt.steers { "next" } else { "later" },
+            "message": { "role": "user", "content": content },
+        }));
+    }
+
+    fn interrupt(&mut self) {
+        self.request("interrupt", json!({ "subtype": "interrupt", "cancel_queued": true }));
+    }
+
+    fn measure(&mut self, purpose: &str) {
+        // Unless it is detached, prompts and interrupts wait for this answer, which may need the network.
+        self.request(purpose, json!({ "subtype": "get_usage", "skip_behaviors": true, "detached": true }));
+    }
+
+    fn request(&mut self, purpose: &str, request: Value) {
+        self.requests_sent += 1;
+        let id = format!("{purpose}-{}", self.requests_sent);
+        self.output.push(json!({ "type": "control_request", "request_id": id, "request": request }));
+    }
+
+    fn respond(&mut self, request: &RequestId, answer: &Value) {
+        let response = json!({ "subtype": "success", "request_id": request.0, "response": answer });
+        self.output.push(json!({ "type": "control_response", "response": response }));
+    }
+
+    /// Lines and fields that are not known here are passed over.
+    pub fn read(&mut self, line: &[u8]) -> Vec<Event> {
+        let Ok(line) = serde_json::from_str::<Value>(&without_lone_surrogates(&String::from_utf8_lossy(line))) else {
+            tracing::debug!("the agent printed {} bytes that are not JSON", line.len());
+            return Vec::new();
+        };
+        let event = match string(&line["type"]) {
+            "result" => return self.result(&line),
+            "user" => return items(&line["message"]["content"]).filter_map(tool_result).collect(),
+            "stream_event" if line["parent_tool_use_id"].is_null() => self.stream(&line["event"]),
+            "system" => self.system(&line),
+            "control_request" => self.control_request(RequestId(string(&line["request_id"]).into()), &line["request"]),
+            "control_cancel_request" => Some(Event::Withdrawn(RequestId(string(&line["request_id"]).into()))),
+            "control_response" => self.control_response(&line["response"]),
+            "assistant" => {
+                self.turn.error_kind = string(&line["error"]).to_owned();
+                None
+            }
+            "rate_limit_event" => {
+                let limit = Some(&line["rate_limit_info"]).filter(|limit| limit["status"] == "rejected");
+                self.turn.resets_at = limit.and_then(|limit| limit["resetsAt"].as_i64()?.checked_mul(1000));
+                None
+            }
+            _ => None,
+        };
+        event.into_iter().collect()
+    }
+
+    fn stream(&mut self, event: &Value) -> Option<Event> {
+        let delta = &event["delta"];
+        match (string(&event["type"]), string(&delta["type"])) {
+            ("message_start", _) => {
+                let usage = &event["message"]["usage"];
+                let kinds = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+                self.context_used = Some(kinds.iter().filter_map(|kind| usage[kind].as_u64()).sum());
+                None
+            }
+            // Asking what the turn has cost so far lets a cap stop it, and keeps a crash from hiding it.
+            ("message_delta", _) if delta["stop_reason"] == "tool_use" => {
+                self.measure(METER);
+                None
+            }
+            ("content_block_start", _) if event["content_block"]["type"] == "text" => {
+                std::mem::replace(&mut self.turn.wrote_text, true).then(|| Event::Text("\n\n".into()))
+            }
+            ("content_block_start", _) if event["content_block"]["type"] == "thinking" => {
+                Some(Event::Thinking(String::new()))
+            }
+            (_, "text_delta") => Some(Event::Text(string(&delta["text"]).to_owned())),
+            (_, "thinking_delta") => Some(Event::Thinking(string(&delta["thinking"]).to_owned())),
+            _ => None,
+        }
+    }
+
+    fn system(&mut self, line: &Value) -> Option<Event> {
+        match string(&line["subtype"]) {
+            "init" => return line["session_id"].as_str().map(|id| Event::Session(id.to_owned())),
+            "session_state_changed" => self.running = line["state"] != "idle",
+            "background_tasks_changed" => self.background_tasks = items(&line["tasks"]).count(),
+            "compact_boundary" => {
+                let [before, after] = ["pre_tokens", "post_tokens"].map(|field| &line["compact_metadata"][field]);
+                self.turn.compacted =
+                    Some(format!("Compacted the context from {before} tokens to a summary of {after}."));
+                self.context_asked = false;
+                return None;
+            }
+            "api_retry" => {
+                // One quick retry gets past a blip, or renews a login. After that the owner should hear of it.
+                let lasting = line["attempt"].as_u64() > Some(1) || line["retry_delay_ms"].as_f64() > Some(3000.0);
+                let outage =
+                    failure::outage(line["error_status"].as_u64(), string(&line["error"]), self.turn.resets_at);
+                if lasting && outage.is_some() && std::mem::replace(&mut self.turn.outage, outage).is_none() {
+                    self.interrupt();
+                }
+                return None;
+            }
+            _ => return None,
+        }
+        Some(Event::Busy(self.running || self.background_tasks > 0))
+    }
+
+    fn control_request(&mut self, id: RequestId, request: &Value) -> Option<Event> {
+        match string(&request["subtype"]) {
+            "hook_callback" => {
+                let input = &request["input"];
+                if input["agent_id"].is_string() {
+                    // A subagent's stream is not shown, so its tool calls are the moments to measure.
+                    self.measure(METER);
+                }
+                let (name, planning) = (string(&input["tool_name"]), input["permission_mode"] == "plan");
+                self.may_be_planning |= name == "EnterPlanMode";
+                let folder = input["cwd"].as_str().map_or(self.folder.as_path(), Path::new);
+                let call = tools::call(name, string(&input["tool_use_id"]), &input["tool_input"], folder);
+                Some(Event::Tool { request: id, call, planning })
+            }
+            "can_use_tool" => {
+                if request["tool_name"] == "AskUserQuestion" && request["input"].is_object() {
+                    self.questions.insert(id.clone(), request["input"].clone());
+                }
+                Some(Event::Ask(id, tools::ask(request, &self.folder)))
+            }
+            _ => {
+                let refusal =
+                    json!({ "subtype": "error", "request_id": id.0, "error": "TinyClaw does not support this" });
+                self.output.push(json!({ "type": "control_response", "response": refusal }));
+                None
+            }
+        }
+    }
+
+    fn control_response(&mut self, response: &Value) -> Option<Event> {
+        let answer = &response["response"];
+        match string(&response["request_id"]).split('-').next()? {
+            BASELINE => {
+                self.baseline = usage(&answer["session"]["model_usage"]);
+                None
+            }
+            METER => self.report(usage(&answer["session"]["model_usage"]).minus(self.baseline)),
+            CONTEXT => {
+                Some(Event::Context { used: answer["totalTokens"].as_u64()?, size: answer["maxTokens"].as_u64() })
+            }
+            _ => None,
+        }
+    }
+
+    fn report(&mut self, so_far: Usage) -> Option<Event> {
+        let new = so_far.minus(self.reported);
+        self.reported = self.reported.plus(new);
+        (new.tokens() > 0).then_some(Event::Usage(new))
+    }
+
+    fn result(&mut self, result: &Value) -> Vec<Event> {
+        if result["startup_failure_reason"] == "resume_target_not_found" {
+            return vec![Event::SessionLost];
+        }
+        let notes = std::mem::take(&mut self.turn);
+        let spent = self.report(usage(&result["model_usage_since_last_result"]));
+        (self.baseline, self.reported) = (usage(&result["modelUsage"]), Usage::default());
+        let context = self.context_used.take().map(|used| Event::Context { used, size: None });
+        if !std::mem::replace(&mut self.context_asked, true) {
+            // Any other detail makes dozens of API calls.
+            self.request(CONTEXT, json!({ "subtype": "get_context_usage", "detail": "summary" }));
+        }
+        let outcome = match (result["is_error"] == true, notes.outage) {
+            (false, _) => {
+                Ok(result["result"].as_str().filter(|it| !it.is_empty()).map(str::to_owned).or(notes.compacted))
+            }
+            (true, Some(outage)) => Err(Failure::Outage(outage)),
+            (true, None) => Err(failure::of_result(result, &notes.error_kind, notes.resets_at)),
+        };
+        let tags = items(&result["user_message_uuids"]).map(|tag| Tag(string(tag).to_owned())).collect();
+        let end = Event::End { tags, outcome: outcome.map(Option::unwrap_or_default) };
+        [spent, Some(end), context].into_iter().flatten().collect()
+    }
+}
+
+fn content_block(block: &Block) -> Value {
+    match block {
+        Block::Note(note) => json!({ "type": "text", "text": format!("<system-reminder>{note}</system-reminder>") }),
+        Block::Text(text) => json!({ "type": "text", "text": text }),
+        Block::Media { media_type, bytes } => json!({
+            "type": if media_type.starts_with("image/") { "image" } else { "document" },
+            "source": { "type": "base64", "media_type": media_type, "data": BASE64_STANDARD.encode(bytes) },
+        }),
+    }
+}
+
+fn tool_result(block: &Value) -> Option<Event> {
+    Some(Event::ToolDone { call: block["tool_use_id"].as_str()?.to_owned(), failed: block["is_error"] == true })
+}
+
+/// Adds up a table of usage by model.
+fn usage(models: &Value) -> Usage {
+    let of_model = |model: &Value| {
+        let tokens = |kind: &str| model[kind].as_u64().unwrap_or(0);
+        Usage {
+            input: tokens("inputTokens"),
+            cache_write: tokens("cacheCreationInputTokens"),
+            cache_read: tokens("cacheReadInputTokens"),
+            output: tokens("outputTokens"),
+            cost: model["costUSD"].as_f64().unwrap_or(0.0),
+        }
+    };
+    models.as_object().into_iter().flat_map(|table| table.values()).map(of_model).fold(Usage::default(), Usage::plus)
+}
+
+/// JavaScript cuts strings in the middle of an emoji, and escapes the half that is left, which serde refuses. It
+/// never escapes whole pairs.
+fn without_lone_surrogates(line: &str) -> String {
+    let mend = |piece: &str| {
+        let mut escapes = piece.split("\\ud");
+        let start = escapes.next().unwrap_or_default().to_owned();
+        escapes.fold(start, |mended, rest| match rest.get(3..).filter(|_| rest >= "8") {
+            Some(after) => mended + "\u{fffd}" + after,
+            None => mended + "\\ud" + rest,
+        })
+    };
+    line.split("\\\\").map(mend).collect::<Vec<_>>().join("\\\\")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(protocol: &mut Protocol, line: &Value) -> Vec<Event> {
+        protocol.read(line.to_string().as_bytes())
+    }
+
+    #[test]
+    fn half_an_emoji_does_not_lose_the_line() {
+        let line = br#"{"type":"stream_event","event":{"delta":{"type":"text_delta","text":"a\ud83d \\ud83d"}}}"#;
+        assert_eq!(Protocol::default().read(line), [Event::Text("a\u{fffd} \\ud83d".into())]);
+    }
+
+    #[test]
+    fn garbage_is_passed_over() {
+        for line in [&b"\xff\xfe"[..], b"", b"[1]", b"{\"type\":\"new\"}", b"{\"type\":\"user\",\"message\":3}"] {
+            assert_eq!(Protocol::default().read(line), []);
+        }
+    }
+
+    #[test]
+    fn usage_is_reported_once_although_totals_are_cumulative() {
+        let table = |output: u64| json!({ "model": { "outputTokens": output } });
+        let totals = |id: &str, output| {
+            json!({ "type": "control_response",
+                    "response": { "request_id": id, "response": { "session": { "model_usage": table(output) } } } })
+        };
+        let spent = |output| Event::Usage(Usage { output, ..Usage::default() });
+        let mut protocol = Protocol::default();
+        assert_eq!(read(&mut protocol, &totals("baseline-1", 1000)), []);
+        assert_eq!(read(&mut protocol, &totals("meter-2", 1030)), [spent(30)]);
+        let result = json!({ "type": "result", "model_usage_since_last_result": table(50), "modelUsage": table(1050) });
+        assert_eq!(read(&mut protocol, &result)[0], spent(20));
+        assert_eq!(read(&mut protocol, &totals("meter-3", 1050)), []);
+    }
+}

@@ -1,0 +1,82 @@
+//! What Claude Code's tools do, in the processor's terms.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+use shared::home::{expand, resolve};
+
+use super::{items, string};
+use crate::agent::{Action, Ask, Change, Question, ToolCall};
+
+/// Reads a hook's input or a permission request. Relative paths start at `folder`.
+pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
+    let text = |field: &str| string(&input[field]).to_owned();
+    let absolute = |field: &str| folder.join(expand(Path::new(string(&input[field]).trim())));
+    let path = |field: &str| locate(&absolute(field));
+    let action = match name {
+        "Bash" | "Monitor" if input["command"].is_string() => {
+            let unsandboxed = ![Value::Null, false.into()].contains(&input["dangerouslyDisableSandbox"]);
+            Action::Run { command: text("command"), unsandboxed }
+        }
+        "Read" => Action::Read(path("file_path")),
+        "Grep" => Action::Search { within: path("path"), pattern: text("pattern") },
+        "Glob" => {
+            let pattern = absolute("path").join(expand(Path::new(&text("pattern"))));
+            let fixed = pattern.iter().take_while(|part| !part.to_string_lossy().contains(['*', '?', '[', '{']));
+            Action::Search { within: locate(&fixed.collect::<PathBuf>()), pattern: text("pattern") }
+        }
+        "Write" => Action::Edit(path("file_path"), Change::Whole(text("content"))),
+        "Edit" => {
+            let everywhere = input["replace_all"] == true;
+            Action::Edit(
+                path("file_path"),
+                Change::Replace { old: text("old_string"), new: text("new_string"), everywhere },
+            )
+        }
+        "NotebookEdit" => {
+            let change = Change::Replace { old: String::new(), new: text("new_source"), everywhere: false };
+            Action::Edit(path("notebook_path"), change)
+        }
+        "WebFetch" => {
+            let host = url::Url::parse(&text("url")).ok().and_then(|url| url.host_str().map(str::to_owned));
+            Action::Fetch { host: host.unwrap_or_else(|| text("url")), url: text("url") }
+        }
+        "SandboxNetworkAccess" => Action::Connect(text("host")),
+        _ if name.starts_with("mcp__") => Action::Foreign,
+        _ => Action::Other,
+    };
+    ToolCall { id: id.to_owned(), name: name.to_owned(), input: input.clone(), action }
+}
+
+/// The CLI folds `..` away before it follows any link, so the same must happen here.
+fn locate(path: &Path) -> PathBuf {
+    let mut folded = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(folded.pop()),
+            other => folded.push(other),
+        }
+    }
+    resolve(&folded)
+}
+
+pub fn ask(request: &Value, folder: &Path) -> Ask {
+    let (name, input) = (string(&request["tool_name"]), &request["input"]);
+    match name {
+        "ExitPlanMode" => Ask::Plan(string(&input["plan"]).to_owned()),
+        "AskUserQuestion" => Ask::Questions(items(&input["questions"]).map(question).collect()),
+        _ => Ask::Tool {
+            call: call(name, string(&request["tool_use_id"]), input, folder),
+            routine: ["", "workingDir"].contains(&string(&request["decision_reason_type"])),
+        },
+    }
+}
+
+fn question(question: &Value) -> Question {
+    let option = |option: &Value| (string(&option["label"]).to_owned(), string(&option["description"]).to_owned());
+    Question {
+        text: string(&question["question"]).to_owned(),
+        options: items(&question["options"]).map(option).collect(),
+        multiple: question["multiSelect"] == true,
+    }
+}

@@ -1,0 +1,89 @@
+//! The `command` driver: one process for each message, the prompt on stdin and the reply on stdout.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use shared::history::ConversationId;
+use shared::{home, text};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::process::{self, MAX_OUTPUT_BYTES, Process};
+use super::{Block, Event, Failure, Launch, Order, Orders, Prompt, Reporter, claude};
+
+pub const FOLDERS: &str = "conversations";
+
+/// `claude -c` continues the newest session of its folder, so each conversation has a folder of its own.
+pub fn folder(lane_folder: &Path, conversation: ConversationId) -> PathBuf {
+    lane_folder.join(FOLDERS).join(conversation.to_string())
+}
+
+pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Reporter) -> Result<()> {
+    while let Some(order) = orders.recv().await {
+        if let Order::Prompt(prompt) = order {
+            let outcome = run(launch, &prompt, &mut orders).await?;
+            reporter.send(Event::End { tags: vec![prompt.tag], outcome });
+        }
+    }
+    Ok(())
+}
+
+async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Result<String, Failure>> {
+    let folder = folder(&launch.lane_folder, launch.conversation);
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut command = process::command(launch, &folder, &prompt.channel)?;
+    command.env("TINYCLAW_PROJECT", &launch.folder);
+    let mut input = text_of(&prompt.blocks);
+    if launch.profile.command.is_empty() {
+        command.args(prompt.continues.then_some("-c")).arg("-p");
+        command.args(launch.profile.model.iter().map(|model| format!("--model={model}")));
+    }
+    // A leading space keeps `/clear` and its like from running as the CLI's own commands.
+    if launch.profile.runs_claude_code() && input.starts_with('/') {
+        input.insert(0, ' ');
+    }
+    lay_deny_rules(launch, &folder)?;
+
+    let (process, mut stdin, stdout) = Process::spawn(command)?;
+    // A command that does not read its input is not at fault.
+    tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+    let (mut stdout, mut output) = (stdout.take(MAX_OUTPUT_BYTES), Vec::new());
+    let interrupted = tokio::select! {
+        read = stdout.read_to_end(&mut output) => read.map(|_| false)?,
+        _ = orders.recv() => true,
+    };
+    let (status, last_words) = process.end().await?;
+    let reply = String::from_utf8_lossy(&output).trim_end().to_owned();
+    Ok(if interrupted {
+        Err(Failure::Interrupted)
+    } else if stdout.limit() == 0 {
+        Err(Failure::Other("The command printed more than 64 MiB, so I ended it.".into()))
+    } else if status.success() {
+        Ok(reply)
+    } else if let Some(outage) = claude::outage_in_text(&reply).filter(|_| launch.profile.runs_claude_code()) {
+        Err(Failure::Outage(outage))
+    } else {
+        let said = if last_words.is_empty() { text::tail(&reply, 1500) } else { &last_words };
+        Err(Failure::Other(process::obituary(&text::code(launch.profile.program()), status, said)))
+    })
+}
+
+fn text_of(blocks: &[Block]) -> String {
+    let texts = blocks.iter().filter_map(|block| match block {
+        Block::Text(text) => Some(text.as_str()),
+        Block::Note(_) | Block::Media { .. } => None,
+    });
+    texts.collect::<Vec<_>>().join("\n\n")
+}
+
+/// As the folder's own settings, they reach Claude Code however the command starts it.
+fn lay_deny_rules(launch: &Launch, folder: &Path) -> Result<()> {
+    let path = folder.join(".claude/settings.json");
+    ensure!(home::resolve(&path) == path, "{} must not lead through a link", path.display());
+    let settings = serde_json::json!({ "permissions": claude::permissions(launch) }).to_string();
+    if fs::read_to_string(&path).is_ok_and(|laid| laid == settings) {
+        return Ok(());
+    }
+    fs::create_dir_all(folder.join(".claude"))?;
+    launch.home.write(&path, settings.as_bytes())
+}

@@ -1,0 +1,69 @@
+//! The keeper stands between the processor and each agent process, so that neither the agent nor anything that it
+//! started outlives the processor, even one that was killed.
+//!
+//! Its stderr is a socket whose other end the processor holds: the leash. When the leash ends, or the agent does, the
+//! keeper ends every process below it, and exits as the agent did.
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use shared::home::Home;
+use shared::os;
+use shared::service::{self, Lock};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::time::timeout;
+
+pub const FLAG: &str = "--keep";
+
+/// Time for the agent to save its session.
+const GRACE: Duration = Duration::from_millis(800);
+
+pub async fn keep(program: OsString, arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
+    let shared_lock = Lock::agents(&Home::locate()?).open()?;
+    shared_lock.lock_shared()?;
+    let stop = service::stop_signal()?;
+    let leash = std::os::unix::net::UnixStream::from(std::io::stderr().as_fd().try_clone_to_owned()?);
+    leash.set_nonblocking(true)?;
+    let (mut leash, mut to_processor) = UnixStream::from_std(leash)?.into_split();
+
+    os::adopt_orphans();
+    let mut command = std::process::Command::new(&program);
+    os::end_with_parent(command.args(arguments).stderr(Stdio::piped()));
+    let spawned = tokio::process::Command::from(command).spawn();
+    let mut agent = spawned.with_context(|| format!("cannot run {}", program.display()))?;
+    let mut stderr = agent.stderr.take().context("the agent has no stderr")?;
+    let relay = tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut to_processor).await });
+
+    tokio::select! {
+        _ = agent.wait() => {}
+        _ = leash.read_u8() => {}
+        () = stop => {}
+    }
+    if let Some(pid) = agent.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        let others = os::descendants();
+        let _ = kill_process(pid, Signal::TERM);
+        others.into_iter().filter(|other| *other != pid).for_each(kill);
+        if timeout(GRACE, agent.wait()).await.is_err() {
+            kill(pid);
+        }
+    }
+    let status = agent.wait().await?;
+    // This fails once no child is left, and orphans become our children.
+    while wait(WaitOptions::NOHANG).is_ok() {
+        os::descendants().into_iter().for_each(kill);
+        tokio::task::yield_now().await;
+    }
+    let _ = timeout(GRACE, relay).await;
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+fn kill(pid: Pid) {
+    let _ = kill_process(pid, Signal::KILL);
+}

@@ -1,0 +1,142 @@
+//! Agents behind one small vocabulary. Only a driver knows an agent's wire format.
+
+pub mod claude;
+mod command;
+mod events;
+pub mod keeper;
+mod process;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use events::*;
+use shared::history::ConversationId;
+use shared::home::Home;
+use shared::message::LaneId;
+use shared::settings::{Profile, Provider};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+/// Everything that is fixed when an agent starts. If any of it changes, the agent is replaced.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub home: Home,
+    pub lane: LaneId,
+    pub conversation: ConversationId,
+    pub profile: Profile,
+    pub folder: PathBuf,
+    /// The workspace, or a guest's folder. It differs from `folder` in a project.
+    pub lane_folder: PathBuf,
+    /// Whether the folder's own hooks, servers and settings may load.
+    pub trusted: bool,
+    pub instructions: String,
+    pub zone: Option<String>,
+    pub allowed_tools: Vec<String>,
+    pub denied_tools: Vec<String>,
+    pub sandbox: Option<Sandbox>,
+    pub max_turns: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sandbox {
+    pub hidden: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+}
+
+/// Where an agent picks up.
+#[derive(Clone, Debug)]
+pub struct Resume {
+    pub session: Option<String>,
+    pub fork: bool,
+    /// The channel that it will most likely speak on.
+    pub channel: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AgentId(u64);
+
+pub struct Report {
+    pub lane: LaneId,
+    pub agent: AgentId,
+    pub event: Event,
+}
+
+/// A driver's line to the processor.
+#[derive(Clone)]
+struct Reporter {
+    lane: LaneId,
+    agent: AgentId,
+    reports: mpsc::UnboundedSender<Report>,
+}
+
+impl Reporter {
+    fn send(&self, event: Event) {
+        let _ = self.reports.send(Report { lane: self.lane.clone(), agent: self.agent, event });
+    }
+}
+
+type Orders = mpsc::UnboundedReceiver<Order>;
+
+pub struct Agent {
+    pub id: AgentId,
+    pub launch: Launch,
+    orders: mpsc::UnboundedSender<Order>,
+    driver: JoinHandle<()>,
+}
+
+impl Agent {
+    /// Starts once `predecessor` has gone, as two processes on one session would lose a branch of it.
+    pub fn start(
+        launch: Launch,
+        resume: Resume,
+        predecessor: Option<JoinHandle<()>>,
+        reports: mpsc::UnboundedSender<Report>,
+    ) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let id = AgentId(NEXT.fetch_add(1, Ordering::Relaxed));
+        let reporter = Reporter { lane: launch.lane.clone(), agent: id, reports };
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let drive = {
+            let launch = launch.clone();
+            async move {
+                if let Some(predecessor) = predecessor {
+                    let _ = predecessor.await;
+                }
+                if inbox.is_closed() {
+                    return;
+                }
+                let ended = match launch.profile.provider {
+                    Provider::Claude => claude::drive(&launch, &resume, inbox, &reporter).await,
+                    Provider::Command => command::drive(&launch, inbox, &reporter).await,
+                };
+                if let Err(cause) = ended {
+                    reporter.send(Event::Died(format!("{cause:#}")));
+                }
+            }
+        };
+        Self { id, launch, orders, driver: tokio::task::spawn_local(drive) }
+    }
+
+    /// An agent that has died takes no orders, and has reported that already.
+    pub fn order(&self, order: Order) {
+        let _ = self.orders.send(order);
+    }
+
+    /// Ends the agent and everything that it started. The handle finishes when they have gone.
+    pub fn end(self) -> JoinHandle<()> {
+        self.driver
+    }
+}
+
+/// Removes what the agents keep of a conversation.
+pub fn forget(lane_folder: &std::path::Path, conversation: &shared::history::Conversation) -> std::io::Result<()> {
+    if let Some(session) = conversation.session.as_deref().filter(|_| !conversation.borrowed) {
+        claude::sessions::delete(session)?;
+    }
+    let folder = command::folder(lane_folder, conversation.id);
+    for session in claude::sessions::in_folder(&folder) {
+        claude::sessions::delete(&session.id)?;
+    }
+    shared::durable::if_present(std::fs::remove_dir_all(folder)).map(drop)
+}

@@ -1,0 +1,102 @@
+//! An agent's process, on a keeper's leash and without TinyClaw's secrets.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+
+use anyhow::{Context, Result, anyhow};
+use shared::service::Service;
+use shared::{home, secrets, text};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
+
+use super::{Launch, keeper};
+
+/// The most that is read of one line or one reply.
+pub const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+
+pub struct Process {
+    keeper: Child,
+    leash: OwnedWriteHalf,
+    last_words: JoinHandle<String>,
+}
+
+pub fn find(launch: &Launch) -> Result<PathBuf> {
+    let program = launch.profile.program();
+    which::which_in(home::expand(Path::new(program)), std::env::var_os("PATH"), launch.home.root()).map_err(|_| {
+        let cure = match program {
+            "claude" => "Run `tinyclaw start` on the computer, which offers to install it.",
+            _ => "Install it, or correct the profile's `command` in config.toml.",
+        };
+        anyhow!("I cannot find the program {}. {cure}", text::code(program))
+    })
+}
+
+/// The profile's program, to which a driver adds its arguments.
+pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command> {
+    let mut command = Command::new(home::program(Service::Processor.name())?);
+    command.arg0("tinyclaw-keeper").arg(keeper::FLAG).arg(find(launch)?).args(launch.profile.command.iter().skip(1));
+    command.current_dir(folder).process_group(0).env_clear();
+    command.envs(std::env::vars_os().filter(|(name, value)| is_for_agent(name, value)));
+    command
+        .env(home::VARIABLE, launch.home.root())
+        .env("PWD", folder)
+        .envs(launch.zone.iter().map(|zone| ("TZ", zone)));
+    command.env("TINYCLAW_LANE", launch.lane.as_str()).env("TINYCLAW_CHANNEL", channel);
+    // Claude Code's own ten retries keep a chat waiting for three minutes.
+    if std::env::var_os("CLAUDE_CODE_MAX_RETRIES").is_none() {
+        command.env("CLAUDE_CODE_MAX_RETRIES", "4");
+    }
+    Ok(command)
+}
+
+/// Keeps back settings, secrets under any name, the way into TinyClaw's tmux, and the marks of an enclosing agent.
+fn is_for_agent(name: &OsStr, value: &OsStr) -> bool {
+    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+    let ours = name.starts_with("TINYCLAW_")
+        || ["TMUX", "TMUX_PANE", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"].contains(&&*name);
+    !ours && !secrets::holds_ours(&value)
+}
+
+impl Process {
+    pub fn spawn(mut command: Command) -> Result<(Self, ChildStdin, ChildStdout)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(OwnedFd::from(theirs));
+        let mut keeper = command.spawn().context("cannot start the agent")?;
+        ours.set_nonblocking(true)?;
+        let (stderr, leash) = UnixStream::from_std(ours)?.into_split();
+        let (stdin, stdout) = keeper.stdin.take().zip(keeper.stdout.take()).context("the agent has no pipes")?;
+        Ok((Self { keeper, leash, last_words: tokio::spawn(last_words(stderr)) }, stdin, stdout))
+    }
+
+    /// Ends whatever still runs. Returns how the agent ended, and the end of its stderr.
+    pub async fn end(mut self) -> Result<(ExitStatus, String)> {
+        let _ = self.leash.shutdown().await;
+        Ok((self.keeper.wait().await?, self.last_words.await?))
+    }
+}
+
+async fn last_words(mut stderr: OwnedReadHalf) -> String {
+    const KEPT_BYTES: usize = 1500;
+    let mut kept = Vec::new();
+    while stderr.read_buf(&mut kept).await.is_ok_and(|read| read > 0) {
+        kept.drain(..kept.len().saturating_sub(KEPT_BYTES));
+        kept.reserve(4096);
+    }
+    String::from_utf8_lossy(&kept).trim().to_owned()
+}
+
+/// `what` ended badly, in words for a chat.
+pub fn obituary(what: &str, status: ExitStatus, last_words: &str) -> String {
+    let how = match status.code() {
+        Some(code @ ..=128) => format!("ended with exit code {code}"),
+        _ => "was killed".into(),
+    };
+    let quoted =
+        if last_words.is_empty() { String::new() } else { format!("\n\n{}", text::code_block("", last_words)) };
+    format!("{what} {how}. Send the message again to retry.{quoted}")
+}

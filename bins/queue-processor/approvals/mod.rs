@@ -1,0 +1,220 @@
+//! Only the owner is in charge: what an agent may do unasked, and how it asks for the rest.
+
+mod policy;
+mod questions;
+pub mod rules;
+pub mod trust;
+pub mod wording;
+
+use anyhow::Result;
+use shared::message::{Address, Incoming, LaneId, MessageId};
+use shared::{clock, owner, text};
+
+use self::policy::Scope;
+use self::questions::Questionnaire;
+use self::rules::Rule;
+use self::trust::Project;
+use crate::Processor;
+use crate::agent::{Ask, Gate, Order, RequestId, ToolCall, Verdict};
+use crate::desk::Desk;
+use crate::prompts::{self, Answer, Outcome, Prompt, Purpose, View};
+
+/// Begins every request for approval, and is taken out of whatever a model writes.
+pub const PROMPT_MARK: &str = "🔐";
+
+/// Something that waits for a person.
+pub enum Request {
+    Tool { id: RequestId, call: ToolCall, rule: Rule },
+    Plan { id: RequestId, plan: String },
+    Questions { id: RequestId, form: Questionnaire },
+    Trust(Project),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Choice {
+    Allow,
+    Always,
+    Deny,
+}
+
+impl Choice {
+    fn label(self) -> String {
+        match self {
+            Self::Allow => "Allow",
+            Self::Always => "Always allow",
+            Self::Deny => "Deny",
+        }
+        .into()
+    }
+}
+
+impl Request {
+    pub fn agents_id(&self) -> Option<&RequestId> {
+        match self {
+            Self::Tool { id, .. } | Self::Plan { id, .. } | Self::Questions { id, .. } => Some(id),
+            Self::Trust(_) => None,
+        }
+    }
+
+    /// A question grants nothing, so whoever is in the conversation may answer it.
+    pub fn is_for_anyone(&self) -> bool {
+        matches!(self, Self::Questions { .. })
+    }
+
+    fn choices(&self) -> &'static [Choice] {
+        match self {
+            Self::Tool { .. } => &[Choice::Allow, Choice::Always, Choice::Deny],
+            _ => &[Choice::Allow, Choice::Deny],
+        }
+    }
+
+    fn subject(&self) -> String {
+        match self {
+            Self::Tool { call, .. } => wording::summary(call),
+            Self::Plan { .. } => "the plan".into(),
+            Self::Questions { .. } => "the question".into(),
+            Self::Trust(project) => format!("the settings of {}", text::code(&project.folder.to_string_lossy())),
+        }
+    }
+
+    pub fn view(&self, desk: &Desk) -> Result<View> {
+        let (body, files) = match self {
+            Self::Questions { form, .. } => return Ok(form.view()),
+            Self::Tool { call, rule, .. } => wording::request(desk, call, rule)?,
+            Self::Plan { plan, .. } => {
+                (format!("**Carry out this plan?**\n\n{}", plan.replace(PROMPT_MARK, "")), Vec::new())
+            }
+            Self::Trust(project) => (project.question(), Vec::new()),
+        };
+        let choices = self.choices().iter().map(|choice| choice.label()).collect();
+        Ok(View { text: format!("{PROMPT_MARK} {body}"), choices, free_answer: false, files })
+    }
+}
+
+fn scope(p: &mut Processor, lane: &LaneId) -> Option<Scope> {
+    p.lanes.lane(lane).warm.as_ref().map(|warm| Scope::of(&warm.agent.launch))
+}
+
+/// The check that every tool call passes first, in every mode.
+pub fn gate(p: &mut Processor, lane: &LaneId, call: &ToolCall, planning: bool) -> Gate {
+    scope(p, lane).map_or_else(|| Gate::Deny("The agent has ended.".into()), |scope| scope.gate(&call.action, planning))
+}
+
+pub struct Audience {
+    pub chat: Address,
+    pub about: MessageId,
+}
+
+/// Who follows what the lane's agent is doing.
+pub fn audience(p: &mut Processor, lane: &LaneId) -> Result<Audience> {
+    let message = p.lanes.lane(lane).turn.as_ref().and_then(|turn| turn.jobs.last()).map(|job| &job.filed.message);
+    let chat = match message {
+        Some(message) if !message.background => {
+            return Ok(Audience { chat: message.from.clone(), about: message.message_id.clone() });
+        }
+        Some(_) => None,
+        None => p.desk.history.lane(lane)?.last_chat,
+    };
+    Ok(Audience { chat: chat.map_or_else(|| p.desk.owners_chat(), Ok)?, about: MessageId::default() })
+}
+
+pub fn on_ask(p: &mut Processor, lane: &LaneId, id: RequestId, ask: Ask) -> Result<()> {
+    let request = match (ask, scope(p, lane)) {
+        (Ask::Tool { call, routine }, Some(scope)) => {
+            let rule = Rule::covering(&call, &scope.folder);
+            if scope.is_free(&call.action, routine, p.desk.approvals(lane)?) || rule.is_in(&p.desk.history)? {
+                p.lanes.lane(lane).order(Order::Verdict(id, Verdict::Allow));
+                return Ok(());
+            }
+            Request::Tool { id, call, rule }
+        }
+        (Ask::Plan(plan), _) => Request::Plan { id, plan },
+        (Ask::Questions(questions), _) => Request::Questions { id, form: Questionnaire::new(questions) },
+        (Ask::Tool { .. }, None) => return Ok(()),
+    };
+    let audience = audience(p, lane)?;
+    put(p, lane, audience, request)
+}
+
+/// Shows a request to whoever may answer it, or denies it if nobody can.
+fn put(p: &mut Processor, lane: &LaneId, audience: Audience, request: Request) -> Result<()> {
+    let Audience { chat, about } = match owner::last_chat(&p.desk.home, &p.desk.history)? {
+        _ if !lane.is_confined() || request.is_for_anyone() => audience,
+        Some(chat) => {
+            p.desk.tell_about(
+                audience.chat,
+                &audience.about,
+                "⏳ That needs the owner's approval, so I have asked.",
+            )?;
+            Audience { chat, about: MessageId::default() }
+        }
+        None => {
+            refuse(p, lane, &request, "That needs the owner's approval, and the owner cannot be reached.");
+            return Ok(());
+        }
+    };
+    if chat.abilities.unattended || (chat.abilities.fleeting && about == MessageId::default()) {
+        refuse(p, lane, &request, "That needs a person's answer, and nobody is there to ask.");
+        let cure = "Run `send` on a terminal, or see `allowed_tools` in the settings.";
+        return p.desk.tell_about(
+            chat,
+            &about,
+            format!("🚫 Denied, as nobody is there to ask: {}. {cure}", request.subject()),
+        );
+    }
+    prompts::open(p, Prompt { lane: lane.clone(), about, chat, purpose: Purpose::Request(request) })
+}
+
+pub fn answered(
+    p: &mut Processor,
+    lane: &LaneId,
+    request: &mut Request,
+    answer: Answer,
+    by: &Incoming,
+) -> Result<Outcome> {
+    if let Request::Questions { id, form } = request {
+        let Some(answers) = form.take(answer, by.answer.as_ref().is_some_and(|it| it.choice.is_some())) else {
+            return Ok(Outcome::Changed);
+        };
+        p.lanes.lane(lane).order(Order::Verdict(id.clone(), Verdict::Answers(answers)));
+        return Ok(Outcome::Spent(form.summary()));
+    }
+    let chosen = match answer {
+        Answer::Chosen(chosen) => chosen.first().and_then(|index| request.choices().get(*index)).copied(),
+        Answer::Words(_) => None,
+    };
+    let (choice, subject) = (chosen.unwrap_or(Choice::Deny), request.subject());
+    tracing::info!("the owner chose {} in {lane}", choice.label());
+    if choice == Choice::Deny {
+        refuse(p, lane, request, "The owner denied this. Do not try another way round; say what you would need.");
+        return Ok(Outcome::Spent(format!("🚫 Denied: {subject}")));
+    }
+    match request {
+        Request::Trust(project) => trust::give(p, lane, project)?,
+        Request::Tool { rule, .. } if choice == Choice::Always => rule.add_to(&p.desk.history)?,
+        _ => {}
+    }
+    if let Some(id) = request.agents_id() {
+        p.lanes.lane(lane).order(Order::Verdict(id.clone(), Verdict::Allow));
+    }
+    Ok(Outcome::Spent(format!(
+        "✅ {}: {subject}",
+        if choice == Choice::Always { "Allowed from now on" } else { "Allowed" }
+    )))
+}
+
+/// Denies a request whose time is up, and gives the words that take its place.
+pub fn unanswered(p: &mut Processor, lane: &LaneId, request: &Request) -> String {
+    let waited = clock::span(p.desk.settings().agent.approval_timeout);
+    refuse(p, lane, request, &format!("Nobody answered within {waited}, so this is denied."));
+    format!("⌛ No answer within {waited}, so I went on without: {}", request.subject())
+}
+
+fn refuse(p: &mut Processor, lane: &LaneId, request: &Request, reason: &str) {
+    match request {
+        Request::Trust(project) => trust::withhold(p, lane, project),
+        Request::Tool { id, .. } | Request::Plan { id, .. } | Request::Questions { id, .. } => {
+            p.lanes.lane(lane).order(Order::Verdict(id.clone(), Verdict::Deny(reason.to_owned())));
+        }
+    }
+}

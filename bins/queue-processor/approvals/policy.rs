@@ -1,0 +1,143 @@
+//! What is forbidden, what is free, and so what is left to ask about. These decisions touch no file.
+
+use std::path::{Path, PathBuf};
+
+use shared::home::resolve;
+use shared::settings::Approvals;
+
+use crate::agent::{Action, Gate, Launch, claude};
+
+/// Where an agent stands. All paths are real ones.
+pub struct Scope {
+    home: PathBuf,
+    /// `config.toml` may be a link to somewhere else.
+    config: PathBuf,
+    plans: PathBuf,
+    pub folder: PathBuf,
+    lane_folder: PathBuf,
+    confined: bool,
+    sandboxed: bool,
+}
+
+impl Scope {
+    pub fn of(launch: &Launch) -> Self {
+        Self {
+            home: launch.home.root().to_owned(),
+            config: resolve(&launch.home.config()),
+            plans: claude::sessions::plans_folder(),
+            folder: launch.folder.clone(),
+            lane_folder: launch.lane_folder.clone(),
+            confined: launch.lane.is_confined(),
+            sandboxed: launch.sandbox.is_some(),
+        }
+    }
+
+    /// No mode, rule or approval gets past this.
+    pub fn gate(&self, action: &Action, planning: bool) -> Gate {
+        let deny = |reason: &str| Gate::Deny(reason.to_owned());
+        match action {
+            Action::Read(path) | Action::Search { within: path, .. } | Action::Edit(path, _) => {
+                if self.is_protected(path) {
+                    deny("TinyClaw's own files are closed to you.")
+                } else if self.confined && !path.starts_with(&self.folder) {
+                    deny("Only the working directory is open to this conversation.")
+                } else if planning && matches!(action, Action::Edit(..)) && path.parent() != Some(&self.plans) {
+                    deny("Nothing may change until the plan is approved. Present it with ExitPlanMode.")
+                } else {
+                    Gate::Pass
+                }
+            }
+            Action::Run { .. } if planning => {
+                deny("No command runs until the plan is approved. Look around with Read, Grep and Glob.")
+            }
+            // Even a command that only reads could show a guest the environment, or the owner's processes.
+            Action::Run { .. } if self.confined && !self.sandboxed => Gate::Ask,
+            Action::Foreign if planning => Gate::Ask,
+            _ => Gate::Pass,
+        }
+    }
+
+    /// Whether something that the agent asks about needs no person.
+    pub fn is_free(&self, action: &Action, routine: bool, mode: Approvals) -> bool {
+        let within = |path: &Path| path.starts_with(&self.folder);
+        match action {
+            _ if mode == Approvals::Auto => true,
+            Action::Read(path) | Action::Search { within: path, .. } => {
+                routine && (within(path) || path.starts_with(self.lane_folder.join("files")))
+            }
+            Action::Edit(path, _) => {
+                routine && within(path) && !grants_rights(path.strip_prefix(&self.folder).unwrap_or(path))
+            }
+            _ => false,
+        }
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        let in_own_folder = path.starts_with(&self.lane_folder) && !self.home.starts_with(&self.lane_folder);
+        // A service's environment may hold a token.
+        let process = path.starts_with("/proc")
+            && path.iter().nth(2).is_none_or(|pid| pid.to_string_lossy().parse::<u32>().is_ok());
+        (path.starts_with(&self.home) && !in_own_folder) || path == self.config || process
+    }
+}
+
+/// What is in these is run or obeyed outside the sandbox.
+fn grants_rights(path: &Path) -> bool {
+    path.iter().any(|part| [".claude", ".git", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::Change;
+
+    fn scope(folder: &str, confined: bool) -> Scope {
+        let (home, config, plans) = ("/u/.tc".into(), "/u/dotfiles/tc.toml".into(), "/u/.claude/plans".into());
+        Scope { home, config, plans, folder: folder.into(), lane_folder: folder.into(), confined, sandboxed: false }
+    }
+
+    fn edit(path: &str) -> Action {
+        Action::Edit(path.into(), Change::Whole(String::new()))
+    }
+
+    fn check(scope: &Scope, action: &Action) -> &'static str {
+        match scope.gate(action, false) {
+            Gate::Deny(_) => "denied",
+            Gate::Pass if scope.is_free(action, true, Approvals::Ask) => "free",
+            Gate::Pass | Gate::Ask => "asks",
+        }
+    }
+
+    #[test]
+    fn the_owners_agent_is_free_in_its_folder_and_kept_from_the_home() {
+        let owner = scope("/u/.tc/workspace", false);
+        for (path, expected) in [
+            ("/u/.tc/workspace/a/b.txt", "free"),
+            ("/u/.tc/workspace/a/.Claude/settings.json", "asks"),
+            ("/u/.tc/workspace/.git/hooks/pre-commit", "asks"),
+            ("/u/notes.txt", "asks"),
+            ("/u/.tc/workspace2/a", "denied"),
+            ("/u/.tc/queue/incoming/x.json", "denied"),
+            ("/u/dotfiles/tc.toml", "denied"),
+            ("/proc/12/environ", "denied"),
+        ] {
+            assert_eq!(check(&owner, &edit(path)), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_workspace_around_the_home_does_not_open_it() {
+        assert_eq!(check(&scope("/u", false), &edit("/u/.tc/config.toml")), "denied");
+        assert_eq!(check(&scope("/u", false), &edit("/u/notes.txt")), "free");
+    }
+
+    #[test]
+    fn a_guest_has_its_folder_and_nothing_else() {
+        let guest = scope("/u/.tc/guests/a", true);
+        assert_eq!(check(&guest, &edit("/u/.tc/guests/a/x")), "free");
+        for path in ["/u/.tc/guests/b/x", "/u/.tc/workspace/x", "/etc/hosts"] {
+            assert_eq!(check(&guest, &Action::Read(path.into())), "denied", "{path}");
+        }
+        assert_eq!(guest.gate(&Action::Run { command: "ls".into(), unsandboxed: false }, false), Gate::Ask);
+    }
+}

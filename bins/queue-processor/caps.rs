@@ -1,0 +1,165 @@
+//! Daily caps on money and tokens. They reset at local midnight.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shared::history::{Note, Spent};
+use shared::message::{Address, Incoming, Role};
+use shared::settings::Agent;
+
+use crate::desk::Desk;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Payer {
+    Owner,
+    Background,
+    /// By channel and sender, so that more lanes do not buy more turns.
+    Guest(String),
+}
+
+impl Payer {
+    pub fn of(message: &Incoming) -> Self {
+        match message.role {
+            Role::Guest => Self::Guest(format!("{}:{}", message.from.channel, message.sender_id)),
+            Role::Owner if message.background => Self::Background,
+            Role::Owner => Self::Owner,
+        }
+    }
+
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Owner => "owner",
+            Self::Background => "background",
+            Self::Guest(guest) => guest,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cap {
+    /// The setting, and for a guest's cap also the guest.
+    name: String,
+    amount: String,
+}
+
+/// The caps that were reached on one day, and those of them that the owner has lifted.
+#[derive(Default, Serialize, Deserialize)]
+struct Today {
+    day: String,
+    reached: BTreeSet<String>,
+    lifted: BTreeSet<String>,
+}
+
+impl Note for Today {
+    const TOPIC: &str = "caps";
+}
+
+impl Today {
+    fn read(desk: &Desk) -> Result<Self> {
+        let day = desk.settings().now().date().to_string();
+        Ok(desk
+            .history
+            .note::<Self>("today")?
+            .filter(|note| note.day == day)
+            .unwrap_or(Self { day, ..Self::default() }))
+    }
+}
+
+fn reached(settings: &Agent, payer: &Payer, by_all: Spent, by_payer: Spent) -> impl Iterator<Item = Cap> {
+    let dollars = |name: String, cap: Option<f64>, spent: Spent| {
+        cap.filter(|cap| spent.cost >= *cap).map(|cap| Cap { name, amount: money(cap) })
+    };
+    let tokens = settings.daily_token_cap.filter(|cap| by_all.tokens >= *cap);
+    let own = match payer {
+        Payer::Owner => None,
+        Payer::Background => dollars("background_cost_cap".into(), settings.background_cost_cap, by_payer),
+        Payer::Guest(guest) => dollars(format!("guest_cost_cap for {guest}"), settings.guest_cost_cap, by_payer),
+    };
+    let tokens = tokens.map(|cap| Cap { name: "daily_token_cap".into(), amount: format!("{cap} tokens") });
+    [dollars("daily_cost_cap".into(), settings.daily_cost_cap, by_all), tokens, own].into_iter().flatten()
+}
+
+/// If `payer` may spend no more today, the words for them. The owner is told once, unless they read `chat`.
+pub fn refusal(desk: &Desk, payer: &Payer, chat: &Address) -> Result<Option<String>> {
+    let (day, mut today) = (desk.settings().now().date(), Today::read(desk)?);
+    let (by_all, by_payer) = (desk.history.spent(day, day, None)?, desk.history.spent(day, day, Some(payer.key()))?);
+    let Some(cap) =
+        reached(&desk.settings().agent, payer, by_all, by_payer).find(|cap| !today.lifted.contains(&cap.name))
+    else {
+        return Ok(None);
+    };
+    let for_owner = format!(
+        "Today's cap is reached: `{}`, {}. It resets at midnight, and /lift lifts it for today.",
+        cap.name, cap.amount
+    );
+    if today.reached.insert(cap.name) {
+        let owner = desk.owners_chat()?;
+        if *payer != Payer::Owner || !(owner.is_same_chat(chat) || chat.abilities.fleeting) {
+            desk.tell(owner, format!("💸 {for_owner}"))?;
+        }
+        desk.history.set_note("today", &today)?;
+    }
+    Ok(Some(match payer {
+        Payer::Guest(_) => "Today's cap is reached. It resets at midnight, and the owner knows.".into(),
+        Payer::Owner | Payer::Background => for_owner,
+    }))
+}
+
+/// Lifts every cap that has been reached today, and names them.
+pub fn lift(desk: &Desk) -> Result<Vec<String>> {
+    let mut today = Today::read(desk)?;
+    let day = desk.settings().now().date();
+    let spent = desk.history.spent(day, day, None)?;
+    // The last turn may have used a cap up without being stopped by it.
+    today.reached.extend(reached(&desk.settings().agent, &Payer::Owner, spent, spent).map(|cap| cap.name));
+    let newly: Vec<_> = today.reached.difference(&today.lifted).cloned().collect();
+    today.lifted.extend(newly.iter().cloned());
+    desk.history.set_note("today", &today)?;
+    Ok(newly)
+}
+
+pub fn money(dollars: f64) -> String {
+    if dollars > 0.0 && dollars < 0.01 { format!("${dollars:.4}") } else { format!("${dollars:.2}") }
+}
+
+pub fn tokens(count: u64) -> String {
+    let scaled = |unit: f64, suffix| {
+        let value = count as f64 / unit;
+        format!("{}{suffix}", format!("{value:.*}", usize::from(value < 10.0)).trim_end_matches(".0"))
+    };
+    match count {
+        ..1000 => count.to_string(),
+        1000..999_500 => scaled(1e3, "k"),
+        _ => scaled(1e6, "M"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_payer_meets_their_own_cap_and_everybody_the_daily_ones() {
+        let names = |settings: &Agent, payer, cost| {
+            let spent = Spent { tokens: 100, cost };
+            reached(settings, &payer, spent, spent).map(|cap| cap.name).collect::<Vec<_>>()
+        };
+        let usual = Agent::default();
+        assert_eq!(names(&usual, Payer::Owner, 99.0), [""; 0]);
+        assert_eq!(names(&usual, Payer::Background, 4.99), [""; 0]);
+        assert_eq!(names(&usual, Payer::Background, 5.0), ["background_cost_cap"]);
+        assert_eq!(names(&usual, Payer::Guest("sms:7".into()), 1.0), ["guest_cost_cap for sms:7"]);
+        let tight = Agent { daily_cost_cap: Some(0.5), daily_token_cap: Some(100), ..usual };
+        assert_eq!(names(&tight, Payer::Background, 0.5), ["daily_cost_cap", "daily_token_cap"]);
+    }
+
+    #[test]
+    fn figures_are_short() {
+        assert_eq!(
+            [999, 1000, 5240, 40_400, 999_900, 2_500_000].map(tokens),
+            ["999", "1k", "5.2k", "40k", "1M", "2.5M"]
+        );
+        assert_eq!([0.0, 0.0012, 0.049].map(money), ["$0.00", "$0.0012", "$0.05"]);
+    }
+}

@@ -1,0 +1,101 @@
+//! `/approve`, `/mode` and `/prompt`: how a lane behaves.
+
+use anyhow::{Context, Result, ensure};
+use shared::settings::{Approvals, WhenBusy};
+use shared::text;
+
+use super::picker::Picker;
+use super::{Call, Response};
+use crate::Processor;
+use crate::approvals::rules::Rule;
+
+const MAX_INSTRUCTION_BYTES: usize = 16 << 10;
+
+const APPROVALS: [(Approvals, &str); 3] = [
+    (Approvals::Ask, "what reaches outside the folder asks"),
+    (Approvals::Plan, "nothing changes until you approve a plan"),
+    (Approvals::Auto, "everything is allowed without asking"),
+];
+
+const WHEN_BUSY: [(WhenBusy, &str); 3] = [
+    (WhenBusy::Queue, "a new message waits for the running turn"),
+    (WhenBusy::Steer, "a new message joins the running turn"),
+    (WhenBusy::Interrupt, "a new message ends the running turn"),
+];
+
+pub fn approve(p: &mut Processor, call: &Call) -> Result<Response> {
+    let history = &p.desk.history;
+    let rules = history.notes::<Rule>()?;
+    match call.subcommand() {
+        (word, _) if word == "list" && rules.is_empty() => Ok("Nothing is always allowed.".into()),
+        (word, _) if word == "list" => {
+            let lines: String =
+                rules.iter().zip(1..).map(|(rule, number)| format!("\n{number}. {}", rule.describe())).collect();
+            Ok(format!("Always allowed:\n{lines}\n\n`/approve clear NUMBER` removes one, and `/approve clear` all.")
+                .into())
+        }
+        (word, "" | "all") if word == "clear" => {
+            history.durably(|| rules.iter().try_for_each(|rule| rule.remove_from(history)))?;
+            Ok(format!("Removed {}.", text::count(rules.len(), "rule")).into())
+        }
+        (word, number) if word == "clear" => {
+            let rule = number.parse::<usize>().ok().and_then(|number| rules.get(number.checked_sub(1)?));
+            let rule = rule.context("No rule has that number. `/approve list` lists them.")?;
+            rule.remove_from(history)?;
+            Ok(format!("No longer always allowed: {}", rule.describe()).into())
+        }
+        _ => choose(call, "Approvals", &APPROVALS, p.desk.approvals(&call.lane)?, |mode| {
+            // Choosing what the settings say lets the lane follow them again.
+            let own = Some(mode).filter(|mode| *mode != p.desk.settings().agent.approvals);
+            history.change_lane(&call.lane, |lane| lane.approvals = own)
+        }),
+    }
+}
+
+pub fn when_busy(p: &mut Processor, call: &Call) -> Result<Response> {
+    choose(call, "When busy", &WHEN_BUSY, p.desk.when_busy(&call.lane)?, |mode| {
+        let own = Some(mode).filter(|mode| *mode != p.desk.settings().agent.when_busy);
+        p.desk.history.change_lane(&call.lane, |lane| lane.when_busy = own)
+    })
+}
+
+/// Sets the mode that the call names, or offers them all.
+fn choose<T: Copy + PartialEq + std::fmt::Display>(
+    call: &Call,
+    title: &str,
+    modes: &[(T, &str)],
+    current: T,
+    set: impl FnOnce(T) -> Result<()>,
+) -> Result<Response> {
+    if call.arguments.is_empty() {
+        let entry = |(mode, about): &(T, &str)| {
+            (Picker::label(&format!("{mode}: {about}"), *mode == current), format!("/{} {mode}", call.spec.name()))
+        };
+        return Ok(Response::Picker(Picker::new(format!("{title}: {current}"), modes.iter().map(entry))));
+    }
+    let named = modes.iter().find(|(mode, _)| mode.to_string().eq_ignore_ascii_case(call.arguments));
+    let (mode, about) = named.ok_or_else(|| call.misuse())?;
+    set(*mode)?;
+    Ok(format!("{title}: **{mode}**. From now on, {about}.").into())
+}
+
+pub fn instructions(p: &mut Processor, call: &Call) -> Result<Response> {
+    let set = |text: &str| p.desk.history.change_lane(&call.lane, |lane| text.clone_into(&mut lane.instructions));
+    match call.arguments {
+        "" => Ok(match p.desk.history.lane(&call.lane)?.instructions.as_str() {
+            "" => "This lane has no standing instructions. `/prompt TEXT` sets some.".into(),
+            standing => {
+                format!("Standing instructions:\n{}\n`/prompt clear` removes them.", text::code_block("", standing))
+                    .into()
+            }
+        }),
+        word if word.eq_ignore_ascii_case("clear") => set("").map(|()| "Removed the standing instructions.".into()),
+        text => {
+            ensure!(
+                text.len() <= MAX_INSTRUCTION_BYTES,
+                "Standing instructions may take 16 KiB. Put longer ones in CLAUDE.md."
+            );
+            set(text).map(|()| "Those instructions hold from the next message on.".into())
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `/cost` and `/lift`.
+
+use anyhow::Result;
+use jiff::ToSpan;
+use shared::settings::Provider;
+
+use super::{Call, Response};
+use crate::caps::{self, Payer};
+use crate::{Processor, hold};
+
+pub fn cost(p: &mut Processor, call: &Call) -> Result<Response> {
+    let (settings, payer) = (p.desk.settings(), Payer::of(call.message));
+    let today = settings.now().date();
+    let monday = today.checked_sub(today.weekday().to_monday_zero_offset().days())?;
+    let (only, cap) = match &payer {
+        Payer::Guest(guest) => (Some(guest.as_str()), settings.agent.guest_cost_cap),
+        _ if !call.is_private() => anyhow::bail!("/cost shows the owner's figures only in private chats."),
+        _ => (None, settings.agent.daily_cost_cap),
+    };
+    let mut lines = Vec::new();
+    for (period, first) in [("Today", today), ("This week", monday), ("This month", today.first_of_month())] {
+        let spent = p.desk.history.spent(first, today, only)?;
+        lines.push(format!("{period}: {} · {} tokens", caps::money(spent.cost), caps::tokens(spent.tokens)));
+    }
+    lines.extend(cap.map(|cap| format!("Daily cap: {}", caps::money(cap))));
+    if settings.default_profile().provider == Provider::Command {
+        lines.push("This profile reports no usage, so its turns are not counted, and no cap limits them.".into());
+    }
+    Ok(lines.join("\n").into())
+}
+
+pub fn lift(p: &mut Processor, _: &Call) -> Result<Response> {
+    hold::retry_now(p);
+    Ok(match (caps::lift(&p.desk)?.as_slice(), &p.hold) {
+        ([], Some(_)) => "No cap of mine is reached. I am trying the model again now.".into(),
+        ([], None) => "No cap is reached.".into(),
+        (lifted, _) => format!("Lifted until midnight: `{}`. Send again what was refused.", lifted.join("`, `")).into(),
+    })
+}

@@ -1,0 +1,89 @@
+//! `/help`, `/status` and `/why`.
+
+use anyhow::Result;
+use shared::commands::TABLE;
+use shared::history::{Receipt, ReceiptState};
+use shared::message::Role;
+use shared::queue::Folder;
+use shared::{clock, text};
+
+use super::{Call, Response};
+use crate::agent::claude;
+use crate::{Processor, caps, waiting};
+
+const EXPLAINED: u32 = 5;
+
+pub fn help(_: &mut Processor, call: &Call) -> Result<Response> {
+    let role = if call.is_private() { call.message.role } else { Role::Guest };
+    let lines =
+        TABLE.iter().filter(|spec| spec.allows(role)).map(|spec| format!("\n- {}: {}", spec.usage(), spec.about));
+    Ok(format!("Write anything, and the assistant answers. Commands begin with / or !\n{}", lines.collect::<String>())
+        .into())
+}
+
+pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
+    let (conversation, asking) = (call.conversation(p)?, p.prompts.holds_up(&call.lane));
+    let lane = p.lanes.lane(&call.lane);
+    let mut doing = match (&lane.turn, &lane.warm) {
+        _ if asking => "Waiting for an answer to a prompt".to_owned(),
+        (Some(turn), _) => format!("Working for {}", clock::span(turn.began.elapsed())),
+        (None, Some(warm)) if warm.busy && lane.waiting.is_empty() => "Working in the background".into(),
+        (None, _) => "Idle".into(),
+    };
+    if !lane.waiting.is_empty() {
+        doing += &format!(", {} waiting", text::count(lane.waiting.len(), "message"));
+    }
+    let (desk, settings) = (&p.desk, p.desk.settings());
+    let mut lines = vec![format!("**{doing}**"), format!("Conversation: {}", text::code(&conversation.title()))];
+    lines.extend(p.hold.iter().map(|hold| format!("⏸ {}", hold.explain(&settings.timezone))));
+    if call.is_private() {
+        let folder = desk.folder(&conversation);
+        let (approvals, when_busy) = (desk.approvals(&call.lane)?, desk.when_busy(&call.lane)?);
+        lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
+        lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), settings.profile));
+        lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));
+        lines.push(desk.sandbox_obstacle.map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")));
+        lines.extend(desk.current.loaded().problem.iter().map(|problem| format!("⚠️ {problem}")));
+        let command = conversation.session.and_then(|session| claude::sessions::desk_command(&folder, &session));
+        lines
+            .extend(command.map(|command| format!("To carry on at the desk:\n{}", text::code_block("bash", &command))));
+    }
+    Ok(lines.join("\n").into())
+}
+
+pub fn why(p: &mut Processor, call: &Call) -> Result<Response> {
+    let receipts = p.desk.history.latest_receipts(&call.lane, EXPLAINED)?;
+    let stories = receipts.iter().rev().map(|receipt| story(p, call, receipt)).collect::<Result<Vec<_>>>()?;
+    Ok(if stories.is_empty() { "No message has come yet.".into() } else { stories.join("\n\n").into() })
+}
+
+fn story(p: &mut Processor, call: &Call, receipt: &Receipt) -> Result<String> {
+    let (waits, cause) = (p.lanes.waiting(&receipt.file).is_some(), waiting::cause(p, &call.lane));
+    let desk = &p.desk;
+    let time = |at| clock::local(at, &desk.settings().timezone);
+    let turn = receipt.turn.map(|turn| desk.history.turn(turn)).transpose()?.flatten();
+    let prompt =
+        desk.read(&receipt.file).ok().map(|it| it.message.message).or(turn.as_ref().and_then(|it| it.prompt.clone()));
+    let ended = turn.as_ref().and_then(|turn| turn.ended_at).map(|at| format!(" {}", time(at))).unwrap_or_default();
+    let mut steps = vec![format!("received {}", time(receipt.received_at))];
+    steps.push(match receipt.state {
+        _ if waits => format!("waiting for {cause}"),
+        ReceiptState::Running | ReceiptState::Steered if p.prompts.holds_up(&call.lane) => {
+            format!("waiting for {cause}")
+        }
+        ReceiptState::Running | ReceiptState::Steered => "running".into(),
+        ReceiptState::Answered => format!("answered{ended}"),
+        ReceiptState::Failed => format!("ended in an error{ended}"),
+        ReceiptState::Waiting | ReceiptState::Held | ReceiptState::SetAside => "taken out of the queue".into(),
+    });
+    steps.extend(receipt.reply_file.iter().map(|file| {
+        match [Folder::Outgoing, Folder::Failed].map(|it| desk.queue.path(it, file).exists()) {
+            [true, _] => "not delivered yet".to_owned(),
+            [_, true] => "could not be delivered".into(),
+            _ => "delivered".into(),
+        }
+    }));
+    steps.extend(turn.and_then(|turn| turn.usage).map(|usage| caps::money(usage.cost)));
+    let prompt = prompt.map_or("A message".into(), |prompt| text::code(&text::excerpt(&prompt, 40)));
+    Ok(format!("{prompt}\n{}", steps.join(" · ")))
+}

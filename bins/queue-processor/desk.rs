@@ -1,0 +1,172 @@
+//! The processor's files: claiming a message, answering it exactly once, and picking up after a crash.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use shared::history::{Conversation, History, ReceiptState};
+use shared::home::{Home, file_name};
+use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing};
+use shared::queue::{self, Folder, Queue, Unreadable};
+use shared::settings::{Approvals, Current, Settings, WhenBusy};
+use shared::{crash, durable, os, owner};
+
+pub struct Desk {
+    pub home: Home,
+    pub queue: Queue,
+    pub history: History,
+    pub current: Current,
+    /// Why the sandbox cannot be had here.
+    pub sandbox_obstacle: Option<&'static str>,
+}
+
+/// A message and the name of its file.
+pub struct Filed {
+    pub name: String,
+    pub message: Incoming,
+}
+
+impl Desk {
+    pub fn open(home: Home) -> Result<Self> {
+        let (queue, history, current) = (home.queue(), History::open(&home)?, Current::open(&home)?);
+        let mut desk = Self { home, queue, history, current, sandbox_obstacle: None };
+        desk.settings_changed()?;
+        Ok(desk)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.current.get()
+    }
+
+    pub fn settings_changed(&mut self) -> Result<()> {
+        let wanted = self.settings().agent.sandbox && self.settings().default_profile().runs_claude_code();
+        self.sandbox_obstacle = if wanted { os::sandbox_obstacle() } else { Some("it is off in the settings") };
+        self.current.loaded().warnings.iter().for_each(|warning| tracing::warn!("config.toml: {warning}"));
+        self.current.loaded().keep_as_last_good(&self.home)
+    }
+
+    pub fn lane_folder(&self, lane: &LaneId) -> PathBuf {
+        self.home.lane_folder(lane, self.settings())
+    }
+
+    pub fn folder(&self, conversation: &Conversation) -> PathBuf {
+        conversation.project.clone().unwrap_or_else(|| self.lane_folder(&conversation.lane))
+    }
+
+    /// Guests and groups always ask, whatever the owner allows their own lanes.
+    pub fn approvals(&self, lane: &LaneId) -> Result<Approvals> {
+        let chosen = self.history.lane(lane)?.approvals.unwrap_or(self.settings().agent.approvals);
+        Ok(if lane.is_confined() { Approvals::Ask } else { chosen })
+    }
+
+    pub fn when_busy(&self, lane: &LaneId) -> Result<WhenBusy> {
+        Ok(self.history.lane(lane)?.when_busy.unwrap_or(self.settings().agent.when_busy))
+    }
+
+    /// The owner's last chat, or else the terminal, where the next `send` shows what was left for it.
+    pub fn owners_chat(&self) -> Result<Address> {
+        Ok(owner::last_chat(&self.home, &self.history)?.unwrap_or_else(owner::terminal))
+    }
+
+    /// Reads a waiting message. One without an id is known by its file's name, which never repeats.
+    pub fn read(&self, name: &str) -> Result<Filed, Unreadable> {
+        let mut message: Incoming = queue::read(&self.queue.path(Folder::Incoming, name))?;
+        if message.message_id.as_str().is_empty() {
+            message.message_id = name.trim_end_matches(".json").into();
+        }
+        Ok(Filed { name: name.to_owned(), message })
+    }
+
+    /// Moves a message to `processing/`; false if it has gone. Either folder leads to the same recovery, so no sync.
+    pub fn claim(&self, name: &str) -> Result<bool> {
+        let moved = fs::rename(self.queue.path(Folder::Incoming, name), self.queue.path(Folder::Processing, name));
+        crash::point("claimed");
+        Ok(durable::if_present(moved)?.is_some())
+    }
+
+    pub fn put_back(&self, name: &str) -> Result<()> {
+        durable::rename(&self.queue.path(Folder::Processing, name), &self.queue.path(Folder::Incoming, name))
+    }
+
+    /// Ends a claimed message. Its file becomes the reply and then moves on, so there is never both, nor neither.
+    pub fn answer(&self, name: &str, reply: Outgoing) -> Result<()> {
+        let reply = self.queue.seal(reply)?;
+        self.queue.write(&self.queue.path(Folder::Processing, name), &reply)?;
+        crash::point("answered");
+        self.pass_on(name, &reply)
+    }
+
+    fn pass_on(&self, name: &str, reply: &Outgoing) -> Result<()> {
+        let outgoing = queue::unique_name(&file_name(&reply.to.channel));
+        let state = if reply.kind == Kind::Error { ReceiptState::Failed } else { ReceiptState::Answered };
+        self.close(name, state, &reply.message, Some(&outgoing))?;
+        crash::point("recorded");
+        durable::rename(&self.queue.path(Folder::Processing, name), &self.queue.path(Folder::Outgoing, &outgoing))?;
+        crash::point("published");
+        Ok(())
+    }
+
+    /// Ends a claimed message that nobody is waiting for.
+    pub fn end_unheard(&self, name: &str, reply: &str) -> Result<()> {
+        self.close(name, ReceiptState::Answered, reply, None)?;
+        durable::remove(&self.queue.path(Folder::Processing, name))
+    }
+
+    /// Moves a claimed message to `failed/`, and tells its sender why.
+    pub fn give_up(&self, filed: &Filed, reason: &str) -> Result<()> {
+        let mut error = self.address(&filed.message, Kind::Error, reason)?;
+        error.original_message.truncate(error.original_message.floor_char_boundary(1000));
+        self.queue.publish(error)?;
+        self.close(&filed.name, ReceiptState::SetAside, reason, None)?;
+        self.queue.set_aside(&self.queue.path(Folder::Processing, &filed.name), reason)
+    }
+
+    pub fn close(&self, name: &str, state: ReceiptState, reply: &str, reply_file: Option<&str>) -> Result<()> {
+        self.history.durably(|| {
+            let Some(mut receipt) = self.history.receipt_for_file(name)? else { return Ok(()) };
+            if let Some(turn) = receipt.turn {
+                self.history.end_turn(turn, reply, state != ReceiptState::Answered)?;
+            }
+            (receipt.state, receipt.attempts, receipt.reply_file) = (state, 0, reply_file.map(str::to_owned));
+            self.history.update_receipt(&receipt)
+        })
+    }
+
+    /// A response to `message`, bound for whoever should read it.
+    pub fn address(&self, message: &Incoming, kind: Kind, text: impl Into<String>) -> Result<Outgoing> {
+        let mut response = message.respond(kind, text);
+        if message.background {
+            response.to = self.owners_chat()?;
+            response.sender_id = response.to.chat_id.to_string();
+        }
+        Ok(response)
+    }
+
+    pub fn notify(&self, message: &Incoming, text: impl Into<String>) -> Result<()> {
+        let notice = self.address(message, Kind::Notice, text)?;
+        self.queue.publish(Outgoing { original_message: String::new(), ..notice })
+    }
+
+    pub fn tell(&self, chat: Address, text: impl Into<String>) -> Result<()> {
+        self.tell_about(chat, &MessageId::default(), text)
+    }
+
+    pub fn tell_about(&self, chat: Address, message: &MessageId, text: impl Into<String>) -> Result<()> {
+        self.queue.publish(Outgoing { message_id: message.clone(), ..Outgoing::new(chat, Kind::Notice, text) })
+    }
+
+    pub fn recover(&self) -> Result<()> {
+        for name in self.queue.sorted_names(Folder::Processing)? {
+            let (path, name) = (self.queue.path(Folder::Processing, &name), name.to_string_lossy());
+            match queue::read(&path) {
+                Ok(reply) if queue::is_our_reply(&path) => self.pass_on(&name, &reply)?,
+                _ => self.put_back(&name)?,
+            }
+        }
+        for name in self.queue.names(Folder::Live)? {
+            durable::remove(&self.queue.path(Folder::Live, name))?;
+        }
+        self.queue.sweep_drafts();
+        Ok(())
+    }
+}

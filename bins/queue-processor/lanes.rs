@@ -1,0 +1,210 @@
+//! Lanes: who waits, who runs, and whose turn is next.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use shared::history::{ConversationId, TurnId};
+use shared::message::{Address, LaneId, MessageId};
+use shared::queue::Place;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use crate::agent::{Agent, Launch, Order, Report, Resume};
+use crate::turn::Turn;
+
+/// What is kept in memory of a message in `incoming/`. Its text is read again when its time comes.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub place: Place,
+    pub from: Address,
+    pub message_id: MessageId,
+    /// The one that was current when it arrived, so that a later `/new` does not take it along.
+    pub conversation: ConversationId,
+    pub folder: PathBuf,
+    pub background: bool,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    pub waiting: BTreeMap<Place, Waiting>,
+    pub turn: Option<Turn>,
+    pub warm: Option<Warm>,
+    /// The owner is being asked whether to trust the project.
+    pub blocked: bool,
+    /// What a project brings that the owner has turned down.
+    pub distrusted: Option<String>,
+    last_served: Option<Instant>,
+    leaving: Option<JoinHandle<()>>,
+}
+
+/// A lane's running agent.
+pub struct Warm {
+    pub agent: Agent,
+    /// It says that it is at work, perhaps in the background.
+    pub busy: bool,
+    pub last_heard: Instant,
+    /// The record of work that no message asked for.
+    pub aside: Option<TurnId>,
+}
+
+impl Lane {
+    pub fn order(&self, order: Order) {
+        if let Some(warm) = &self.warm {
+            warm.agent.order(order);
+        }
+    }
+
+    pub fn end_agent(&mut self) {
+        if let Some(warm) = self.warm.take() {
+            self.leaving = Some(warm.agent.end());
+        }
+    }
+
+    /// Does `work` once the lane's last agent has gone, and before its next one starts.
+    pub fn after_agent(&mut self, work: impl FnOnce() + 'static) {
+        let leaving = self.leaving.take();
+        self.leaving = Some(tokio::task::spawn_local(async move {
+            if let Some(agent) = leaving {
+                let _ = agent.await;
+            }
+            work();
+        }));
+    }
+
+    /// Finishes when the lane's last agent has gone.
+    pub fn take_leaving(&mut self) -> Option<JoinHandle<()>> {
+        self.leaving.take()
+    }
+
+    /// Since when its agent has had nothing to do.
+    pub fn idle_since(&self) -> Option<Instant> {
+        self.warm.as_ref().filter(|warm| !warm.busy && self.turn.is_none()).map(|warm| warm.last_heard)
+    }
+}
+
+pub struct Lanes {
+    by_id: BTreeMap<LaneId, Lane>,
+    by_file: HashMap<String, (LaneId, Place)>,
+    reports: mpsc::UnboundedSender<Report>,
+}
+
+impl Lanes {
+    pub fn new(reports: mpsc::UnboundedSender<Report>) -> Self {
+        Self { by_id: BTreeMap::new(), by_file: HashMap::new(), reports }
+    }
+
+    pub fn lane(&mut self, id: &LaneId) -> &mut Lane {
+        self.by_id.entry(id.clone()).or_default()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&LaneId, &Lane)> {
+        self.by_id.iter()
+    }
+
+    pub fn ids(&self) -> Vec<LaneId> {
+        self.by_id.keys().cloned().collect()
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Turn> {
+        self.by_id.values().filter_map(|lane| lane.turn.as_ref())
+    }
+
+    pub fn waiting(&self, file: &str) -> Option<(&LaneId, &Waiting)> {
+        let (lane, place) = self.by_file.get(file)?;
+        Some((lane, self.by_id.get(lane)?.waiting.get(place)?))
+    }
+
+    pub fn anybody_waits(&self) -> bool {
+        !self.by_file.is_empty()
+    }
+
+    pub fn line_up(&mut self, lane: &LaneId, waiting: Waiting) {
+        self.by_file.insert(waiting.place.name.clone(), (lane.clone(), waiting.place.clone()));
+        self.lane(lane).waiting.insert(waiting.place.clone(), waiting);
+    }
+
+    pub fn step_out(&mut self, file: &str) -> Option<Waiting> {
+        let (lane, place) = self.by_file.remove(file)?;
+        self.lane(&lane).waiting.remove(&place)
+    }
+
+    pub fn start_agent(&mut self, launch: Launch, resume: Resume) {
+        let reports = self.reports.clone();
+        let lane = self.lane(&launch.lane);
+        lane.end_agent();
+        let agent = Agent::start(launch, resume, lane.leaving.take(), reports);
+        lane.warm = Some(Warm { agent, busy: false, last_heard: Instant::now(), aside: None });
+    }
+
+    /// The message that should run next, if any may.
+    pub fn next(&mut self, room: Room) -> Option<(LaneId, Waiting)> {
+        self.by_id.retain(|_, lane| {
+            let leaving = lane.leaving.as_ref().is_some_and(|agent| !agent.is_finished());
+            !lane.waiting.is_empty()
+                || lane.turn.is_some()
+                || lane.warm.is_some()
+                || lane.distrusted.is_some()
+                || leaving
+        });
+        let busy: Vec<_> = self.running().map(|turn| turn.folder.as_path()).collect();
+        let heads =
+            self.by_id.iter().filter(|(_, lane)| lane.turn.is_none() && !lane.blocked).filter_map(|(id, lane)| {
+                let (place, head) = lane.waiting.first_key_value()?;
+                let rank = Rank { background: head.background, last_served: lane.last_served, sent: place.sent };
+                Some((rank, head.folder.as_path(), (id, head)))
+            });
+        pick(heads, &busy, room).map(|(id, head)| (id.clone(), head.clone()))
+    }
+
+    pub fn begin(&mut self, lane: &LaneId, turn: Turn) {
+        let lane = self.lane(lane);
+        (lane.turn, lane.last_served) = (Some(turn), Some(Instant::now()));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub turns: usize,
+    pub shared_folders: bool,
+}
+
+/// The lowest goes first: people before background work, then the lane that has waited longest for its turn.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    background: bool,
+    last_served: Option<Instant>,
+    sent: i64,
+}
+
+fn pick<'a, T>(heads: impl Iterator<Item = (Rank, &'a Path, T)>, busy: &[&Path], room: Room) -> Option<T> {
+    // A folder inside another has some of the same files.
+    let free =
+        |folder: &Path| room.shared_folders || !busy.iter().any(|it| it.starts_with(folder) || folder.starts_with(it));
+    let ready = heads.filter(|(_, folder, _)| busy.len() < room.turns && free(folder));
+    ready.min_by(|a, b| a.0.cmp(&b.0)).map(|(.., head)| head)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(busy: &[&str], turns: usize, shared_folders: bool) -> Option<&'static str> {
+        let rank = |background, served: bool, sent| Rank { background, last_served: served.then(Instant::now), sent };
+        let heads = [
+            (rank(true, false, 1), Path::new("/c"), "background"),
+            (rank(false, true, 2), Path::new("/b"), "served before"),
+            (rank(false, false, 3), Path::new("/a"), "not yet served"),
+        ];
+        pick(heads.into_iter(), &busy.iter().map(Path::new).collect::<Vec<_>>(), Room { turns, shared_folders })
+    }
+
+    #[test]
+    fn lanes_take_turns_and_people_go_first() {
+        assert_eq!(check(&[], 3, false), Some("not yet served"));
+        assert_eq!(check(&["/a/inside"], 3, false), Some("served before"));
+        assert_eq!(check(&["/a", "/b"], 3, false), Some("background"));
+        assert_eq!(check(&["/a", "/b"], 3, true), Some("not yet served"));
+        assert_eq!(check(&["/x", "/y"], 2, false), None);
+    }
+}

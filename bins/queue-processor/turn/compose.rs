@@ -1,0 +1,91 @@
+//! What the agent is given: the message, its files, and what it needs to know around them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use shared::history::{Conversation, ToolRecord};
+use shared::home::resolve;
+use shared::message::Incoming;
+use shared::{files, text};
+
+use super::attempt::Approach;
+use crate::agent::Block;
+use crate::desk::Desk;
+
+const RECAP_TURNS: u32 = 12;
+const RECAP_CHARACTERS: usize = 1500;
+
+/// The API takes 32 MB a request, and base64 adds a third. Larger files reach the agent by their paths alone.
+const MEDIA_BYTES: u64 = 16 << 20;
+const MEDIA_TYPES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
+
+pub fn blocks(desk: &Desk, message: &Incoming, approach: Approach, tools: &[ToolRecord]) -> Result<Vec<Block>> {
+    let now = desk.settings().now().strftime("%A %Y-%m-%d %H:%M %:Q").to_string();
+    let sender = if message.lane_id().is_confined() {
+        format!(" from {:?}", text::excerpt(&message.sender, 60))
+    } else {
+        String::new()
+    };
+    let setting = Block::Note(format!("It is {now}. This comes through {}{sender}.", message.from.channel));
+    Ok(match approach {
+        Approach::Retry => {
+            vec![Block::Note(format!("It is {now}. The model was unavailable. Carry on with the last request."))]
+        }
+        Approach::Resume => {
+            let begun =
+                tools.iter().map(|tool| format!("\n- {} {}", tool.name, text::excerpt(&tool.input.to_string(), 300)));
+            let record = format!(
+                "The request was:\n{}\n\nTool calls begun for it:{}",
+                message.message,
+                begun.collect::<String>()
+            );
+            let order = "Your last turn was cut off by a restart. Its tool calls may or may not have finished, so check \
+                         before you repeat one. Then finish the request, and mention that you were interrupted.";
+            vec![setting, Block::Note(record), Block::Text(order.into())]
+        }
+        _ => [vec![setting], content(desk, message)?].concat(),
+    })
+}
+
+fn content(desk: &Desk, message: &Incoming) -> Result<Vec<Block>> {
+    let lane_folder = desk.lane_folder(&message.lane_id());
+    let (mut blocks, mut text, mut room) = (Vec::new(), message.message.clone(), MEDIA_BYTES);
+    for file in &message.files {
+        let path = within_reach(desk, &lane_folder, file)?;
+        text = format!("{text}\n\n[Attached file: {}]", path.display()).trim_start().to_owned();
+        let size = fs::metadata(&path).with_context(|| format!("cannot attach {}", path.display()))?.len();
+        let kind = infer::get_from_path(&path)?.map(|kind| kind.mime_type()).filter(|kind| MEDIA_TYPES.contains(kind));
+        if let Some(media_type) = kind.filter(|_| size <= room) {
+            room -= size;
+            blocks.push(Block::Media { media_type, bytes: fs::read(&path)? });
+        }
+    }
+    blocks.push(Block::Text(text));
+    Ok(blocks)
+}
+
+/// The file itself if it lies in the lane's folder, or else a copy there.
+fn within_reach(desk: &Desk, lane_folder: &Path, file: &Path) -> Result<PathBuf> {
+    let given = lane_folder.join(shared::home::expand(file));
+    let real = resolve(&given);
+    if real.starts_with(lane_folder) {
+        ensure!(real.is_file(), "cannot attach {}: there is no such file", file.display());
+        return Ok(real);
+    }
+    // The agent may have put a link in the place of a file that was waiting in its folder.
+    let allowed = !given.starts_with(lane_folder) && !real.starts_with(desk.home.root());
+    ensure!(allowed, "cannot attach {}: it leads to a file that this lane may not read", file.display());
+    files::keep_copy(&desk.home, lane_folder, &real)
+}
+
+/// The recent history, for an agent that has no session to go on from.
+pub fn recap(desk: &Desk, conversation: &Conversation) -> Result<Block> {
+    let mut recap = "Your earlier session is gone. For context only, these were the last exchanges:".to_owned();
+    for turn in desk.history.latest_answers(conversation.id, RECAP_TURNS)?.iter().rev() {
+        for (who, said) in [("User", &turn.prompt), ("You", &turn.reply)] {
+            recap.extend(said.iter().map(|said| format!("\n\n{who}: {}", text::head(said, RECAP_CHARACTERS))));
+        }
+    }
+    Ok(Block::Text(recap + "\n\nThe new message follows."))
+}

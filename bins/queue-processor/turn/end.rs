@@ -1,0 +1,196 @@
+//! The ways in which a turn ends.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use shared::history::{ConversationId, Receipt, ReceiptState, Usage};
+use shared::message::{Kind, LaneId, Outgoing};
+use shared::{clock, text};
+
+use super::{Job, Turn, events, release};
+use crate::agent::{Failure, Outage, Tag};
+use crate::approvals::PROMPT_MARK;
+use crate::desk::Desk;
+use crate::{Processor, approvals, caps, hold};
+
+/// A conversation that the API refuses this often in a row is taken to be the cause.
+const MAX_REJECTIONS: u32 = 2;
+
+/// What background work answers when there is nothing to say.
+const NOTHING_TO_SAY: [&str; 2] = ["HEARTBEAT_OK", "NO_REPLY"];
+
+pub fn on_end(
+    p: &mut Processor,
+    lane: &LaneId,
+    conversation: ConversationId,
+    tags: &[Tag],
+    outcome: Result<String, Failure>,
+) -> Result<()> {
+    let turn = p.lanes.lane(lane).turn.as_ref();
+    let ours = turn.is_some_and(|turn| turn.jobs.iter().any(|job| tags.contains(&job.tag)));
+    let stopping = turn.is_some_and(|turn| turn.stopping.is_some());
+    match outcome {
+        Ok(reply) if ours => succeed(p, lane, tags, &reply),
+        Err(failure) if ours || stopping => fail(p, lane, failure),
+        _ if !tags.is_empty() => Ok(()),
+        outcome => unprompted(p, lane, conversation, outcome),
+    }
+}
+
+fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Result<()> {
+    let Some(mut turn) = p.lanes.lane(lane).turn.take() else { return Ok(()) };
+    p.hold = None;
+    let done: Vec<_> = turn.jobs.extract_if(.., |job| tags.contains(&job.tag)).collect();
+    let footer =
+        turn.usage.take().filter(|_| p.desk.settings().agent.footer).map(|usage| footer(usage, turn.began.elapsed()));
+    let reply = if reply.trim().is_empty() { "(Done, with nothing to say.)".into() } else { as_models_text(reply) };
+    for (index, Job { filed, .. }) in done.iter().enumerate() {
+        if filed.message.background && says_nothing(&reply) {
+            p.desk.end_unheard(&filed.name, &reply)?;
+            continue;
+        }
+        // Messages that were answered together share one reply, which each chat gets once.
+        let follows = done[index + 1..].iter().any(|later| later.filed.message.from == filed.message.from);
+        let quiet = follows && !filed.message.from.abilities.fleeting;
+        let reply = p.desk.address(&filed.message, Kind::Reply, &reply)?;
+        p.desk.answer(&filed.name, Outgoing { footer: footer.clone(), quiet, ..reply })?;
+    }
+    turn.preview.withdraw();
+    tracing::info!("answered in {lane} after {:.1?}", turn.began.elapsed());
+    if let Some(next) = turn.jobs.first() {
+        // A message that came too late to steer runs as a turn of its own.
+        (turn.preview, turn.began) = (super::Preview::new(&p.desk.home, next), tokio::time::Instant::now());
+        p.lanes.lane(lane).turn = Some(turn);
+    }
+    Ok(())
+}
+
+/// Ends the lane's turn, if it has one, without an answer.
+pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
+    let Some(turn) = p.lanes.lane(lane).turn.take() else { return Ok(()) };
+    turn.preview.withdraw();
+    // An interrupt leaves detached and background commands running, and an error leaves steered messages queued.
+    if turn.jobs.len() > 1 || (turn.stopping.is_some() && turn.used_tools) {
+        release(p, lane)?;
+    }
+    let reason = match (&turn.stopping, failure) {
+        (Some((why, _)), _) => why.clone(),
+        (None, Failure::Outage(outage)) => return suspend(p, lane, turn, outage),
+        (None, Failure::Rejected(reason)) => {
+            let conversation = p.desk.history.conversation(turn.conversation)?;
+            let rejections = conversation.map_or(0, |it| it.rejections) + 1;
+            p.desk.history.set_rejections(turn.conversation, rejections)?;
+            if rejections.is_multiple_of(MAX_REJECTIONS) {
+                let id = turn.conversation;
+                p.lanes.lane(lane).turn = Some(turn);
+                return restart_session(p, lane, id);
+            }
+            reason
+        }
+        (None, Failure::Other(reason)) => reason,
+        (None, Failure::Interrupted) => "Claude Code broke off this turn. Send the message again to retry.".into(),
+    };
+    tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
+    let refuse = |job: &Job| p.desk.answer(&job.filed.name, p.desk.address(&job.filed.message, Kind::Error, &reason)?);
+    turn.jobs.iter().try_for_each(refuse)
+}
+
+/// Puts the turn's messages back in line until the outage is over.
+fn suspend(p: &mut Processor, lane: &LaneId, turn: Turn, outage: Outage) -> Result<()> {
+    if outage == Outage::Login {
+        // Only a new process is sure to read a new login.
+        release(p, lane)?;
+    }
+    let sender = turn.jobs.first().map(|job| &job.waiting).filter(|waiting| !waiting.background);
+    hold::begin(p, outage, sender.map(|waiting| (&waiting.from, &waiting.message_id)))?;
+    line_up_again(p, lane, turn, ReceiptState::Held)
+}
+
+/// Drops a session that is missing or that the API refuses. The next attempt is given the recent history instead.
+pub fn restart_session(p: &mut Processor, lane: &LaneId, conversation: ConversationId) -> Result<()> {
+    tracing::warn!("conversation {conversation} goes on in a fresh session");
+    release(p, lane)?;
+    p.desk.history.set_session(conversation, None, false)?;
+    let turn = p.lanes.lane(lane).turn.take();
+    turn.map_or(Ok(()), |turn| line_up_again(p, lane, turn, ReceiptState::Waiting))
+}
+
+fn line_up_again(p: &mut Processor, lane: &LaneId, turn: Turn, state: ReceiptState) -> Result<()> {
+    turn.preview.withdraw();
+    for job in turn.jobs {
+        forgive_attempt(&p.desk, &job, Some(state))?;
+        p.desk.put_back(&job.filed.name)?;
+        p.lanes.line_up(lane, job.waiting);
+    }
+    Ok(())
+}
+
+/// An attempt that ended through no fault of the message does not count against it.
+fn forgive_attempt(desk: &Desk, job: &Job, state: Option<ReceiptState>) -> Result<()> {
+    let Some(receipt) = desk.history.receipt_for_file(&job.filed.name)? else { return Ok(()) };
+    let state = state.filter(|_| receipt.state != ReceiptState::Steered).unwrap_or(receipt.state);
+    desk.history.update_receipt(&Receipt { state, attempts: receipt.attempts.saturating_sub(1), ..receipt })
+}
+
+/// The agent finished a turn that it began by itself, as it does when background work ends.
+fn unprompted(
+    p: &mut Processor,
+    lane: &LaneId,
+    conversation: ConversationId,
+    outcome: Result<String, Failure>,
+) -> Result<()> {
+    let said = match &outcome {
+        Ok(reply) => as_models_text(reply),
+        Err(Failure::Interrupted) => String::new(),
+        Err(Failure::Outage(_)) => {
+            "Background work has ended, but the model is unavailable. Ask me about it later.".into()
+        }
+        Err(Failure::Rejected(reason) | Failure::Other(reason)) => {
+            format!("While following up on background work: {reason}")
+        }
+    };
+    let running = p.lanes.lane(lane).turn.take();
+    let (record, _) = events::account(p, lane, conversation)?;
+    if !says_nothing(&said) {
+        let chat = approvals::audience(p, lane)?.chat;
+        p.desk.tell(chat, &said)?;
+    }
+    let state = p.lanes.lane(lane);
+    state.turn = running;
+    state.warm.iter_mut().for_each(|warm| warm.aside = None);
+    p.desk.history.end_turn(record, &said, outcome.is_err())
+}
+
+/// Ends every agent. Running messages stay in `processing/`, and are taken up as after a crash.
+pub async fn shut_down(p: &mut Processor) -> Result<()> {
+    let mut leaving = Vec::new();
+    for lane in p.lanes.ids() {
+        release(p, &lane)?;
+        let state = p.lanes.lane(&lane);
+        leaving.extend(state.take_leaving());
+        if let Some(turn) = state.turn.take() {
+            turn.preview.withdraw();
+            // If it used tools, the agent itself may be what restarts TinyClaw, and that must not go on for ever.
+            turn.jobs.iter().filter(|_| !turn.used_tools).try_for_each(|job| forgive_attempt(&p.desk, job, None))?;
+        }
+    }
+    for agent in leaving {
+        agent.await?;
+    }
+    Ok(())
+}
+
+/// Only a real prompt bears the mark.
+pub fn as_models_text(text: &str) -> String {
+    text.replace(PROMPT_MARK, "🔒")
+}
+
+fn says_nothing(reply: &str) -> bool {
+    let bare = reply.trim_matches(|c: char| c.is_whitespace() || "*`.!".contains(c));
+    bare.is_empty() || NOTHING_TO_SAY.contains(&bare)
+}
+
+fn footer(usage: Usage, took: Duration) -> String {
+    let [sent, cached, written] = [usage.input + usage.cache_write, usage.cache_read, usage.output].map(caps::tokens);
+    format!("↑{sent} ⚡{cached} ↓{written} · {} · {}", caps::money(usage.cost), clock::span(took))
+}

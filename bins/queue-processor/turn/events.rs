@@ -1,0 +1,110 @@
+//! What agents report, whether or not a message of ours is running.
+
+use anyhow::Result;
+use shared::history::{ConversationId, TurnId, Usage};
+use shared::message::LaneId;
+use tokio::time::Instant;
+
+use super::end;
+use crate::agent::{Event, Failure, Gate, Order, Report, RequestId, ToolCall};
+use crate::caps::{self, Payer};
+use crate::{Processor, approvals, prompts};
+
+pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Result<()> {
+    let state = p.lanes.lane(&lane);
+    // An agent that has been ended may still have had its say.
+    let Some(warm) = state.warm.as_mut().filter(|warm| warm.agent.id == agent) else { return Ok(()) };
+    warm.last_heard = Instant::now();
+    let conversation = warm.agent.launch.conversation;
+    if let Some(turn) = &mut state.turn
+        && turn.preview.show(&event)
+    {
+        p.hold = None;
+    }
+    let history = &p.desk.history;
+    match event {
+        Event::Text(_) | Event::Thinking(_) => Ok(()),
+        Event::Busy(busy) => {
+            warm.busy = busy;
+            warm.aside.take_if(|_| !busy).map_or(Ok(()), |aside| history.end_turn(aside, "", false))
+        }
+        Event::Session(session) => {
+            let known = history.conversation(conversation)?.is_some_and(|it| it.session.as_ref() == Some(&session));
+            if known { Ok(()) } else { history.set_session(conversation, Some(&session), false) }
+        }
+        Event::Context { used, size } => history.lightly(|| history.set_context(conversation, used, size)),
+        Event::Tool { request, call, planning } => on_tool(p, &lane, conversation, request, &call, planning),
+        Event::ToolDone { call, failed } => {
+            let record = state.turn.as_ref().and_then(|turn| turn.jobs.first()).map(|job| job.record).or(warm.aside);
+            record.map_or(Ok(()), |record| history.lightly(|| history.end_tool_call(record, &call, failed)))
+        }
+        Event::Ask(request, ask) => approvals::on_ask(p, &lane, request, ask),
+        Event::Withdrawn(request) => prompts::withdraw(p, &lane, Some(&request)),
+        Event::Usage(usage) => on_usage(p, &lane, conversation, usage),
+        Event::End { tags, outcome } => end::on_end(p, &lane, conversation, &tags, outcome),
+        Event::SessionLost => end::restart_session(p, &lane, conversation),
+        Event::Died(cause) => {
+            tracing::warn!("the agent of {lane} died: {cause}");
+            super::release(p, &lane)?;
+            end::fail(p, &lane, Failure::Other(cause))
+        }
+    }
+}
+
+/// The record that the agent's work goes on, and who pays for it.
+pub fn account(p: &mut Processor, lane: &LaneId, conversation: ConversationId) -> Result<(TurnId, Payer)> {
+    let state = p.lanes.lane(lane);
+    if let Some((turn, job)) = state.turn.as_ref().and_then(|turn| Some((turn, turn.jobs.first()?))) {
+        return Ok((job.record, turn.payer.clone()));
+    }
+    let open = state.warm.as_ref().and_then(|warm| warm.aside);
+    let aside = open.map_or_else(|| p.desk.history.begin_turn(conversation, "agent", None), Ok)?;
+    state.warm.iter_mut().for_each(|warm| warm.aside = Some(aside));
+    Ok((aside, Payer::Background))
+}
+
+fn on_tool(
+    p: &mut Processor,
+    lane: &LaneId,
+    conversation: ConversationId,
+    request: RequestId,
+    call: &ToolCall,
+    planning: bool,
+) -> Result<()> {
+    let (record, payer) = account(p, lane, conversation)?;
+    stop_if_capped(p, lane, &payer)?;
+    let stopping = p.lanes.lane(lane).turn.as_ref().is_some_and(|turn| turn.stopping.is_some());
+    let gate = if stopping {
+        Gate::Deny("The turn is being stopped.".into())
+    } else {
+        approvals::gate(p, lane, call, planning)
+    };
+    // Synced before the tool may run: after a crash, this is how it is known not to run the message again.
+    p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input)?;
+    shared::crash::point("tool-recorded");
+    let state = p.lanes.lane(lane);
+    state.turn.iter_mut().for_each(|turn| turn.used_tools = true);
+    state.order(Order::Gate(request, gate));
+    Ok(())
+}
+
+fn on_usage(p: &mut Processor, lane: &LaneId, conversation: ConversationId, usage: Usage) -> Result<()> {
+    let (record, payer) = account(p, lane, conversation)?;
+    let (history, day) = (&p.desk.history, p.desk.settings().now().date());
+    history.lightly(|| history.add_usage(record, day, payer.key(), usage))?;
+    if let Some(turn) = &mut p.lanes.lane(lane).turn {
+        turn.usage = Some(turn.usage.unwrap_or_default().plus(usage));
+    }
+    Ok(())
+}
+
+/// A turn goes on only through a tool call, so that is where a cap stops it.
+fn stop_if_capped(p: &mut Processor, lane: &LaneId, payer: &Payer) -> Result<()> {
+    let chat = approvals::audience(p, lane)?.chat;
+    let Some(capped) = caps::refusal(&p.desk, payer, &chat)? else { return Ok(()) };
+    if p.lanes.lane(lane).turn.is_some() {
+        super::interrupt(p, lane, &format!("I stopped. {capped}"))
+    } else {
+        super::release(p, lane)
+    }
+}

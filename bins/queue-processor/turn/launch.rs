@@ -1,0 +1,120 @@
+//! Getting a lane the agent that its conversation needs, and keeping few of them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use shared::history::Conversation;
+use shared::home::{expand, resolve, user_home};
+use shared::message::LaneId;
+use shared::settings::Provider;
+use shared::text;
+
+use crate::agent::{Launch, Resume, Sandbox};
+use crate::approvals::trust::{self, Trust};
+use crate::desk::Desk;
+use crate::{Processor, workspace};
+
+/// What builds need from the user's home folder. None of it holds credentials.
+const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno .gitconfig .local/bin .local/share/mise \
+                          .local/share/uv/python .nvm .pyenv .rbenv .rustup .sdkman .volta go";
+
+/// All that a guest's commands see of the machine.
+const SYSTEM: &str =
+    "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys tmp usr Applications Library System private var";
+
+/// Starts the owner's agent ahead of the first message.
+pub fn warm_up(p: &mut Processor) -> Result<()> {
+    let (lane, settings) = (LaneId::main(), p.desk.settings());
+    if settings.default_profile().provider != Provider::Claude || settings.agent.keep_warm.is_zero() {
+        return Ok(());
+    }
+    let conversation = p.desk.history.current_conversation(&lane)?;
+    let channel = p.desk.history.lane(&lane)?.last_chat.unwrap_or_else(shared::owner::terminal).channel;
+    if trust::of(p, &conversation)? == Trust::Given
+        && let Err(error) = ensure_agent(p, &conversation, true, &channel)
+    {
+        tracing::warn!("cannot warm the agent up: {error:#}");
+    }
+    Ok(())
+}
+
+/// An error is in words for the chat.
+pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: bool, channel: &str) -> Result<()> {
+    let launch = describe(&p.desk, conversation, trusted)?;
+    let lane = &conversation.lane;
+    if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.agent.launch == launch) {
+        return Ok(());
+    }
+    fs::create_dir_all(&launch.lane_folder)
+        .with_context(|| format!("cannot create {}", launch.lane_folder.display()))?;
+    if !lane.is_confined() {
+        workspace::furnish(&p.desk.home, &launch.lane_folder)?;
+    }
+    super::release(p, lane)?;
+    make_room(p)?;
+    let resume =
+        Resume { session: conversation.session.clone(), fork: conversation.borrowed, channel: channel.to_owned() };
+    p.lanes.start_agent(launch, resume);
+    Ok(())
+}
+
+/// An agent takes over 100 MiB, so no more stay warm than may run at once.
+fn make_room(p: &mut Processor) -> Result<()> {
+    let warm = p.lanes.all().filter(|(_, lane)| lane.warm.is_some()).count();
+    let longest_idle = p.lanes.all().filter_map(|(id, lane)| Some((lane.idle_since()?, id.clone()))).min();
+    match longest_idle {
+        Some((_, lane)) if warm >= p.desk.settings().agent.max_parallel.get() => super::release(p, &lane),
+        _ => Ok(()),
+    }
+}
+
+fn describe(desk: &Desk, conversation: &Conversation, trusted: bool) -> Result<Launch> {
+    let (settings, lane) = (desk.settings(), &conversation.lane);
+    let (profile, agent) = (settings.default_profile(), &settings.agent);
+    ensure!(
+        !(lane.is_confined() && profile.provider == Provider::Command && profile.runs_claude_code()),
+        "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
+         `profile = \"claude\"`."
+    );
+    if let Some(project) = &conversation.project {
+        let shown = text::code(&project.to_string_lossy());
+        ensure!(project.is_dir(), "The project {shown} is gone. /unbind goes back to the workspace.");
+        let allowed = crate::commands::projects::is_allowed(desk, &resolve(project));
+        ensure!(allowed, "The project {shown} is no longer under `project_roots`. /unbind goes back to the workspace.");
+    }
+    Ok(Launch {
+        home: desk.home.clone(),
+        lane: lane.clone(),
+        conversation: conversation.id,
+        profile,
+        folder: desk.folder(conversation),
+        lane_folder: desk.lane_folder(lane),
+        trusted,
+        instructions: desk.history.lane(lane)?.instructions,
+        zone: settings.timezone.iana_name().map(str::to_owned),
+        allowed_tools: if lane.is_confined() { Vec::new() } else { agent.allowed_tools.clone() },
+        denied_tools: agent.denied_tools.clone(),
+        sandbox: desk.sandbox_obstacle.is_none().then(|| sandbox(desk, lane)),
+        max_turns: agent.max_turns.map(u32::from),
+    })
+}
+
+fn sandbox(desk: &Desk, lane: &LaneId) -> Sandbox {
+    let (settings, user_home) = (desk.settings(), user_home());
+    let real = |paths: &[PathBuf]| paths.iter().map(|path| resolve(&user_home.join(expand(path)))).collect::<Vec<_>>();
+    let mut hidden = vec![user_home.clone(), desk.home.root().to_owned()];
+    if !lane.is_confined() {
+        let toolchains = TOOLCHAINS.split(' ').map(|path| user_home.join(path)).filter(|path| path.exists());
+        let readable = toolchains.chain(real(&settings.agent.sandbox_read)).collect();
+        return Sandbox { hidden, readable, writable: real(&settings.agent.sandbox_write) };
+    }
+    let top = Path::new("/").read_dir().into_iter().flatten().flatten();
+    let unlisted = top.filter(|it| {
+        it.file_type().is_ok_and(|it| it.is_dir()) && !SYSTEM.split(' ').any(|name| it.file_name() == name)
+    });
+    hidden.extend(
+        unlisted.map(|entry| entry.path()).chain(real(&settings.project_roots)).chain([desk.home.workspace(settings)]),
+    );
+    Sandbox { hidden, readable: Vec::new(), writable: Vec::new() }
+}

@@ -1,0 +1,123 @@
+//! A turn, from the claim of its message to its reply.
+
+mod attempt;
+mod compose;
+mod end;
+mod events;
+mod launch;
+mod preview;
+mod start;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+pub use attempt::{CRASHED_TOO_OFTEN, MAX_ATTEMPTS};
+pub use end::shut_down;
+pub use events::on_report;
+pub use launch::warm_up;
+use shared::clock;
+use shared::history::{ConversationId, TurnId, Usage};
+use shared::message::LaneId;
+pub use start::{start_all, steer};
+use tokio::time::Instant;
+
+use self::preview::Preview;
+use crate::agent::{Failure, Order, Tag};
+use crate::caps::Payer;
+use crate::desk::Filed;
+use crate::lanes::{Lane, Waiting};
+use crate::{Processor, prompts};
+
+/// How long an agent gets to obey an interrupt before it is ended.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Turn {
+    /// The message that began it, and those that steer it.
+    pub jobs: Vec<Job>,
+    pub conversation: ConversationId,
+    pub folder: PathBuf,
+    pub began: Instant,
+    payer: Payer,
+    usage: Option<Usage>,
+    used_tools: bool,
+    preview: Preview,
+    /// Why it is being cut short, and by when it must be over.
+    stopping: Option<(String, Instant)>,
+}
+
+/// A claimed message that the agent has been given.
+pub struct Job {
+    pub filed: Filed,
+    waiting: Waiting,
+    record: TurnId,
+    tag: Tag,
+}
+
+/// Cuts the lane's turn short, if it has one. Its message ends in an error that says `why`.
+pub fn interrupt(p: &mut Processor, lane: &LaneId, why: &str) -> Result<()> {
+    let state = p.lanes.lane(lane);
+    let Some(turn) = state.turn.as_mut().filter(|turn| turn.stopping.is_none()) else { return Ok(()) };
+    turn.stopping = Some((why.to_owned(), Instant::now() + PATIENCE));
+    state.order(Order::Interrupt);
+    prompts::withdraw(p, lane, None)
+}
+
+/// Ends the lane's agent with everything that it started. The next message resumes its session.
+pub fn release(p: &mut Processor, lane: &LaneId) -> Result<()> {
+    p.lanes.lane(lane).end_agent();
+    prompts::withdraw(p, lane, None)
+}
+
+enum Due {
+    Kill,
+    Timeout,
+    Preview,
+    Release,
+}
+
+fn next_due(p: &Processor, lane: &Lane) -> Option<(Instant, Due)> {
+    let settings = &p.desk.settings().agent;
+    let Some(turn) = &lane.turn else {
+        return lane.idle_since().map(|since| (since + settings.keep_warm, Due::Release));
+    };
+    let end = match &turn.stopping {
+        Some((_, deadline)) => (*deadline, Due::Kill),
+        None => (turn.began + settings.turn_timeout, Due::Timeout),
+    };
+    Some(turn.preview.due().filter(|due| *due < end.0).map_or(end, |due| (due, Due::Preview)))
+}
+
+pub fn deadline(p: &Processor) -> Option<Instant> {
+    p.lanes.all().filter_map(|(_, lane)| next_due(p, lane)).map(|(at, _)| at).min()
+}
+
+pub fn tick(p: &mut Processor) -> Result<()> {
+    let due = p.lanes.all().filter_map(|(id, lane)| Some((id.clone(), next_due(p, lane)?)));
+    for (lane, (_, what)) in due.filter(|(_, (at, _))| *at <= Instant::now()).collect::<Vec<_>>() {
+        match what {
+            Due::Kill => {
+                release(p, &lane)?;
+                end::fail(p, &lane, Failure::Interrupted)?;
+            }
+            Due::Timeout => {
+                let limit = clock::span(p.desk.settings().agent.turn_timeout);
+                let why = format!(
+                    "I stopped, as this took longer than {limit} (`agent.turn_timeout`). Say “continue” to go on."
+                );
+                interrupt(p, &lane, &why)?;
+            }
+            Due::Preview => {
+                let asking = p.prompts.holds_up(&lane);
+                if let Some(turn) = &mut p.lanes.lane(&lane).turn {
+                    turn.preview.publish(&p.desk.home, asking);
+                }
+            }
+            Due::Release => {
+                tracing::debug!("releasing the idle agent of {lane}");
+                release(p, &lane)?;
+            }
+        }
+    }
+    Ok(())
+}

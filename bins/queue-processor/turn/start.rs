@@ -1,0 +1,189 @@
+//! Handing waiting messages to agents.
+
+use anyhow::{Context, Result, ensure};
+use shared::commands::{self as table, Command, Parsed};
+use shared::crash;
+use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord};
+use shared::message::{Incoming, Kind, LaneId};
+use shared::queue::Unreadable;
+use shared::settings::{Approvals, Provider};
+use tokio::time::Instant;
+
+use super::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
+use super::preview::Preview;
+use super::{Job, Turn, compose, launch};
+use crate::agent::{Order, Prompt, Tag};
+use crate::approvals::trust::{self, Trust};
+use crate::caps::{self, Payer};
+use crate::desk::{Desk, Filed};
+use crate::lanes::{Room, Waiting};
+use crate::{Processor, intake};
+
+/// Starts every turn for which there is room.
+pub fn start_all(p: &mut Processor) -> Result<()> {
+    loop {
+        if !p.lanes.anybody_waits() && p.lanes.running().next().is_none() {
+            p.hold = None;
+        }
+        let settings = &p.desk.settings().agent;
+        let turns = match &p.hold {
+            _ if p.closing => 0,
+            Some(hold) => usize::from(hold.is_due()),
+            None => settings.max_parallel.get(),
+        };
+        let Some((lane, waiting)) = p.lanes.next(Room { turns, shared_folders: settings.parallel_in_folder }) else {
+            return Ok(());
+        };
+        start(p, &lane, waiting)?;
+    }
+}
+
+fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
+    let conversation = p.desk.history.conversation(waiting.conversation)?;
+    let conversation = conversation.map_or_else(|| p.desk.history.current_conversation(lane), Ok)?;
+    let trust = trust::of(p, &conversation)?;
+    if let Trust::Unasked(project) = trust {
+        return trust::ask(p, &conversation, &waiting, project);
+    }
+    let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };
+    let (desk, message) = (&p.desk, &filed.message);
+    let tools = receipt.turn.map(|turn| desk.history.tool_calls(turn)).transpose()?.unwrap_or_default();
+    let profile = desk.settings().default_profile();
+    let approach = attempt::decide(&receipt, !tools.is_empty(), conversation.session.is_some(), &profile);
+    let payer = Payer::of(message);
+    match (approach, caps::refusal(desk, &payer, &message.from)?) {
+        (Approach::GiveUp, _) => return desk.give_up(&filed, CRASHED_TOO_OFTEN),
+        (Approach::Abandon, _) => return refuse(desk, &filed, CANNOT_REPLAY),
+        // The owner has been told once, and background work would tell them again at every run.
+        (_, Some(capped)) if message.background => return desk.end_unheard(&filed.name, &capped),
+        (_, Some(capped)) => return refuse(desk, &filed, &capped),
+        _ => {}
+    }
+
+    let tag = Tag(uuid::Uuid::new_v4().to_string());
+    let prepared = launch::ensure_agent(p, &conversation, trust == Trust::Given, &message.from.channel)
+        .and_then(|()| order(&p.desk, &conversation, message, tag.clone(), approach, &tools));
+    let order = match prepared {
+        Ok(order) => order,
+        Err(cause) => return refuse(&p.desk, &filed, &format!("{cause:#}")),
+    };
+    let job = record(&p.desk, &conversation, Claim { filed, waiting, receipt, tag }, ReceiptState::Running)?;
+    crash::point("begun");
+    p.lanes.lane(lane).order(order);
+    let (preview, folder) = (Preview::new(&p.desk.home, &job), p.desk.folder(&conversation));
+    let (jobs, began, used_tools) = (vec![job], Instant::now(), !tools.is_empty());
+    let turn = Turn {
+        jobs,
+        conversation: conversation.id,
+        folder,
+        began,
+        payer,
+        usage: None,
+        used_tools,
+        preview,
+        stopping: None,
+    };
+    p.lanes.begin(lane, turn);
+    Ok(())
+}
+
+/// Lets a message that has just arrived join the lane's running turn, if it can. If not, it waits as usual.
+pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Receipt) -> Result<()> {
+    let state = p.lanes.lane(lane);
+    let runs =
+        state.turn.as_ref().is_some_and(|turn| turn.stopping.is_none() && turn.conversation == waiting.conversation);
+    let listens = state.warm.as_ref().is_some_and(|warm| warm.agent.launch.profile.provider == Provider::Claude);
+    let is_next = state.waiting.len() == 1 && receipt.state == ReceiptState::Waiting;
+    let is_text = || p.desk.read(&waiting.place.name).is_ok_and(|it| table::parse(&it.message.message) == Parsed::Text);
+    if !(runs && listens && is_next && p.hold.is_none() && is_text()) {
+        return Ok(());
+    }
+    let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };
+    let (desk, tag) = (&p.desk, Tag(uuid::Uuid::new_v4().to_string()));
+    let conversation = desk.history.conversation(waiting.conversation)?.context("a running conversation is gone")?;
+    let blocks = match compose::blocks(desk, &filed.message, Approach::Fresh, &[]) {
+        Ok(blocks) => blocks,
+        Err(cause) => return refuse(desk, &filed, &format!("{cause:#}")),
+    };
+    let channel = filed.message.from.channel.clone();
+    let prompt = Prompt { tag: tag.clone(), blocks, channel, continues: true, planning: false, steers: true };
+    let job = record(desk, &conversation, Claim { filed, waiting, receipt, tag }, ReceiptState::Steered)?;
+    let state = p.lanes.lane(lane);
+    state.order(Order::Prompt(prompt));
+    state.turn.iter_mut().zip([job]).for_each(|(turn, job)| turn.jobs.push(job));
+    Ok(())
+}
+
+struct Claim {
+    filed: Filed,
+    waiting: Waiting,
+    receipt: Receipt,
+    tag: Tag,
+}
+
+fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)>> {
+    let name = &waiting.place.name;
+    p.lanes.step_out(name);
+    match p.desk.read(name) {
+        Ok(filed) if p.desk.claim(name)? => {
+            let history = &p.desk.history;
+            let known = history.receipt(&filed.message.from, &filed.message.message_id)?;
+            let receipt = known.map_or_else(|| history.admit(&filed.message, name, Some(waiting.conversation)), Ok)?;
+            Ok(Some((filed, receipt)))
+        }
+        Ok(_) | Err(Unreadable::Gone) => intake::vanished(&p.desk, waiting.clone()).map(|()| None),
+        // Somebody is writing to it. The inbox will see it again, or set it aside.
+        Err(_) => Ok(None),
+    }
+}
+
+fn refuse(desk: &Desk, filed: &Filed, reason: &str) -> Result<()> {
+    desk.answer(&filed.name, desk.address(&filed.message, Kind::Error, reason)?)
+}
+
+fn order(
+    desk: &Desk,
+    conversation: &Conversation,
+    message: &Incoming,
+    tag: Tag,
+    approach: Approach,
+    tools: &[ToolRecord],
+) -> Result<Order> {
+    let has_sessions = desk.settings().default_profile().provider == Provider::Claude;
+    if let Parsed::Command(spec, focus) = table::parse(&message.message)
+        && spec.command == Command::Compact
+    {
+        ensure!(has_sessions, "This profile cannot compact its context. /new begins afresh.");
+        ensure!(conversation.session.is_some(), "There is nothing to compact yet.");
+        return Ok(Order::Compact(tag, focus.to_owned()));
+    }
+    let mut blocks = compose::blocks(desk, message, approach, tools)?;
+    let continues = conversation.answered > 0;
+    if has_sessions && continues && conversation.session.is_none() {
+        blocks.insert(0, compose::recap(desk, conversation)?);
+        desk.notify(
+            message,
+            "I could not continue the earlier session, so I began a fresh one with our recent history.",
+        )?;
+    }
+    // The plan of a turn that was cut off may have been approved, but asking again is the safe side.
+    let planning = desk.approvals(&conversation.lane)? == Approvals::Plan;
+    Ok(Order::Prompt(Prompt { tag, blocks, channel: message.from.channel.clone(), continues, planning, steers: false }))
+}
+
+/// Counts the attempt before the agent hears of the message.
+fn record(desk: &Desk, conversation: &Conversation, claim: Claim, state: ReceiptState) -> Result<Job> {
+    let Claim { filed, waiting, receipt, tag } = claim;
+    let (history, message) = (&desk.history, &filed.message);
+    let write = || {
+        let earlier = receipt.turn.map(|turn| history.turn(turn)).transpose()?.flatten().map(|turn| turn.id);
+        let begin = || history.begin_turn(conversation.id, &message.from.channel, Some(&message.message));
+        let turn = earlier.map_or_else(begin, Ok)?;
+        history.update_receipt(&Receipt { state, attempts: receipt.attempts + 1, turn: Some(turn), ..receipt })?;
+        Ok(turn)
+    };
+    // A tool call is synced before it runs. A command or a steered message can act with no such call.
+    let acts_unseen = state == ReceiptState::Steered || desk.settings().default_profile().provider == Provider::Command;
+    let record = if acts_unseen { history.durably(write) } else { history.lightly(write) }?;
+    Ok(Job { filed, waiting, record, tag })
+}

@@ -1,0 +1,40 @@
+//! Lays the assistant's settings and hooks into the workspace, and never over the owner's edits.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shared::home::Home;
+use shared::state;
+
+const SHIPPED: [(&str, &str); 4] = [
+    ("CLAUDE.md", include_str!("../../.claude/workspace.md")),
+    (".claude/settings.json", include_str!("../../.claude/settings.json")),
+    (".claude/hooks/session-start.sh", include_str!("../../.claude/hooks/session-start.sh")),
+    (".claude/hooks/log-activity.sh", include_str!("../../.claude/hooks/log-activity.sh")),
+];
+
+/// What each file held when it was laid. One that still does may be brought up to date.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Laid {
+    files: BTreeMap<String, String>,
+}
+
+pub fn furnish(home: &Home, workspace: &Path) -> Result<()> {
+    let record = home.state("workspace.json");
+    let before: Laid = state::read(&record).unwrap_or_default();
+    let mut laid = before.clone();
+    for (name, content) in SHIPPED {
+        let path = workspace.join(name);
+        let outdated = fs::read_to_string(&path).is_ok_and(|now| now != content && laid.files.get(name) == Some(&now));
+        if outdated || path.symlink_metadata().is_err() {
+            let folder = path.parent().unwrap_or(workspace);
+            fs::create_dir_all(folder)?;
+            shared::durable::write(folder, &path, content.as_bytes())?;
+            laid.files.insert(name.to_owned(), content.to_owned());
+        }
+    }
+    if laid == before { Ok(()) } else { state::write(home, &record, &laid) }
+}

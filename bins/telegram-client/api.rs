@@ -1,0 +1,179 @@
+//! The Bot API, through teloxide.
+//!
+//! Calls and answers are raw JSON: teloxide 0.17 lacks the newer methods, and reads a message with one entity that it
+//! does not know as a message with no text.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::Value;
+use shared::channel::{SendError, Sent};
+use shared::settings::Telegram;
+use teloxide::net::Download;
+use teloxide::payloads::{SendDocument, SendPhoto};
+use teloxide::requests::{JsonRequest, MultipartRequest, Payload};
+use teloxide::types::{ChatId, InputFile, MessageId, ThreadId};
+use teloxide::{ApiError, Bot, RequestError};
+
+use crate::chat::Chat;
+
+pub const POLL_SECONDS: u64 = 50;
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+pub trait Method: Payload<Output = Value> + Serialize + Send + 'static {}
+
+macro_rules! methods {
+    ($($name:ident)*) => {$(
+        #[derive(Serialize)]
+        pub struct $name(pub Value);
+
+        impl Payload for $name {
+            type Output = Value;
+            const NAME: &'static str = stringify!($name);
+        }
+
+        impl Method for $name {}
+    )*};
+}
+
+methods! {
+    AnswerCallbackQuery DeleteMessage EditMessageReplyMarkup EditMessageText GetFile GetMe GetUpdates SendChatAction
+    SendMessage SendMessageDraft SendRichMessage SetMessageReaction SetMyCommands
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Error {
+    /// A bad token, or a method that this server lacks: teloxide cannot tell the two apart.
+    Unknown,
+    /// Something else takes this bot's updates.
+    Conflict {
+        webhook: bool,
+    },
+    Moved(i64),
+    Send(SendError),
+}
+
+impl From<Error> for SendError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Send(error) => error,
+            // Replies wait for the token to be put right.
+            Error::Unknown | Error::Conflict { .. } => Self::Transient("Telegram does not accept the token".into()),
+            Error::Moved(_) => Self::RetryAfter(Duration::ZERO),
+        }
+    }
+}
+
+impl From<RequestError> for Error {
+    fn from(error: RequestError) -> Self {
+        let said = match error {
+            RequestError::Api(ApiError::InvalidToken) => return Self::Unknown,
+            RequestError::MigrateToChatId(chat) => return Self::Moved(chat.0),
+            RequestError::RetryAfter(seconds) => return Self::Send(SendError::RetryAfter(seconds.duration())),
+            RequestError::Api(ApiError::Unknown(said)) => said,
+            RequestError::Api(known) => {
+                format!("Bad Request: {}", known.to_string().trim_start_matches("Bad Request: "))
+            }
+            RequestError::Network(error) => return transient(&anyhow::Error::new(error).root_cause()),
+            RequestError::InvalidJson { .. } => return transient(&"the answer was not the Bot API's"),
+            RequestError::Io(error) => return transient(&error),
+        };
+        let mentions = |words: &[&str]| words.iter().any(|word| said.to_lowercase().contains(word));
+        if mentions(&["conflict", "webhook is active"]) {
+            return Self::Conflict { webhook: mentions(&["webhook"]) };
+        }
+        let reason = said.trim_start_matches("Bad Request: ").to_owned();
+        Self::Send(match said.starts_with("Bad Request") || said.starts_with("Forbidden") {
+            true if mentions(&["entit", "url"]) => SendError::Markup(reason),
+            true => SendError::Refused(reason),
+            false => SendError::Transient(reason),
+        })
+    }
+}
+
+fn transient(cause: &impl std::fmt::Display) -> Error {
+    Error::Send(SendError::Transient(format!("cannot reach Telegram: {cause}")))
+}
+
+async fn within<T>(limit: Duration, call: impl IntoFuture<Output = Result<T, RequestError>>) -> Result<T, Error> {
+    Ok(tokio::time::timeout(limit, call).await.map_err(|_| transient(&"no answer in time"))??)
+}
+
+pub struct Api {
+    bot: Bot,
+    pub bot_id: i64,
+    made_from: Telegram,
+}
+
+impl Api {
+    pub fn new(settings: &Telegram) -> Result<Self> {
+        const CURE: &str =
+            "`telegram.token` is not a bot token. Copy the whole one from @BotFather, such as 123456:AbC…";
+        let token = settings.token().context(CURE)?;
+        let (id, key) = token.split_once(':').context(CURE)?;
+        ensure!(key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_'), CURE);
+        // teloxide's own client gives up after 17 seconds, which is too soon for a long poll or a large file.
+        let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        if let Some(proxy) = &settings.proxy {
+            client = client.proxy(reqwest::Proxy::all(proxy.as_str()).context("`telegram.proxy` cannot be used")?);
+        }
+        let mut bot = Bot::with_client(token, client.build()?);
+        if let Some(url) = &settings.api_url {
+            bot = bot.set_api_url(url.clone());
+        }
+        Ok(Self { bot, bot_id: id.parse().ok().context(CURE)?, made_from: settings.clone() })
+    }
+
+    pub fn suits(&self, settings: &Telegram) -> bool {
+        let made_from = &self.made_from;
+        (made_from.token(), &made_from.api_url, &made_from.proxy)
+            == (settings.token(), &settings.api_url, &settings.proxy)
+    }
+
+    pub async fn call(&self, method: impl Method) -> Result<Value, Error> {
+        within(CALL_TIMEOUT, JsonRequest::new(self.bot.clone(), method)).await
+    }
+
+    pub async fn poll(&self, poll: GetUpdates) -> Result<Value, Error> {
+        within(Duration::from_secs(POLL_SECONDS + 15), JsonRequest::new(self.bot.clone(), poll)).await
+    }
+
+    /// `fields` are those of a text message, whose text becomes the caption.
+    pub async fn upload(&self, chat: Chat, file: &Path, as_photo: bool, fields: &Value) -> Result<(), Error> {
+        macro_rules! upload {
+            ($method:ident) => {{
+                let mut upload = $method::new(ChatId(chat.id), InputFile::file(file));
+                upload.message_thread_id = chat.topic.map(|topic| ThreadId(MessageId(topic)));
+                upload.caption = fields["text"].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+                upload.caption_entities = serde_json::from_value(fields["entities"].clone()).ok();
+                upload.disable_notification = fields["disable_notification"].as_bool();
+                MultipartRequest::new(self.bot.clone(), upload).await
+            }};
+        }
+        let upload = async {
+            match if as_photo { upload!(SendPhoto) } else { upload!(SendDocument) } {
+                // The file has arrived, whatever teloxide makes of the answer.
+                Err(RequestError::InvalidJson { raw, .. })
+                    if serde_json::from_str::<Value>(&raw).is_ok_and(|it| it["ok"] == true) =>
+                {
+                    Ok(())
+                }
+                outcome => outcome.map(drop),
+            }
+        };
+        within(TRANSFER_TIMEOUT, upload).await
+    }
+
+    pub async fn download(&self, path: &str) -> Sent<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let download = async { Ok(self.bot.download_file(path, &mut bytes).await?) };
+        // The error's own words could hold the address, and with it the token.
+        within(TRANSFER_TIMEOUT / 5, download)
+            .await
+            .map_err(|_| SendError::Transient("the download from Telegram failed".into()))?;
+        Ok(bytes)
+    }
+}

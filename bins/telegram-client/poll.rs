@@ -1,0 +1,195 @@
+//! Long polling. A batch is confirmed by the next poll, which is sent only once the batch is on disk.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use shared::channel::pairing::{Bot, Invitation};
+use shared::channel::strangers::Strangers;
+use shared::channel::{Runtime, SendError};
+use shared::home::Home;
+use shared::message::{Kind, Outgoing};
+use shared::service::{Health, Service};
+use shared::settings::{self, Current};
+use shared::{clock, commands, owner};
+use tokio::time::sleep;
+
+use crate::api::{self, Error, POLL_SECONDS};
+use crate::channel::Telegram;
+use crate::chat::{CHANNEL, Chat};
+use crate::update::{self, Acknowledge, Meaning};
+
+/// A quick answer goes out before the reaction, and so does not share the line with it.
+const REACT_AFTER: Duration = Duration::from_millis(200);
+/// After a conflict, a poll must last this long undisturbed to show that the rival has gone.
+const PROOF_SECONDS: u64 = 5;
+
+type Client = Rc<Runtime<Telegram>>;
+
+/// Ends when the settings call for another connection.
+pub async fn run(home: &Home, runtime: &Client, settings: &mut Current) -> Result<()> {
+    let mut poller = Poller { home, runtime, bot: None, offset: None, failures: 0, seconds: POLL_SECONDS };
+    offer_owner(home, &settings.get().telegram)?;
+    while runtime.channel.api.suits(&settings.get().telegram) {
+        // A poll that is dropped half-way would look like a rival to the next one.
+        let mut poll = Box::pin(poller.poll());
+        let updates = loop {
+            tokio::select! {
+                updates = &mut poll => break updates,
+                () = settings.changed() => if !adopt(home, runtime, settings)? { return Ok(()) },
+            }
+        };
+        drop(poll);
+        for update in updates? {
+            if settings.refresh() {
+                adopt(home, runtime, settings)?;
+            }
+            poller.take(&update)?;
+        }
+    }
+    Ok(())
+}
+
+/// Puts the settings in force. False if they need another connection.
+fn adopt(home: &Home, runtime: &Client, settings: &Current) -> Result<bool> {
+    let telegram = &settings.get().telegram;
+    let before = std::mem::replace(&mut runtime.channel.access.borrow_mut().settings, telegram.clone());
+    if before.owner != telegram.owner {
+        offer_owner(home, telegram)?;
+    }
+    Ok(runtime.channel.api.suits(telegram))
+}
+
+fn offer_owner(home: &Home, settings: &settings::Telegram) -> Result<()> {
+    owner::offer_chat(home, Service::Telegram, settings.owner.first().map(|id| Chat { id: *id, topic: None }.address()))
+}
+
+struct Poller<'a> {
+    home: &'a Home,
+    runtime: &'a Client,
+    bot: Option<Bot>,
+    /// Never stored: Telegram may begin its ids anew, and forgets by itself what has been confirmed.
+    offset: Option<i64>,
+    failures: u32,
+    seconds: u64,
+}
+
+impl Poller<'_> {
+    async fn poll(&mut self) -> Result<Vec<Value>> {
+        let error = match self.fetch().await? {
+            Ok(updates) => {
+                (self.failures, self.seconds, self.offset) = (0, POLL_SECONDS, None);
+                Service::Telegram.report(self.home, Health::Running);
+                return Ok(updates);
+            }
+            Err(error) => error,
+        };
+        self.failures += 1;
+        self.seconds = if matches!(error, Error::Conflict { .. }) { PROOF_SECONDS } else { 0 };
+        let mut pause = clock::backoff(self.failures, Duration::from_millis(250), Duration::from_secs(30));
+        let problem = match error {
+            Error::Unknown => "Telegram does not accept the token. Put a valid one from @BotFather into `telegram.token`.".into(),
+            Error::Conflict { webhook: true } => {
+                "This bot has a webhook (409), so it cannot be polled. Remove it with deleteWebhook, or use another bot.".into()
+            }
+            Error::Conflict { webhook: false } => {
+                "Another program polls this bot (409). Stop that one, or make a bot for TinyClaw alone with @BotFather.".into()
+            }
+            Error::Send(SendError::RetryAfter(asked)) => {
+                pause = pause.max(asked);
+                format!("Telegram asks to wait {}.", clock::span(asked))
+            }
+            other => format!("{}. Check the network, `telegram.api_url` and `telegram.proxy`.", SendError::from(other)),
+        };
+        Service::Telegram.report(self.home, Health::degraded(&problem));
+        sleep(pause).await;
+        Ok(Vec::new())
+    }
+
+    async fn fetch(&mut self) -> Result<Result<Vec<Value>, Error>> {
+        let api = &self.runtime.channel.api;
+        if self.bot.is_none() {
+            let me = match api.call(api::GetMe(json!({}))).await {
+                Ok(me) => me,
+                Err(error) => return Ok(Err(error)),
+            };
+            self.bot
+                .insert(Bot { id: api.bot_id, username: me["username"].as_str().unwrap_or_default().to_owned() })
+                .announce(self.home)?;
+            Service::Telegram.report(self.home, Health::Running);
+            let menu = commands::TABLE.iter().map(|spec| json!({ "command": spec.name(), "description": spec.about }));
+            self.aside(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu.collect::<Value>() })));
+        }
+        let poll =
+            json!({ "offset": self.offset.unwrap_or(0), "timeout": self.seconds, "allowed_updates": update::KINDS });
+        Ok(api.poll(api::GetUpdates(poll)).await.map(|updates| serde_json::from_value(updates).unwrap_or_default()))
+    }
+
+    fn take(&mut self, update: &Value) -> Result<()> {
+        let (channel, Some(bot)) = (&self.runtime.channel, &self.bot) else { return Ok(()) };
+        let is_gathering = |message: &_, album: Option<&str>| self.runtime.is_gathering(message, album);
+        let meaning = update::read(update, &channel.access.borrow(), bot, is_gathering);
+        match meaning {
+            Meaning::Message(received, acknowledge) => {
+                self.runtime.receive(*received)?;
+                match acknowledge {
+                    Acknowledge::React(chat, id) => {
+                        let reaction = json!({ "chat_id": chat.id, "message_id": id, "reaction": [{ "type": "emoji", "emoji": "👀" }] });
+                        self.aside(REACT_AFTER, api::SetMessageReaction(reaction));
+                    }
+                    Acknowledge::Query(id) => {
+                        self.aside(Duration::ZERO, api::AnswerCallbackQuery(json!({ "callback_query_id": id })))
+                    }
+                    Acknowledge::No => {}
+                }
+            }
+            Meaning::Pairing { user, code } => self.pair(user, &code)?,
+            Meaning::Stranger { id, name } => Strangers::note(self.home, CHANNEL, &id.to_string(), &name)?,
+            Meaning::Moved { from, to } => channel.moved(from, to)?,
+            Meaning::Nothing => {}
+        }
+        self.offset = update["update_id"].as_i64().map(|id| id + 1).or(self.offset);
+        Ok(())
+    }
+
+    fn pair(&self, user: i64, code: &str) -> Result<()> {
+        let mut access = self.runtime.channel.access.borrow_mut();
+        let tell = |text: &str| {
+            self.home.queue().publish(Outgoing::new(Chat { id: user, topic: None }.address(), Kind::Notice, text))
+        };
+        if !Invitation::redeem(self.home, code)? {
+            return match access.role(user) {
+                Some(_) => tell(
+                    "That link is used up or has expired, but you are connected already. /help lists the commands.",
+                ),
+                None => Strangers::note(self.home, CHANNEL, &user.to_string(), "with a spent link"),
+            };
+        }
+        access.settings.owner.push(user);
+        offer_owner(self.home, &access.settings)?;
+        let saved = settings::edit_list(self.home, ("telegram", "owner"), |settings| {
+            settings.telegram.owner.into_iter().filter(|owner| *owner != user).chain([user]).collect()
+        });
+        match saved {
+            Ok(()) => tell("✅ Paired: you are the owner. Write anything, or see /help."),
+            Err(cause) => tell(&format!(
+                "I could not save you as the owner: {cause:#}. Mend that, and run `tinyclaw pair` again."
+            )),
+        }
+    }
+
+    /// Makes a call that nothing waits for, and whose failure does no harm.
+    fn aside(&self, delay: Duration, method: impl api::Method) {
+        let runtime = Rc::clone(self.runtime);
+        tokio::task::spawn_local(async move {
+            sleep(delay).await;
+            runtime
+                .channel
+                .api
+                .call(method)
+                .await
+                .inspect_err(|error| tracing::debug!("a minor call failed: {error:?}"))
+        });
+    }
+}

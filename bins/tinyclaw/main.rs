@@ -1,0 +1,105 @@
+//! `tinyclaw`, the command line. It alone knows tmux and the terminal.
+
+mod history;
+mod logs;
+mod people;
+mod prerequisites;
+mod queue;
+mod runner;
+mod send;
+mod services;
+mod status;
+mod terminal;
+mod tmux;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use shared::home::Home;
+use shared::service;
+
+/// Claude Code in Telegram and the terminal, around the clock.
+#[derive(Parser)]
+#[command(version, after_help = "Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the services in tmux; safe to repeat
+    Start(services::Start),
+    /// Stop the services; waiting messages stay in the queue
+    Stop,
+    /// Stop and start
+    Restart(services::Start),
+    /// Show what runs. Exits 0 if healthy, 1 if degraded, 3 if stopped
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Watch the services in tmux; Ctrl-B D leaves
+    Attach,
+    /// Send a message, and print the reply
+    Send(send::Send),
+    /// Begin a new conversation
+    Reset {
+        #[arg(long)]
+        lane: Option<String>,
+    },
+    /// Print the end of the logs
+    Logs(logs::Logs),
+    /// List, retry or drop what is in the queue
+    Queue {
+        #[command(subcommand)]
+        action: Option<queue::Action>,
+    },
+    /// List, rename, delete or export conversations
+    #[command(subcommand)]
+    Task(history::Task),
+    /// Read the history
+    #[command(subcommand)]
+    History(history::Action),
+    /// Connect your own chat account
+    Pair(people::Pair),
+    /// List, add or remove the people and groups that may write
+    #[command(subcommand)]
+    User(people::User),
+    /// What runs in a service's pane
+    #[command(hide = true)]
+    RunService { name: String },
+}
+
+fn main() -> ExitCode {
+    let outcome = service::block_on(run(Arguments::parse().command)).flatten();
+    // `tinyclaw logs | head` is not a failure.
+    let closed =
+        |error: &anyhow::Error| error.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::BrokenPipe);
+    service::exit_code(
+        "tinyclaw",
+        outcome.or_else(|error| if closed(&error) { Ok(ExitCode::SUCCESS) } else { Err(error) }),
+    )
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    let home = &Home::locate()?;
+    match command {
+        Command::Start(options) => return services::start(home, &options).await,
+        Command::Restart(options) => return services::restart(home, &options).await,
+        Command::Status { json } => return status::print(home, json),
+        Command::Send(options) => return send::send(home, options).await,
+        Command::Reset { lane } => return send::command(home, lane, "/reset".into()).await,
+        Command::Task(task) => return history::task(home, task).await,
+        Command::Stop => services::stop(home).await?,
+        Command::Attach => tmux::attach(home)?,
+        Command::Logs(options) => logs::print(home, options).await?,
+        Command::Queue { action } => queue::run(home, action.unwrap_or(queue::Action::List))?,
+        Command::History(action) => history::run(home, action)?,
+        Command::Pair(options) => people::pair(home, options).await?,
+        Command::User(action) => people::user(home, action)?,
+        Command::RunService { name } => runner::run(home, &name).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,9 @@
+#!/bin/sh
+# Installs what the tests need, and runs them all. Arguments go to the test runner, as in: scripts/test.sh telegram
+set -eu
+cd "$(dirname "$0")/.."
+. scripts/tools.sh
+need_test_tools
+
+# The tests mostly wait for other processes, so more of them run at once than there are cores.
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-5} cargo test --workspace --locked --no-fail-fast --features testing -- "$@"

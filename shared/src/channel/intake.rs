@@ -1,0 +1,243 @@
+//! From a received message to `incoming/`.
+//!
+//! Plain text goes straight there. A message with files to download, or that may have more parts to come, is first
+//! written to a spool in `state/`, so that it can be acknowledged at once and is still not lost.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::delivery::pause_after;
+use super::{Channel, Runtime, Sent, next_done};
+use crate::commands::{self, Parsed};
+use crate::home::Home;
+use crate::message::{Incoming, Kind, MAX_TEXT_BYTES, MessageId};
+use crate::queue::{self, TooLong};
+use crate::{clock, crash, durable, files, settings, state, text};
+
+/// The parts of an album or of a long paste can be a second apart.
+const GATHERING: Duration = Duration::from_millis(1500);
+/// How long a message waits for an earlier one's download before it goes ahead.
+const PATIENCE: Duration = Duration::from_secs(8);
+const DOWNLOAD_TRIES: u32 = 3;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment<S> {
+    pub name: String,
+    pub source: S,
+}
+
+/// Which later messages are more of the same one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Gather {
+    Album(String),
+    /// Text so long that the app has probably cut it. The next part is joined on with this.
+    Paste(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Received<S> {
+    pub message: Incoming,
+    pub attachments: Vec<Attachment<S>>,
+    pub gather: Option<Gather>,
+    /// By the service's clock. A backlog arrives all at once, so only this tells how far apart its messages were.
+    pub sent_second: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Batch<S> {
+    #[serde(flatten)]
+    whole: Received<S>,
+    parts: Vec<MessageId>,
+}
+
+impl<S> Batch<S> {
+    fn is_continued_by(&self, next: &Received<S>) -> bool {
+        let (whole, is_same_sender) = (&self.whole, self.whole.message.sender_id == next.message.sender_id);
+        let is_text = next.attachments.is_empty() && next.message.edits.is_none() && next.message.answer.is_none();
+        is_same_sender
+            && match &whole.gather {
+                Some(Gather::Album(_)) => whole.gather == next.gather,
+                Some(Gather::Paste(_)) => is_text && next.sent_second - whole.sent_second <= 2,
+                None => false,
+            }
+    }
+
+    fn join(&mut self, next: Received<S>) {
+        let whole = &mut self.whole;
+        if let Some(Gather::Paste(seam)) = &whole.gather {
+            whole.message.message += seam;
+        } else if !whole.message.message.is_empty() && !next.message.message.is_empty() {
+            whole.message.message += "\n\n";
+        }
+        whole.message.message += &next.message.message;
+        whole.attachments.extend(next.attachments);
+        (whole.gather, whole.sent_second) = (next.gather, next.sent_second);
+        // With an id of its own, the whole cannot be overwritten by an edit of its first part.
+        whole.message.message_id = self.parts.first().map(|first| format!("{first}+")).unwrap_or_default().into();
+        self.parts.push(next.message.message_id);
+    }
+}
+
+struct Spooled<S> {
+    batch: Batch<S>,
+    /// Until when more parts may join. `None` once it is being completed.
+    open_until: Option<Instant>,
+}
+
+pub struct Intake<S> {
+    folder: PathBuf,
+    /// By file name, and so by age.
+    spool: RefCell<BTreeMap<String, Spooled<S>>>,
+    changed: Notify,
+}
+
+impl<S: serde::de::DeserializeOwned> Intake<S> {
+    pub fn open(home: &Home, channel: &str) -> Result<Self> {
+        let folder = home.state(&format!("{channel}.spool"));
+        std::fs::create_dir_all(&folder).and_then(|()| durable::sync_folder_of(&folder))?;
+        let spooled = folder.read_dir()?.flatten().filter_map(|file| {
+            let spooled = Spooled { batch: state::read(&file.path())?, open_until: Some(Instant::now() + GATHERING) };
+            Some((file.file_name().into_string().ok()?, spooled))
+        });
+        Ok(Self { spool: RefCell::new(spooled.collect()), folder, changed: Notify::new() })
+    }
+}
+
+impl<C: Channel> Runtime<C> {
+    /// Once this returns, the message is on disk and may be acknowledged.
+    pub fn receive(&self, received: Received<C::Source>) -> Result<()> {
+        let mut spool = self.intake.spool.borrow_mut();
+        let message = &received.message;
+        let in_chat = |spooled: &Spooled<C::Source>| spooled.batch.whole.message.from.is_same_chat(&message.from);
+        if spool.values().any(|it| in_chat(it) && it.batch.parts.contains(&message.message_id)) {
+            return Ok(());
+        }
+        let is_whole = received.attachments.is_empty() && received.gather.is_none();
+        let never_waits =
+            message.answer.is_some() || (message.edits.is_none() && commands::parse(&message.message) != Parsed::Text);
+        let last = spool.iter_mut().rfind(|(_, spooled)| in_chat(spooled));
+        if is_whole && (never_waits || last.is_none()) {
+            return self.enqueue(message);
+        }
+        let name = match last.filter(|(_, it)| it.open_until.is_some() && it.batch.is_continued_by(&received)) {
+            Some((name, spooled)) => {
+                spooled.batch.join(received);
+                name.clone()
+            }
+            None => {
+                let (name, parts) = (queue::unique_name("message"), vec![message.message_id.clone()]);
+                spool.insert(name.clone(), Spooled { batch: Batch { whole: received, parts }, open_until: None });
+                name
+            }
+        };
+        if let Some(Spooled { batch, open_until }) = spool.get_mut(&name) {
+            *open_until = Some(Instant::now() + batch.whole.gather.as_ref().map_or(Duration::ZERO, |_| GATHERING));
+            state::write(&self.home, &self.intake.folder.join(&name), batch)?;
+        }
+        crash::point("spooled");
+        self.intake.changed.notify_waiters();
+        Ok(())
+    }
+
+    /// Whether this sender's album, or without one their long paste, is still open for more parts.
+    pub fn is_gathering(&self, message: &Incoming, album: Option<&str>) -> bool {
+        self.intake.spool.borrow().values().filter(|it| it.open_until.is_some()).map(|it| &it.batch.whole).any(|open| {
+            let is_same_sender = open.message.from == message.from && open.message.sender_id == message.sender_id;
+            match &open.gather {
+                Some(Gather::Album(id)) => is_same_sender && album == Some(id),
+                gather => is_same_sender && gather.is_some() && album.is_none(),
+            }
+        })
+    }
+
+    fn enqueue(&self, message: &Incoming) -> Result<()> {
+        if message.message.len() > MAX_TEXT_BYTES {
+            return self.refuse(message, Kind::Error, &TooLong.to_string());
+        }
+        self.home.queue().enqueue(message)?;
+        crash::point("enqueued");
+        Ok(())
+    }
+
+    fn refuse(&self, message: &Incoming, kind: Kind, reason: &str) -> Result<()> {
+        self.home.queue().publish(Incoming { message: String::new(), ..message.clone() }.respond(kind, reason))
+    }
+}
+
+pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
+    let (intake, mut tasks) = (&runtime.intake, JoinSet::new());
+    loop {
+        let changed = intake.changed.notified();
+        for (name, spooled) in intake.spool.borrow_mut().iter_mut() {
+            if spooled.open_until.take_if(|until| *until <= Instant::now()).is_some() {
+                tasks.spawn_local(complete(Rc::clone(runtime), name.clone(), spooled.batch.whole.clone()));
+            }
+        }
+        let next = intake.spool.borrow().values().filter_map(|spooled| spooled.open_until).min();
+        tokio::select! {
+            () = changed => {}
+            () = clock::until(next) => {}
+            done = next_done(&mut tasks) => done?,
+        }
+    }
+}
+
+/// Downloads a batch's files, and enqueues it in its turn.
+async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Received<C::Source>) -> Result<()> {
+    let (home, intake, deadline) = (&runtime.home, &runtime.intake, Instant::now() + PATIENCE);
+    let Received { mut message, attachments, .. } = whole;
+    let mut failures = Vec::new();
+    for Attachment { name, source } in &attachments {
+        let folder = home.lane_folder(&message.lane_id(), &settings::load(home).unwrap_or_default().settings);
+        let bytes = download(&runtime.channel, source).await.map_err(anyhow::Error::from);
+        match bytes.and_then(|bytes| files::keep(home, &folder, name, bytes.as_slice())) {
+            Ok(path) => message.files.push(path),
+            Err(cause) => {
+                failures.push(format!("I could not get {}: {cause:#}.", text::code(&text::excerpt(name, 80))))
+            }
+        }
+    }
+    loop {
+        let changed = intake.changed.notified();
+        let is_behind =
+            intake.spool.borrow().range(..name.clone()).any(|(_, it)| it.batch.whole.message.from == message.from);
+        if !is_behind || Instant::now() >= deadline {
+            break;
+        }
+        tokio::select! {
+            () = changed => {}
+            () = sleep_until(deadline) => {}
+        }
+    }
+    // A caption is about its file, so without any file there is nothing to ask the agent.
+    let is_void = !attachments.is_empty() && message.files.is_empty();
+    if !failures.is_empty() {
+        runtime.refuse(&message, if is_void { Kind::Error } else { Kind::Notice }, &failures.join("\n"))?;
+        message.message += &format!("\n\n[{} could not be downloaded.]", text::count(failures.len(), "more file"));
+    }
+    if !is_void {
+        runtime.enqueue(&message)?;
+    }
+    durable::remove(&intake.folder.join(&name))?;
+    intake.spool.borrow_mut().remove(&name);
+    intake.changed.notify_waiters();
+    Ok(())
+}
+
+async fn download<C: Channel>(channel: &C, source: &C::Source) -> Sent<Vec<u8>> {
+    for failures in 1..DOWNLOAD_TRIES {
+        let outcome = channel.fetch(source).await;
+        let Some(pause) = outcome.as_ref().err().and_then(|error| pause_after(error, failures)) else { return outcome };
+        sleep(pause.min(PATIENCE)).await;
+    }
+    channel.fetch(source).await
+}

@@ -1,0 +1,62 @@
+//! What a channel must remember across a restart: how far each reply has got, and what it has to tidy away.
+
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::RemoteId;
+use crate::clock::Millis;
+use crate::home::Home;
+use crate::message::{ChatId, PromptId};
+use crate::state;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Posted {
+    pub chat: ChatId,
+    pub id: RemoteId,
+    pub at: Millis,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entries {
+    /// How many steps are done of each outgoing file that takes several.
+    pub progress: BTreeMap<String, usize>,
+    /// The message that bears each open prompt's choices.
+    pub prompts: BTreeMap<PromptId, Posted>,
+    /// Messages whose buttons are still to be removed.
+    pub spent: Vec<Posted>,
+    /// By the name of their file in `live/`.
+    pub previews: BTreeMap<String, Posted>,
+}
+
+pub struct Ledger {
+    home: Home,
+    path: PathBuf,
+    entries: RefCell<Entries>,
+}
+
+impl Ledger {
+    pub fn open(home: &Home, channel: &str) -> Self {
+        let path = home.state(&format!("{channel}.ledger.json"));
+        Self { home: home.clone(), entries: RefCell::new(state::read(&path).unwrap_or_default()), path }
+    }
+
+    pub fn read(&self) -> Ref<'_, Entries> {
+        self.entries.borrow()
+    }
+
+    /// Writes only if something has changed, so that a reply in one part costs no sync here.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> Result<T> {
+        let mut entries = self.entries.borrow_mut();
+        let before = entries.clone();
+        let outcome = change(&mut entries);
+        if *entries != before {
+            state::write(&self.home, &self.path, &*entries)?;
+        }
+        Ok(outcome)
+    }
+}

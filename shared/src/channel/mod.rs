@@ -1,0 +1,175 @@
+//! The channel runtime. A channel says who may write and implements a few operations. Order, retries, pacing,
+//! splitting, files, prompts and live progress are done here, once.
+
+mod courier;
+mod delivery;
+mod intake;
+mod ledger;
+mod pace;
+pub mod pairing;
+mod preview;
+pub mod strangers;
+
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+pub use intake::{Attachment, Gather, Received};
+pub use pace::Rate;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use self::intake::Intake;
+use self::ledger::Ledger;
+use self::pace::Paces;
+use crate::home::Home;
+use crate::markup::{Limits, Styled};
+use crate::message::{Answer, ChatId, Incoming, MessageId, PromptId};
+
+/// What a chat can take.
+pub struct Capabilities {
+    pub text: Limits,
+    pub caption: Limits,
+    pub file_bytes: u64,
+    /// Without buttons, choices are numbered.
+    pub buttons: bool,
+    /// When a turn first shows its progress, and the least time between two updates.
+    pub preview_after: Duration,
+    pub preview_every: Duration,
+    /// Chats that name the same pool share these rates, as the topics of one group do.
+    pub pool: String,
+    pub rates: &'static [Rate],
+}
+
+/// A channel's own id for a message that it has sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteId(pub String);
+
+/// One message in a chat.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Post {
+    pub text: Styled,
+    pub buttons: Vec<(String, Tap)>,
+    /// Must not ring the phone.
+    pub silent: bool,
+    /// The same each time that this is tried, also after a restart, for services that can tell a repeat by it.
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tap {
+    /// Counts from 1.
+    Choice(PromptId, usize),
+    Stop(MessageId),
+}
+
+impl Tap {
+    pub fn encode(&self) -> String {
+        match self {
+            Self::Choice(prompt, choice) => format!("{choice}:{prompt}"),
+            Self::Stop(message) => format!("stop:{message}"),
+        }
+    }
+
+    pub fn decode(data: &str) -> Option<Self> {
+        match data.split_once(':')? {
+            ("stop", message) => Some(Self::Stop(message.into())),
+            (choice, prompt) => Some(Self::Choice(prompt.into(), choice.parse().ok()?)),
+        }
+    }
+
+    /// Makes `message` say this.
+    pub fn apply_to(self, message: &mut Incoming) {
+        match self {
+            Self::Choice(prompt_id, choice) => {
+                (message.message, message.answer) =
+                    (choice.to_string(), Some(Answer { prompt_id, choice: Some(choice) }));
+            }
+            Self::Stop(running) => message.message = format!("/drop id:{running}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SendError {
+    #[error("asked to wait {0:?}")]
+    RetryAfter(Duration),
+    /// Worth trying again.
+    #[error("{0}")]
+    Transient(String),
+    /// The same text may pass without its styles.
+    #[error("{0}")]
+    Markup(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Sent<T = ()> = Result<T, SendError>;
+
+// Channels run on one thread, so their futures need not be `Send`.
+#[allow(async_fn_in_trait)]
+pub trait Channel: 'static {
+    const NAME: &str;
+    /// What it needs to download a file.
+    type Source: Clone + Serialize + DeserializeOwned;
+
+    fn capabilities(&self, chat: &ChatId) -> Capabilities;
+    /// Nothing is sent to a chat that may not write.
+    fn admits(&self, chat: &ChatId) -> bool;
+
+    async fn send(&self, chat: &ChatId, post: &Post) -> Sent<RemoteId>;
+    /// The post's text is the caption.
+    async fn send_file(&self, chat: &ChatId, file: &Path, post: &Post) -> Sent;
+    async fn edit(&self, chat: &ChatId, id: &RemoteId, post: &Post) -> Sent;
+    async fn delete(&self, chat: &ChatId, id: &RemoteId) -> Sent;
+    async fn show_typing(&self, chat: &ChatId) -> Sent;
+    async fn fetch(&self, source: &Self::Source) -> Sent<Vec<u8>>;
+
+    async fn remove_buttons(&self, _chat: &ChatId, _id: &RemoteId) -> Sent {
+        Ok(())
+    }
+
+    /// A reply as one natively formatted message, if the channel has such and the reply is fit for one.
+    fn as_rich(&self, _markdown: &str) -> Option<String> {
+        None
+    }
+
+    /// If this is refused, the reply goes the usual way.
+    async fn send_rich(&self, _chat: &ChatId, _rich: &str) -> Sent {
+        Err(SendError::Refused("there are no rich messages here".into()))
+    }
+
+    /// Shows progress as a draft that vanishes by itself. False if that cannot be done.
+    async fn show_draft(&self, _chat: &ChatId, _draft: u32, _text: &Styled) -> Sent<bool> {
+        Ok(false)
+    }
+}
+
+pub struct Runtime<C: Channel> {
+    pub channel: C,
+    home: Home,
+    ledger: Ledger,
+    paces: Paces,
+    intake: Intake<C::Source>,
+}
+
+impl<C: Channel> Runtime<C> {
+    pub fn new(home: &Home, channel: C) -> Result<Rc<Self>> {
+        let (ledger, intake) = (Ledger::open(home, C::NAME), Intake::open(home, C::NAME)?);
+        Ok(Rc::new(Self { channel, home: home.clone(), ledger, paces: Paces::default(), intake }))
+    }
+
+    /// Delivers replies, shows progress and completes received messages. It ends only with an error of the disk.
+    pub async fn run(self: &Rc<Self>) -> Result<()> {
+        tokio::try_join!(courier::run(self), preview::run(self), intake::run(self)).map(drop)
+    }
+}
+
+/// Waits for the next of a set of tasks, and for ever if there is none.
+async fn next_done<T: 'static>(tasks: &mut tokio::task::JoinSet<Result<T>>) -> Result<T> {
+    match tasks.join_next().await {
+        Some(done) => done?,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,58 @@
+//! Time as the queue stores it, and as people read it.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio::time::Instant;
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = i64;
+
+pub fn now() -> Millis {
+    Timestamp::now().as_millisecond()
+}
+
+/// Microseconds since the Unix epoch that only grow within a process, so a clock set back cannot reorder its files.
+pub fn rising_micros() -> i64 {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    LAST.fetch_max(Timestamp::now().as_microsecond() - 1, Ordering::Relaxed);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+pub fn since(then: Millis) -> Duration {
+    Duration::from_millis(now().saturating_sub(then).try_into().unwrap_or(0))
+}
+
+/// `14:05` today, `Mon 4 Jan 14:05` on another day.
+pub fn local(at: Millis, zone: &TimeZone) -> String {
+    let at = Timestamp::from_millisecond(at).unwrap_or_default().to_zoned_datetime(zone.clone());
+    let today = at.date() == Timestamp::now().to_zoned_datetime(zone.clone()).date();
+    at.strftime(if today { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
+}
+
+/// `12s`, `3m 5s` or `2h`.
+pub fn span(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, 0, s) => format!("{s}s"),
+        (0, m, 0) => format!("{m}m"),
+        (0, m, s) => format!("{m}m {s}s"),
+        (h, 0, _) => format!("{h}h"),
+        (h, m, _) => format!("{h}h {m}m"),
+    }
+}
+
+/// Without a deadline this never returns, which lets a `select!` arm switch itself off.
+pub async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// `first`, doubled for each failure after the first, up to `most`.
+pub fn backoff(failures: u32, first: Duration, most: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(most)
+}

@@ -1,0 +1,57 @@
+//! Files that people send are kept under their lane's `files/`, where its agent can read them.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::home::{Home, resolve};
+
+pub const MAX_BYTES: u64 = 100 << 20;
+
+/// Stores `content` under a harmless name like `name`, and never over another file.
+pub fn keep(home: &Home, lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {
+    let folder = lane_folder.join("files");
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    // The agent works here, and could have put a link in the folder's place.
+    ensure!(resolve(&folder) == folder, "{} must be a plain folder, not a link", folder.display());
+    let unique = &uuid::Uuid::new_v4().simple().to_string()[..8];
+    let path = folder.join(format!("{unique}-{}", harmless(name)));
+    home.write(&path, content)?;
+    Ok(path)
+}
+
+/// Keeps a copy of a file from elsewhere on this machine.
+pub fn keep_copy(home: &Home, lane_folder: &Path, source: &Path) -> Result<PathBuf> {
+    let about = fs::metadata(source).with_context(|| format!("cannot attach {}", source.display()))?;
+    ensure!(about.is_file(), "cannot attach {}: it is not a regular file", source.display());
+    ensure!(
+        about.len() <= MAX_BYTES,
+        "cannot attach {}: it is larger than 100 MiB; name its path instead",
+        source.display()
+    );
+    let content = fs::File::open(source).with_context(|| format!("cannot attach {}", source.display()))?;
+    keep(home, lane_folder, &source.file_name().unwrap_or_default().to_string_lossy(), content)
+}
+
+/// Letters of any script, digits, `.`, `-` and `_`. Too long a name loses its start, as the end tells its type.
+fn harmless(name: &str) -> String {
+    let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+    let name = name.replace(|c: char| !c.is_alphanumeric() && !".-_".contains(c), "_");
+    let name = name[name.ceil_char_boundary(name.len().saturating_sub(120))..].trim_matches('.');
+    if name.is_empty() { "file".into() } else { name.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_made_harmless() {
+        assert_eq!(harmless("../../.ssh/authorized_keys"), "authorized_keys");
+        assert_eq!(harmless("Bericht für $(id)\n.pdf"), "Bericht_für___id__.pdf");
+        assert_eq!(harmless(".."), "file");
+        assert_eq!(harmless(&("语".repeat(200) + ".png")), "语".repeat(38) + ".png");
+    }
+}

@@ -1,0 +1,132 @@
+//! `history.db`. The processor is its only writer, and anybody may read.
+
+mod conversations;
+mod export;
+mod notes;
+mod receipts;
+mod turns;
+mod usage;
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+
+use anyhow::{Context, Result, ensure};
+pub use conversations::{Conversation, ConversationId};
+pub use export::Format;
+pub use notes::{LaneState, Note};
+pub use receipts::{Receipt, ReceiptState};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub use turns::{ToolRecord, TurnId, TurnRecord};
+pub use usage::{Spent, Usage};
+
+use crate::home::Home;
+
+/// Step `n` takes a database from version `n` to `n + 1`. Released steps never change.
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+
+pub struct History(Connection);
+
+impl History {
+    /// For the processor: creates the database, or brings it up to date.
+    pub fn open(home: &Home) -> Result<Self> {
+        let path = home.history();
+        let open = || -> Result<Self> {
+            OpenOptions::new().create(true).append(true).mode(0o600).open(&path)?;
+            let history = Self(Connection::open(&path)?);
+            history.0.set_prepared_statement_cache_capacity(48);
+            history.0.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+                 PRAGMA secure_delete = ON; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304",
+            )?;
+            history.migrate()?;
+            Ok(history)
+        };
+        open().with_context(|| {
+            format!("cannot open {} (if it is damaged, move it away and a new one is made)", path.display())
+        })
+    }
+
+    /// For everybody else. A home that has no history yet reads as an empty one.
+    pub fn read_only(home: &Home) -> Result<Self> {
+        if home.history().exists() {
+            let history = Self(Connection::open(home.history())?);
+            history.0.pragma_update(None, "query_only", true)?;
+            if history.version()? > 0 {
+                return Ok(history);
+            }
+        }
+        let empty = Self(Connection::open_in_memory()?);
+        empty.migrate()?;
+        Ok(empty)
+    }
+
+    fn version(&self) -> Result<usize> {
+        let version = self.0.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(version <= MIGRATIONS.len(), "a newer TinyClaw wrote this history; upgrade to read it");
+        Ok(version)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        for (step, sql) in MIGRATIONS.iter().enumerate().skip(self.version()?) {
+            self.durably(|| Ok(self.0.execute_batch(&format!("{sql}; PRAGMA user_version = {}", step + 1))?))?;
+        }
+        Ok(())
+    }
+
+    /// One transaction that survives a power cut, as every write outside a transaction does.
+    pub fn durably<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction = self.0.unchecked_transaction()?;
+        let outcome = work()?;
+        transaction.commit()?;
+        Ok(outcome)
+    }
+
+    /// One transaction that survives a killed process at once, and a power cut from the next durable write on.
+    /// For bookkeeping on which no promise rests.
+    pub fn lightly<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.pragma_update(None, "synchronous", "NORMAL")?;
+        let outcome = self.durably(work);
+        self.0.pragma_update(None, "synchronous", "FULL")?;
+        outcome
+    }
+
+    fn run(&self, sql: &str, values: impl Params) -> Result<()> {
+        self.0.prepare_cached(sql)?.execute(values)?;
+        Ok(())
+    }
+
+    fn one<T>(&self, sql: &str, values: impl Params, read: fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(values, read).optional()?)
+    }
+
+    fn all<T>(&self, sql: &str, values: impl Params, read: fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
+    }
+}
+
+/// A typed row id.
+macro_rules! row_id {
+    ($name:ident) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub struct $name(pub i64);
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(out)
+            }
+        }
+
+        impl rusqlite::ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
+                self.0.to_sql()
+            }
+        }
+
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+                value.as_i64().map(Self)
+            }
+        }
+    };
+}
+use row_id;

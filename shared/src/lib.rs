@@ -1,0 +1,23 @@
+//! What TinyClaw's processes share. Nothing here knows an agent's wire format or a chat network's library.
+
+pub mod channel;
+pub mod clock;
+pub mod commands;
+pub mod crash;
+pub mod durable;
+pub mod files;
+pub mod history;
+pub mod home;
+pub mod live;
+pub mod logging;
+pub mod markup;
+pub mod message;
+pub mod os;
+pub mod owner;
+pub mod queue;
+pub mod secrets;
+pub mod service;
+pub mod settings;
+pub mod state;
+pub mod text;
+pub mod watch;

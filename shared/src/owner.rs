@@ -1,0 +1,45 @@
+//! Where the owner can be reached by what does not answer a message of theirs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::history::{History, Note};
+use crate::home::Home;
+use crate::message::{Abilities, Address};
+use crate::service::Service;
+use crate::state;
+
+/// The chat of `tinyclaw send`. What is left for it is shown by the next `send`.
+pub fn terminal() -> Address {
+    Address { abilities: Abilities { fleeting: true, ..Abilities::default() }, ..Address::new("cli", "terminal") }
+}
+
+#[derive(Serialize, Deserialize)]
+struct OwnersChat {
+    chat: Option<Address>,
+}
+
+impl Note for OwnersChat {
+    const TOPIC: &str = "owner";
+}
+
+/// The private chat in which the owner last wrote; before the first message, one that a channel has on offer.
+pub fn last_chat(home: &Home, history: &History) -> Result<Option<Address>> {
+    let offered =
+        || Service::ALL.iter().find_map(|service| state::read::<OwnersChat>(&offer_path(home, *service))?.chat);
+    Ok(history.note::<OwnersChat>("last")?.and_then(|note| note.chat).or_else(offered))
+}
+
+pub fn wrote_in(history: &History, chat: &Address) -> Result<()> {
+    history.set_note("last", &OwnersChat { chat: Some(chat.clone()) })
+}
+
+pub fn offer_chat(home: &Home, service: Service, chat: Option<Address>) -> Result<()> {
+    state::snapshot(home, &offer_path(home, service), &OwnersChat { chat })
+}
+
+fn offer_path(home: &Home, service: Service) -> PathBuf {
+    home.state(&format!("{}.owner.json", service.name()))
+}

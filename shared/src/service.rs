@@ -1,0 +1,198 @@
+//! What every service has in common: a lock, a log, a named state of health, and a clean end on a signal.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::home::Home;
+use crate::settings::Settings;
+use crate::{logging, secrets, state};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Processor,
+    Telegram,
+    Heartbeat,
+}
+
+impl Service {
+    pub const ALL: [Self; 3] = [Self::Processor, Self::Telegram, Self::Heartbeat];
+
+    /// The name of its binary.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Processor => "queue-processor",
+            Self::Telegram => "telegram-client",
+            Self::Heartbeat => "heartbeat",
+        }
+    }
+
+    pub fn log_name(self) -> &'static str {
+        self.name().split('-').next().unwrap_or_default()
+    }
+
+    pub fn is_wanted(self, settings: &Settings) -> bool {
+        match self {
+            Self::Processor | Self::Heartbeat => true,
+            Self::Telegram => settings.telegram.token().is_some(),
+        }
+    }
+
+    pub fn lock(self, home: &Home) -> Lock {
+        Lock::named(home, self.name())
+    }
+
+    /// What the process with this id last said of itself.
+    pub fn health(self, home: &Home, pid: u32) -> Health {
+        let report = state::read::<Report>(&self.report_path(home)).filter(|report| report.pid == pid);
+        report.map_or(Health::Starting, |report| report.health)
+    }
+
+    pub fn report(self, home: &Home, health: Health) {
+        let pid = std::process::id();
+        if self.health(home, pid) == health {
+            return;
+        }
+        match &health {
+            Health::Degraded { problem } => tracing::warn!("{problem}"),
+            Health::Starting | Health::Running => tracing::info!("{} is running", self.name()),
+        }
+        if let Err(error) = state::snapshot(home, &self.report_path(home), &Report { pid, health }) {
+            tracing::warn!("{error:#}");
+        }
+    }
+
+    fn report_path(self, home: &Home) -> PathBuf {
+        home.state(&format!("{}.health.json", self.name()))
+    }
+
+    /// The whole `main` of a service. A failure is its last line on stderr, where its runner finds it.
+    pub fn run(self, serve: impl AsyncFnOnce(Home) -> Result<()>) -> ExitCode {
+        let name = self.name();
+        let run = || -> Result<()> {
+            let home = Home::locate()?;
+            home.create()?;
+            let taken = || format!("another {name} already runs in {}; `tinyclaw stop` ends it", home.root().display());
+            let _held = self.lock(&home).take()?.with_context(taken)?;
+            logging::start(&home, self.log_name());
+            block_on(serve(home))?.inspect_err(|error| tracing::error!("{error:#}"))
+        };
+        exit_code(name, run().map(|()| ExitCode::SUCCESS))
+    }
+}
+
+pub fn exit_code(program: &str, outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "{program}: {}", secrets::redact(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+/// One thread is enough for every process, and keeps each small.
+pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
+/// Catches SIGTERM, SIGINT and SIGHUP from now on, and gives a future that ends with the first of them.
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hang_up.recv() => {}
+        }
+    })
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum Health {
+    Starting,
+    Running,
+    /// The problem comes with its cure.
+    Degraded {
+        problem: String,
+    },
+}
+
+impl Health {
+    pub fn degraded(problem: &str) -> Self {
+        Self::Degraded { problem: secrets::redact(problem).into_owned() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Report {
+    pid: u32,
+    #[serde(flatten)]
+    health: Health,
+}
+
+/// A file in `state/` that one process holds for as long as it lives. It is never renamed or deleted.
+pub struct Lock(PathBuf);
+
+impl Lock {
+    pub fn named(home: &Home, name: &str) -> Self {
+        Self(home.state(&format!("{name}.lock")))
+    }
+
+    /// Every agent's keeper shares this one, so whoever gets it alone knows that no agent is left.
+    pub fn agents(home: &Home) -> Self {
+        Self::named(home, "agents")
+    }
+
+    pub fn open(&self) -> Result<File> {
+        let file = OpenOptions::new().create(true).append(true).open(&self.0);
+        file.with_context(|| format!("cannot open {}", self.0.display()))
+    }
+
+    /// `None` if another process holds it.
+    pub fn take(&self) -> Result<Option<File>> {
+        let mut file = self.open()?;
+        // Whoever asks for the holder has the lock for an instant.
+        let patience = Instant::now() + Duration::from_millis(100);
+        loop {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::WouldBlock) if Instant::now() < patience => {
+                    std::thread::sleep(Duration::from_millis(2))
+                }
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+        file.set_len(0)?;
+        write!(file, "{}", std::process::id())?;
+        Ok(Some(file))
+    }
+
+    pub fn is_held(&self) -> bool {
+        File::open(&self.0).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Whether anybody holds it, alone or with others.
+    pub fn is_in_use(&self) -> bool {
+        File::open(&self.0).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// The id of the process that holds it.
+    pub fn holder(&self) -> Option<u32> {
+        self.is_held().then(|| fs::read_to_string(&self.0).ok()?.parse().ok()).flatten()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}

@@ -1,0 +1,130 @@
+//! `[agent]` and `[profiles.*]`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use super::values;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    /// Relative to the home.
+    pub workspace: PathBuf,
+    #[serde(deserialize_with = "values::choice")]
+    pub approvals: Approvals,
+    #[serde(deserialize_with = "values::positive_duration")]
+    pub approval_timeout: Duration,
+    #[serde(deserialize_with = "values::list")]
+    pub allowed_tools: Vec<String>,
+    #[serde(deserialize_with = "values::list")]
+    pub denied_tools: Vec<String>,
+    pub sandbox: bool,
+    #[serde(deserialize_with = "values::list")]
+    pub sandbox_read: Vec<PathBuf>,
+    #[serde(deserialize_with = "values::list")]
+    pub sandbox_write: Vec<PathBuf>,
+    #[serde(deserialize_with = "values::choice")]
+    pub when_busy: WhenBusy,
+    pub max_parallel: std::num::NonZeroUsize,
+    pub parallel_in_folder: bool,
+    #[serde(deserialize_with = "values::duration")]
+    pub keep_warm: Duration,
+    #[serde(deserialize_with = "values::positive_duration")]
+    pub turn_timeout: Duration,
+    pub footer: bool,
+    pub max_turns: Option<std::num::NonZeroU32>,
+    #[serde(deserialize_with = "values::cap")]
+    pub daily_cost_cap: Option<f64>,
+    pub daily_token_cap: Option<u64>,
+    #[serde(deserialize_with = "values::cap")]
+    pub background_cost_cap: Option<f64>,
+    #[serde(deserialize_with = "values::cap")]
+    pub guest_cost_cap: Option<f64>,
+}
+
+impl Default for Agent {
+    fn default() -> Self {
+        let minutes = |count: u64| Duration::from_secs(count * 60);
+        Self {
+            workspace: "workspace".into(),
+            approvals: Approvals::Ask,
+            approval_timeout: minutes(10),
+            allowed_tools: Vec::new(),
+            denied_tools: Vec::new(),
+            sandbox: true,
+            sandbox_read: Vec::new(),
+            sandbox_write: Vec::new(),
+            when_busy: WhenBusy::Queue,
+            max_parallel: std::num::NonZeroUsize::MIN.saturating_add(2),
+            parallel_in_folder: false,
+            keep_warm: minutes(30),
+            turn_timeout: minutes(60),
+            footer: true,
+            max_turns: None,
+            daily_cost_cap: None,
+            daily_token_cap: None,
+            background_cost_cap: Some(5.0),
+            guest_cost_cap: Some(1.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Approvals {
+    Ask,
+    Plan,
+    Auto,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum WhenBusy {
+    Queue,
+    Steer,
+    Interrupt,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    #[serde(deserialize_with = "values::choice")]
+    pub provider: Provider,
+    pub model: Option<String>,
+    /// The program and its arguments. Empty means Claude Code.
+    #[serde(deserialize_with = "values::command")]
+    pub command: Vec<String>,
+    /// A `command` turn that a crash cut off may be run again.
+    pub replay: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Provider {
+    #[default]
+    Claude,
+    Command,
+}
+
+impl Profile {
+    pub(super) fn built_in(name: &str) -> Option<Self> {
+        match name {
+            "claude" => Some(Self::default()),
+            "plain" => Some(Self { provider: Provider::Command, ..Self::default() }),
+            _ => None,
+        }
+    }
+
+    pub fn program(&self) -> &str {
+        self.command.first().map_or("claude", String::as_str)
+    }
+
+    pub fn runs_claude_code(&self) -> bool {
+        self.provider == Provider::Claude || std::path::Path::new(self.program()).ends_with("claude")
+    }
+}

@@ -1,0 +1,92 @@
+//! `config.toml`. Every key has a default, and `template.toml` shows them all.
+
+mod agent;
+mod edit;
+mod load;
+mod telegram;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use agent::{Agent, Approvals, Profile, Provider, WhenBusy};
+pub use edit::edit_list;
+use jiff::tz::TimeZone;
+pub use load::{Current, Loaded, check, load};
+use serde::Deserialize;
+pub use telegram::Telegram;
+
+/// The `config.toml` of a new home.
+pub const TEMPLATE: &str = include_str!("template.toml");
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub profile: String,
+    #[serde(deserialize_with = "values::zone")]
+    pub timezone: TimeZone,
+    #[serde(deserialize_with = "values::list")]
+    pub project_roots: Vec<PathBuf>,
+    #[serde(deserialize_with = "values::choice")]
+    pub log_level: LogLevel,
+    pub agent: Agent,
+    pub profiles: BTreeMap<String, Profile>,
+    pub telegram: Telegram,
+    pub heartbeat: Heartbeat,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            profile: "claude".into(),
+            timezone: TimeZone::system(),
+            project_roots: Vec::new(),
+            log_level: LogLevel::Info,
+            agent: Agent::default(),
+            profiles: BTreeMap::new(),
+            telegram: Telegram::default(),
+            heartbeat: Heartbeat::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn profile_named(&self, name: &str) -> Option<Profile> {
+        let name = name.trim().to_lowercase();
+        self.profiles.get(&name).cloned().or_else(|| Profile::built_in(&name))
+    }
+
+    /// Loading has made sure that it exists.
+    pub fn default_profile(&self) -> Profile {
+        self.profile_named(&self.profile).unwrap_or_default()
+    }
+
+    pub fn now(&self) -> jiff::ZonedDateTime {
+        jiff::Timestamp::now().to_zoned_datetime(self.timezone.clone())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Heartbeat {
+    /// Zero turns it off.
+    #[serde(deserialize_with = "values::duration")]
+    pub interval: Duration,
+}
+
+impl Default for Heartbeat {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(5 * 60) }
+    }
+}

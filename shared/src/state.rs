@@ -1,0 +1,40 @@
+//! Small versioned JSON files, each with one writer.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::durable;
+use crate::home::Home;
+use crate::queue::Folder;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// `None` if the file is missing or damaged: its writer can always start afresh.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let stored = serde_json::from_slice::<Stored<T>>(&fs::read(path).ok()?);
+    stored.inspect_err(|error| tracing::warn!("ignoring {}: {error}", path.display())).ok().map(|it| it.content)
+}
+
+pub fn write<T: Serialize>(home: &Home, path: &Path, content: &T) -> Result<()> {
+    home.write(path, encode(content)?.as_slice())
+}
+
+/// For state that describes a running process, and so need not survive a power cut.
+pub fn snapshot<T: Serialize>(home: &Home, path: &Path, content: &T) -> Result<()> {
+    durable::snapshot(&home.queue().folder(Folder::Tmp), path, &encode(content)?)
+}
+
+fn encode<T: Serialize>(content: &T) -> Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Stored { version: VERSION, content })?)
+}
