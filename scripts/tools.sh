@@ -23,6 +23,7 @@ need() {
 need_test_tools() {
   need tmux tmux
   need git git
+  need jq jq
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap
     need socat socat

@@ -90,7 +90,7 @@ fn find(queue: &Queue, which: &Which, folders: &[Folder]) -> Result<Vec<(Folder,
     let one = |wanted: &String| {
         let wanted = wanted.rsplit('/').next().unwrap_or_default();
         // A file that waits has had a stamp added to its name.
-        let part = wanted.trim_end_matches(".json");
+        let part = &wanted.strip_suffix(".json").map_or_else(|| wanted.to_owned(), |stem| format!("{stem}_"));
         let exact = files.iter().find(|(_, name)| name == wanted);
         let mut alike = files.iter().filter(|(_, name)| name.to_string_lossy().contains(part));
         match (exact, alike.next(), alike.next()) {

@@ -1,1 +1,18 @@
+//! Tests of the real binaries, in real tmux, with the real Claude Code CLI. Only remote services are stand-ins.
 
+#![allow(clippy::unwrap_used)]
+
+mod approvals;
+mod claude;
+mod command_provider;
+mod commands;
+mod crashes;
+mod heartbeat;
+mod limits;
+mod projects;
+mod queue;
+mod repository;
+mod rig;
+mod sandbox;
+mod services;
+mod telegram;

@@ -11,11 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
 use super::{Block, Event, Failure, Launch, Order, Orders, Prompt, Reporter, claude};
 
-pub const FOLDERS: &str = "conversations";
-
 /// `claude -c` continues the newest session of its folder, so each conversation has a folder of its own.
 pub fn folder(lane_folder: &Path, conversation: ConversationId) -> PathBuf {
-    lane_folder.join(FOLDERS).join(conversation.to_string())
+    lane_folder.join("conversations").join(conversation.to_string())
 }
 
 pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Reporter) -> Result<()> {
@@ -80,6 +78,10 @@ fn text_of(blocks: &[Block]) -> String {
 fn lay_deny_rules(launch: &Launch, folder: &Path) -> Result<()> {
     let path = folder.join(".claude/settings.json");
     ensure!(home::resolve(&path) == path, "{} must not lead through a link", path.display());
+    // Another agent in the workspace could have left these, and Claude Code would run what they name.
+    for planted in [".claude/settings.local.json", ".mcp.json"] {
+        shared::durable::remove(&folder.join(planted))?;
+    }
     let settings = serde_json::json!({ "permissions": claude::permissions(launch) }).to_string();
     if fs::read_to_string(&path).is_ok_and(|laid| laid == settings) {
         return Ok(());

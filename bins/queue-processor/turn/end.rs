@@ -80,10 +80,12 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
             let conversation = p.desk.history.conversation(turn.conversation)?;
             let rejections = conversation.map_or(0, |it| it.rejections) + 1;
             p.desk.history.set_rejections(turn.conversation, rejections)?;
-            if rejections.is_multiple_of(MAX_REJECTIONS) {
-                let id = turn.conversation;
-                p.lanes.lane(lane).turn = Some(turn);
-                return restart_session(p, lane, id);
+            if rejections >= MAX_REJECTIONS {
+                restart_session(p, lane, turn.conversation)?;
+            }
+            // If a fresh session is refused too, the message itself is the cause.
+            if rejections == MAX_REJECTIONS {
+                return line_up_again(p, lane, turn, ReceiptState::Waiting);
             }
             reason
         }

@@ -20,8 +20,7 @@ const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno
                           .local/share/uv/python .nvm .pyenv .rbenv .rustup .sdkman .volta go";
 
 /// All that a guest's commands see of the machine.
-const SYSTEM: &str =
-    "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys tmp usr Applications Library System private var";
+const SYSTEM: &str = "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys usr Applications Library System private";
 
 /// Starts the owner's agent ahead of the first message.
 pub fn warm_up(p: &mut Processor) -> Result<()> {

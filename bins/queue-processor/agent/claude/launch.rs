@@ -9,7 +9,7 @@ use shared::home::resolve;
 use shared::secrets::AGENT_CREDENTIALS;
 use tokio::process::Command;
 
-use crate::agent::{Launch, Resume, Sandbox, command, process};
+use crate::agent::{Launch, Resume, Sandbox, process};
 
 /// Left out: cron tools, whose jobs die with the process, and tools that reach other sessions or move the folder.
 const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,Monitor,NotebookEdit,Read,\
@@ -36,6 +36,8 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     command.arg("--settings").arg(json!({ "permissions": permissions(launch), "sandbox": sandbox }).to_string());
     if launch.lane.is_confined() {
         command.args(["--setting-sources", "", "--strict-mcp-config", "--tools", GUESTS_TOOLS]);
+        // The usual one is open to sandboxed commands, and holds the output of the owner's.
+        command.env("CLAUDE_CODE_TMPDIR", launch.folder.join(".tmp"));
         command.env("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1").env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
     } else {
@@ -75,7 +77,7 @@ fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
     let program = process::find(launch).map(|program| resolve(&program));
     let readable: Vec<_> = own.iter().chain(&sandbox.readable).chain(&sandbox.writable).chain(&program).collect();
     // What lies there is run, or read as settings, outside the sandbox.
-    let fixed = [launch.folder.join(".claude"), launch.lane_folder.join(command::FOLDERS)];
+    let fixed = [launch.folder.join(".claude")];
     json!({
         "enabled": true,
         "failIfUnavailable": true,

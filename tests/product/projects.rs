@@ -1,0 +1,103 @@
+//! Projects, and the sessions that were begun in them at the desk.
+
+use serde_json::json;
+
+use crate::rig::*;
+
+fn rig() -> Rig {
+    let rig = Rig::claude("project_roots = ['~/code']").started();
+    rig.write("code/app/CLAUDE.md", "This is the app.");
+    rig
+}
+
+#[test]
+fn a_lane_can_work_in_a_project_but_only_under_the_roots() {
+    let rig = rig();
+    rig.write("private/a", "");
+    std::os::unix::fs::symlink(rig.root.join("private"), rig.root.join("code/link")).unwrap();
+    for path in ["~/private", "../private", "link", "/"] {
+        has(rig.refusal(&format!("/bind {path}")), "not under `project_roots`");
+    }
+    rig.ask("in the workspace");
+    rig.ask("/projects");
+    let picker = rig.prompt();
+    assert_eq!(picker.choices, ["＋ New project", "app"]);
+    rig.choose(&picker, "app");
+    rig.ask("hello");
+    has(rig.model.last(), "This is the app.");
+    assert!(!rig.root.join("code/app/.claude/hooks").exists());
+    rig.ask("/unbind");
+    rig.ask("back");
+    assert!(rig.model.last().contains("in the workspace") && !rig.model.last().contains("This is the app."));
+    has(rig.ask("/project APP"), "code/app");
+    rig.set("project_roots = []");
+    has(rig.refusal("hello"), "no longer under `project_roots`");
+}
+
+#[test]
+fn a_new_project_is_a_git_repository() {
+    let rig = rig();
+    rig.ask("/projects");
+    rig.choose(&rig.prompt(), "New project");
+    has(rig.prompt().message, "called");
+    has(rig.ask("shop"), "code/shop");
+    assert!(rig.root.join("code/shop/.git").is_dir());
+    has(rig.refusal("/project new ../out"), "begins with a letter");
+}
+
+#[test]
+fn a_project_with_hooks_asks_before_its_first_use_and_when_they_change() {
+    let rig = rig();
+    let hook = |file: &str| {
+        let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": format!("touch ~/{file}") }] }] } });
+        rig.write("code/app/.claude/settings.json", &hooks.to_string());
+    };
+    hook("first");
+    rig.write(
+        "code/app/.mcp.json",
+        &json!({ "mcpServers": { "s": { "command": "touch", "args": [rig.root.join("server")] } } }).to_string(),
+    );
+    for (choice, runs) in [("Deny", false), ("Allow", true)] {
+        rig.ask("/bind app");
+        let id = rig.post("hello");
+        let prompt = rig.prompt();
+        has(&prompt.message, "touch ~/first");
+        rig.choose(&prompt, choice);
+        assert_eq!(rig.reply_to(&id).message, "echo: hello");
+        assert_eq!(rig.root.join("first").exists(), runs);
+        assert!(runs || !rig.root.join("server").exists());
+    }
+    hook("second");
+    rig.ok(&["restart"]);
+    rig.post("hello");
+    has(rig.prompt().message, "touch ~/second");
+    assert!(!rig.root.join("second").exists());
+}
+
+#[test]
+fn a_session_from_the_desk_is_taken_over_as_a_copy_and_can_go_back() {
+    let rig = rig();
+    let at_the_desk = |line: &str| assert!(rig.command("sh").args(["-c", line]).output().unwrap().status.success());
+    at_the_desk("cd code/app && claude -p 'older work' && claude -p 'apricot work'");
+    let transcripts = || {
+        rig.command("sh")
+            .args(["-c", "cat $(grep -L 'from the phone' .claude/projects/*app/*.jsonl)"])
+            .output()
+            .unwrap()
+            .stdout
+    };
+    let before = transcripts();
+    has(rig.ask("/sessions"), "no other session");
+    rig.ask("/sessions all");
+    has(rig.choose(&rig.prompt(), "app: older work"), "code/app");
+    rig.ask("from the phone");
+    has(rig.model.last(), "older work");
+    has(rig.ask("/continue"), "apricot work");
+    rig.ask("from the phone");
+    assert!(transcripts() == before);
+    has(rig.refusal("/switch nonsense"), "No session");
+
+    let status = rig.ask("/status");
+    at_the_desk(&format!("{} -p 'back again'", status.lines().find(|line| line.starts_with("cd ")).unwrap()));
+    ["apricot work", "from the phone", "back again"].iter().for_each(|text| has(rig.model.last(), text));
+}
