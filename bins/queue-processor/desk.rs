@@ -138,6 +138,10 @@ impl Desk {
         if message.background {
             response.to = self.owners_chat()?;
             response.sender_id = response.to.chat_id.to_string();
+            // No `send` waits for this id, so it is for whichever comes by.
+            if response.to.abilities.fleeting {
+                response.message_id = MessageId::default();
+            }
         }
         Ok(response)
     }

@@ -118,7 +118,7 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
     if message.background {
         return Ok(());
     }
-    prompts::close_numbered_pickers(p, &message.from)?;
+    prompts::close_typed_pickers(p, &message.from)?;
     hold::person_wrote(p);
     if receipt.state == ReceiptState::Waiting {
         p.untold.note(&filed.name);
@@ -132,8 +132,9 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
 
 /// Remembers where the lane and the owner can be reached.
 fn note_chat(desk: &Desk, message: &Incoming) -> Result<()> {
-    let (chat, lasting) = (&message.from, !message.from.abilities.fleeting);
-    if message.background || !lasting {
+    let chat = &message.from;
+    // A script that names no chat, or says that nobody is there, only writes.
+    if message.background || chat.abilities.fleeting || chat.abilities.unattended || chat.chat_id.as_str().is_empty() {
         return Ok(());
     }
     if message.role == Role::Owner && !message.group {

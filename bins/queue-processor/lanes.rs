@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use crate::agent::{Agent, Launch, Order, Report, Resume};
+use crate::agent::{Activity, Agent, Launch, Order, Report, Resume};
 use crate::turn::Turn;
 
 /// What is kept in memory of a message in `incoming/`. Its text is read again when its time comes.
@@ -41,8 +41,7 @@ pub struct Lane {
 /// A lane's running agent.
 pub struct Warm {
     pub agent: Agent,
-    /// It says that it is at work, perhaps in the background.
-    pub busy: bool,
+    pub activity: Activity,
     pub last_heard: Instant,
     /// The record of work that no message asked for.
     pub aside: Option<TurnId>,
@@ -77,9 +76,16 @@ impl Lane {
         self.leaving.take()
     }
 
+    fn works_aside_in(&self, folder: &Path) -> bool {
+        self.warm.as_ref().is_some_and(|warm| warm.aside.is_some() && overlap(&warm.agent.launch.folder, folder))
+    }
+
     /// Since when its agent has had nothing to do.
     pub fn idle_since(&self) -> Option<Instant> {
-        self.warm.as_ref().filter(|warm| !warm.busy && self.turn.is_none()).map(|warm| warm.last_heard)
+        self.warm
+            .as_ref()
+            .filter(|warm| warm.activity == Activity::Idle && self.turn.is_none())
+            .map(|warm| warm.last_heard)
     }
 }
 
@@ -134,7 +140,7 @@ impl Lanes {
         let lane = self.lane(&launch.lane);
         lane.end_agent();
         let agent = Agent::start(launch, resume, lane.leaving.take(), reports);
-        lane.warm = Some(Warm { agent, busy: false, last_heard: Instant::now(), aside: None });
+        lane.warm = Some(Warm { agent, activity: Activity::Idle, last_heard: Instant::now(), aside: None });
     }
 
     /// The message that should run next, if any may.
@@ -151,6 +157,11 @@ impl Lanes {
         let heads =
             self.by_id.iter().filter(|(_, lane)| lane.turn.is_none() && !lane.blocked).filter_map(|(id, lane)| {
                 let (place, head) = lane.waiting.first_key_value()?;
+                // Subagents and turns that the agent began by itself work on the same files.
+                let rival = |(other, lane): (&LaneId, &Lane)| other != id && lane.works_aside_in(&head.folder);
+                if !room.shared_folders && self.by_id.iter().any(rival) {
+                    return None;
+                }
                 let rank = Rank { background: head.background, last_served: lane.last_served, sent: place.sent };
                 Some((rank, head.folder.as_path(), (id, head)))
             });
@@ -177,10 +188,13 @@ struct Rank {
     sent: i64,
 }
 
+/// A folder inside another has some of the same files.
+fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
 fn pick<'a, T>(heads: impl Iterator<Item = (Rank, &'a Path, T)>, busy: &[&Path], room: Room) -> Option<T> {
-    // A folder inside another has some of the same files.
-    let free =
-        |folder: &Path| room.shared_folders || !busy.iter().any(|it| it.starts_with(folder) || folder.starts_with(it));
+    let free = |folder: &Path| room.shared_folders || !busy.iter().any(|other| overlap(folder, other));
     let ready = heads.filter(|(_, folder, _)| busy.len() < room.turns && free(folder));
     ready.min_by(|a, b| a.0.cmp(&b.0)).map(|(.., head)| head)
 }

@@ -15,6 +15,8 @@ use crate::approvals::{self, Request};
 use crate::commands::{self, picker::Picker};
 use crate::desk::{Desk, Filed};
 
+const WORDS_AWAITED: std::time::Duration = std::time::Duration::from_secs(120);
+
 pub struct Prompt {
     pub lane: LaneId,
     /// The message that led to it, if that came from the chat where it is shown.
@@ -151,10 +153,10 @@ pub fn open(p: &mut Processor, prompt: Prompt) -> Result<()> {
     show_what_may(p)
 }
 
-/// Once somebody has gone on talking, a number is an ordinary message again.
-pub fn close_numbered_pickers(p: &mut Processor, chat: &Address) -> Result<()> {
-    let typed = !chat.abilities.answers;
-    close(p, |open| typed && open.is_picker() && open.prompt.chat.is_same_chat(chat), "This list is closed.")
+/// Once somebody has gone on to something else, what they type is an ordinary message again.
+pub fn close_typed_pickers(p: &mut Processor, chat: &Address) -> Result<()> {
+    let is_typed = |open: &Open| !chat.abilities.answers || open.shown.as_ref().is_some_and(|shown| shown.free_answer);
+    close(p, |open| open.is_picker() && is_typed(open) && open.prompt.chat.is_same_chat(chat), "This list is closed.")
 }
 
 /// Takes back what the lane's agent has asked: one request, or all.
@@ -177,10 +179,11 @@ pub fn expire(p: &mut Processor) -> Result<()> {
     let due =
         |open: &mut Open| open.shown.as_ref().and_then(|shown| shown.expires).is_some_and(|at| at <= Instant::now());
     for open in p.prompts.0.extract_if(.., due).collect::<Vec<_>>() {
-        if let Purpose::Request(request) = &open.prompt.purpose {
-            let note = approvals::unanswered(p, &open.prompt.lane, request);
-            retract(&p.desk, trace(&open), &note, false)?;
-        }
+        let (note, quiet) = match &open.prompt.purpose {
+            Purpose::Request(request) => (approvals::unanswered(p, &open.prompt.lane, request), false),
+            Purpose::Picker(_) => ("This question has expired.".into(), true),
+        };
+        retract(&p.desk, trace(&open), &note, quiet)?;
     }
     show_what_may(p)
 }
@@ -250,7 +253,8 @@ fn show_what_may(p: &mut Processor) -> Result<()> {
 /// Publishing a prompt again under its id updates it in place.
 fn show(desk: &Desk, open: &mut Open) -> Result<()> {
     let (View { text, choices, free_answer, files }, expires) = match &open.prompt.purpose {
-        Purpose::Picker(picker) => (picker.view(), None),
+        // One that takes any words would otherwise swallow a message days later.
+        Purpose::Picker(picker) => (picker.view(), picker.view().free_answer.then(|| Instant::now() + WORDS_AWAITED)),
         Purpose::Request(request) => {
             (request.view(desk)?, Some(Instant::now() + desk.settings().agent.approval_timeout))
         }

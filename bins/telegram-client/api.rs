@@ -73,6 +73,8 @@ impl From<RequestError> for Error {
             RequestError::Api(ApiError::InvalidToken) => return Self::Unknown,
             RequestError::MigrateToChatId(chat) => return Self::Moved(chat.0),
             RequestError::RetryAfter(seconds) => return Self::Send(SendError::RetryAfter(seconds.duration())),
+            RequestError::Api(ApiError::TerminatedByOtherGetUpdates) => return Self::Conflict { webhook: false },
+            RequestError::Api(ApiError::CantGetUpdates) => return Self::Conflict { webhook: true },
             RequestError::Api(ApiError::Unknown(said)) => said,
             RequestError::Api(known) => {
                 format!("Bad Request: {}", known.to_string().trim_start_matches("Bad Request: "))
@@ -82,7 +84,7 @@ impl From<RequestError> for Error {
             RequestError::Io(error) => return transient(&error),
         };
         let mentions = |words: &[&str]| words.iter().any(|word| said.to_lowercase().contains(word));
-        if mentions(&["conflict", "webhook is active"]) {
+        if said.starts_with("Conflict") {
             return Self::Conflict { webhook: mentions(&["webhook"]) };
         }
         let reason = said.trim_start_matches("Bad Request: ").to_owned();

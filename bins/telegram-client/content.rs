@@ -48,8 +48,8 @@ pub fn text(message: &Value) -> String {
         let (start, end) = (number("offset"), (number("offset") + number("length")).min(units.len()));
         let marked = match string(&entity["type"]) {
             _ if start < done => continue,
-            "code" => text::code(&slice(start, end)),
-            "pre" => format!("\n{}\n", text::code_block(string(&entity["language"]), &slice(start, end))),
+            "code" if !slice(start, end).contains('\n') => text::code(&slice(start, end)),
+            "code" | "pre" => format!("\n{}\n", text::code_block(string(&entity["language"]), &slice(start, end))),
             "text_link" => format!("[{}]({})", slice(start, end), string(&entity["url"])),
             _ => continue,
         };

@@ -128,8 +128,7 @@ impl Poller<'_> {
 
     fn take(&mut self, update: &Value) -> Result<()> {
         let (channel, Some(bot)) = (&self.runtime.channel, &self.bot) else { return Ok(()) };
-        let is_gathering = |message: &_, album: Option<&str>| self.runtime.is_gathering(message, album);
-        let meaning = update::read(update, &channel.access.borrow(), bot, is_gathering);
+        let meaning = update::read(update, &channel.access.borrow(), bot);
         match meaning {
             Meaning::Message(received, acknowledge) => {
                 self.runtime.receive(*received)?;
@@ -168,8 +167,8 @@ impl Poller<'_> {
         }
         access.settings.owner.push(user);
         offer_owner(self.home, &access.settings)?;
-        let saved = settings::edit_list(self.home, ("telegram", "owner"), |settings| {
-            settings.telegram.owner.into_iter().filter(|owner| *owner != user).chain([user]).collect()
+        let saved = settings::edit(self.home, ("telegram", "owner"), |settings| {
+            settings.telegram.owner.into_iter().filter(|owner| *owner != user).chain([user]).collect::<Vec<_>>()
         });
         match saved {
             Ok(()) => tell("✅ Paired: you are the owner. Write anything, or see /help."),

@@ -6,7 +6,7 @@
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 const MOST_CHARACTERS: usize = 32_768;
-const ACTIVE: [&str; 8] = ["![", "<tg-", "<img", "<video", "<audio", "<a ", "<iframe", "tg://"];
+const ACTIVE: [&str; 9] = ["&#", "![", "<tg-", "<img", "<video", "<audio", "<a ", "<iframe", "tg://"];
 
 pub fn sanitise(markdown: &str) -> Option<String> {
     let options =

@@ -42,13 +42,7 @@ pub enum Acknowledge {
     No,
 }
 
-/// In a group only the first part of an album or a paste names the bot, so `is_gathering` vouches for the others.
-pub fn read(
-    update: &Value,
-    access: &Access,
-    bot: &Bot,
-    is_gathering: impl Fn(&Incoming, Option<&str>) -> bool,
-) -> Meaning {
+pub fn read(update: &Value, access: &Access, bot: &Bot) -> Meaning {
     let Some((kind, body)) = KINDS.iter().find_map(|kind| Some((*kind, update.get(kind)?))) else {
         return Meaning::Nothing;
     };
@@ -94,6 +88,7 @@ pub fn read(
         ..Incoming::new(chat.address(), "")
     };
     let (mut attachments, mut gather, mut acknowledge) = (Vec::new(), None, Acknowledge::No);
+    let mut is_addressed = true;
     match kind {
         "callback_query" => {
             let Some(tap) = Tap::decode(string(&body["data"])) else { return Meaning::Nothing };
@@ -102,8 +97,8 @@ pub fn read(
         }
         "stopped_message_generation" => incoming.message = "/stop".into(),
         _ => {
-            let continues = is_gathering(&incoming, message["media_group_id"].as_str());
-            let Some(own_words) = addressed(message, chat, bot, continues) else { return Meaning::Nothing };
+            let own_words;
+            (own_words, is_addressed) = addressed(message, chat, bot);
             let is_command = message["forward_origin"].is_null() && commands::parse(&own_words) != Parsed::Text;
             incoming.message = if is_command { own_words } else { content::in_context(message, own_words, bot) };
             let id = &message["message_id"];
@@ -116,8 +111,10 @@ pub fn read(
             } else {
                 (incoming.message_id, attachments, gather) =
                     (id_of(id), content::attachments(message), gathering(message));
-                acknowledge =
-                    id.as_i64().filter(|_| !is_command).map_or(Acknowledge::No, |id| Acknowledge::React(chat, id));
+                acknowledge = id
+                    .as_i64()
+                    .filter(|_| is_addressed && !is_command)
+                    .map_or(Acknowledge::No, |id| Acknowledge::React(chat, id));
             }
             if incoming.message.is_empty() && attachments.is_empty() {
                 return Meaning::Nothing;
@@ -125,14 +122,16 @@ pub fn read(
         }
     }
     let sent_second = message["date"].as_i64().unwrap_or(0);
-    Meaning::Message(Box::new(Received { message: incoming, attachments, gather, sent_second }), acknowledge)
+    let is_forwarded = message["forward_origin"].is_object();
+    let received = Received { message: incoming, attachments, gather, is_addressed, is_forwarded, sent_second };
+    Meaning::Message(Box::new(received), acknowledge)
 }
 
-/// What the sender wrote, without the bot's name. `None` for talk in a group that is not meant for the bot.
-fn addressed(message: &Value, chat: Chat, bot: &Bot, continues: bool) -> Option<String> {
+/// What the sender wrote, without the bot's name. And whether it is meant for the bot, as talk in a group is not.
+fn addressed(message: &Value, chat: Chat, bot: &Bot) -> (String, bool) {
     let text = content::text(message);
     if let Some((_, command)) = KEYBOARD.iter().find(|(label, _)| *label == text) {
-        return Some((*command).to_owned());
+        return ((*command).to_owned(), true);
     }
     let handle = format!("@{}", bot.username.to_ascii_lowercase());
     let ends_there =
@@ -143,16 +142,16 @@ fn addressed(message: &Value, chat: Chat, bot: &Bot, continues: bool) -> Option<
     let bare =
         mention.filter(is_address).map(|at| format!("{}{}", &text[..at], &text[at + handle.len()..]).trim().to_owned());
     let is_for_bot = !chat.is_group()
-        || continues
         || mention.is_some()
         || content::replied_to(message).is_some_and(|earlier| earlier["from"]["id"] == bot.id)
         || (text.starts_with('/') && matches!(commands::parse(&text), Parsed::Command(..)));
-    is_for_bot.then(|| bare.filter(|bare| !bare.is_empty()).unwrap_or(text))
+    (bare.filter(|bare| !bare.is_empty()).unwrap_or(text), is_for_bot)
 }
 
 fn gathering(message: &Value) -> Option<Gather> {
     match (message["media_group_id"].as_str(), utf16_len(string(&message["text"]))) {
         (Some(album), _) => Some(Gather::Album(album.to_owned())),
+        _ if message["forward_origin"].is_object() => None,
         // A cut at the very limit may be in the middle of a word.
         (None, 4096..) => Some(Gather::Paste(String::new())),
         (None, PROBABLY_CUT..) => Some(Gather::Paste("\n".into())),

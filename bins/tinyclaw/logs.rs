@@ -19,7 +19,7 @@ const BYTES_A_LINE: u64 = 1024;
 
 #[derive(clap::Args)]
 pub struct Logs {
-    /// daemon, queue, telegram, heartbeat or activity; by default all
+    /// daemon, queue, telegram, whatsapp, heartbeat or activity; by default all
     name: Option<String>,
     /// Go on printing as the logs grow
     #[arg(long, short)]

@@ -1,6 +1,7 @@
 //! `tinyclaw`, the command line. It alone knows tmux and the terminal.
 
 mod history;
+mod link;
 mod logs;
 mod people;
 mod prerequisites;
@@ -19,7 +20,7 @@ use clap::{Parser, Subcommand};
 use shared::home::Home;
 use shared::service;
 
-/// Claude Code in Telegram and the terminal, around the clock.
+/// Claude Code in WhatsApp, Telegram and the terminal, around the clock.
 #[derive(Parser)]
 #[command(version, after_help = "Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw.")]
 struct Arguments {
@@ -63,7 +64,7 @@ enum Command {
     #[command(subcommand)]
     History(history::Action),
     /// Connect your own chat account
-    Pair(people::Pair),
+    Pair(link::Pair),
     /// List, add or remove the people and groups that may write
     #[command(subcommand)]
     User(people::User),
@@ -97,7 +98,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Logs(options) => logs::print(home, options).await?,
         Command::Queue { action } => queue::run(home, action.unwrap_or(queue::Action::List))?,
         Command::History(action) => history::run(home, action)?,
-        Command::Pair(options) => people::pair(home, options).await?,
+        Command::Pair(options) => link::pair(home, options).await?,
         Command::User(action) => people::user(home, action)?,
         Command::RunService { name } => runner::run(home, &name).await?,
     }

@@ -1,31 +1,25 @@
-//! `pair` and `user`: who may write. Both change `config.toml`, which the channels follow at once.
-
-use std::time::Duration;
+//! `user`: who may write. It changes `config.toml`, which the channels follow at once.
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::channel::pairing::{self, Invitation};
+use serde_json::Value;
 use shared::channel::strangers::Strangers;
 use shared::clock;
 use shared::home::Home;
-use shared::service::Service;
-use shared::settings::{self, Telegram};
+use shared::settings::{self, Settings, WhatsAppId};
 
-use crate::terminal::{self, harmless, say, wait_until};
-use crate::{services, status};
+use crate::services;
+use crate::terminal::{harmless, say};
 
-#[derive(clap::Args)]
-pub struct Pair {
-    #[arg(default_value = "telegram", value_parser = ["telegram"])]
-    channel: String,
-}
+const CHANNELS: [&str; 2] = ["telegram", "whatsapp"];
+const LISTS: [&str; 3] = ["owner", "guests", "groups"];
 
 #[derive(clap::Subcommand)]
 pub enum User {
     /// List who may write, and the strangers who tried
     List,
-    /// Let somebody write, as a guest unless you say otherwise
+    /// Let a person write, as a guest unless you say otherwise, or a group
     Add {
-        /// A Telegram id, as `user list` shows it. A negative one is a group
+        /// As `user list` shows it: 42, -100123, +491701234567 or whatsapp:123@g.us
         #[arg(allow_hyphen_values = true)]
         id: String,
         /// Give them everything that you have, this computer included
@@ -42,88 +36,94 @@ pub enum User {
     },
 }
 
-type List = (&'static str, fn(&Telegram) -> &Vec<i64>);
-const LISTS: [List; 3] = [("owner", |it| &it.owner), ("guests", |it| &it.guests), ("groups", |it| &it.groups)];
+struct Somebody {
+    channel: &'static str,
+    /// As the settings hold it.
+    id: Value,
+    is_group: bool,
+}
 
-pub async fn pair(home: &Home, _: Pair) -> Result<()> {
-    services::furnish(home)?;
-    let no_token = format!(
-        "Get a token from @BotFather, and put it under [telegram] in {}:\n\n    token = \"…\"\n",
-        home.config().display()
-    );
-    ensure!(settings::check(home)?.settings.telegram.token().is_some(), no_token);
-    let settings = services::ensure_running(home).await?;
-    let state = || status::of(home, Service::Telegram, &settings);
-    wait_until(Duration::from_secs(20), || state().state != status::State::Starting).await;
-    let trouble = || format!("the bot is not connected. {}", state().detail.unwrap_or_default());
-    let invitation = Invitation::issue(home, &settings.telegram)?.with_context(trouble)?;
-    let link = invitation.link();
-    say!("{}\n{link}\n", terminal::qr_code(&link)?);
-    say!("Open this in Telegram and press Start. It works once, for {}.", clock::span(pairing::LIFETIME));
-    say!("Whoever opens it becomes the owner, and can use this computer.");
-    if terminal::is_attended() {
-        ensure!(
-            wait_until(pairing::LIFETIME, || !invitation.is_open(home)).await,
-            "the link has expired; run this again"
-        );
-        say!("Paired. Write to your bot.");
+fn parse(given: &str) -> Result<Somebody> {
+    let given = given.trim();
+    if let Some(id) = given
+        .strip_prefix("whatsapp:")
+        .or(given.contains(['+', '@']).then_some(given).filter(|it| !it.starts_with('@')))
+    {
+        let id: WhatsAppId = id.parse()?;
+        return Ok(Somebody {
+            channel: "whatsapp",
+            is_group: matches!(id, WhatsAppId::Group(_)),
+            id: id.to_string().into(),
+        });
     }
-    Ok(())
+    let id: i64 = given.trim_start_matches("telegram:").parse().ok().with_context(|| {
+        format!("`{given}` is not a numeric Telegram id, nor a phone number that begins with +. Have them write, and see `tinyclaw user list`")
+    })?;
+    Ok(Somebody { channel: "telegram", id: id.into(), is_group: id < 0 })
+}
+
+/// The channel's lists, in the order of `LISTS`.
+fn lists(settings: &Settings, channel: &str) -> [Vec<Value>; 3] {
+    let Settings { telegram, whatsapp, .. } = settings;
+    match channel {
+        "telegram" => {
+            [&telegram.owner, &telegram.guests, &telegram.groups].map(|ids| ids.iter().map(|id| (*id).into()).collect())
+        }
+        _ => [&whatsapp.owner, &whatsapp.guests, &whatsapp.groups]
+            .map(|ids| ids.iter().map(|id| id.to_string().into()).collect()),
+    }
+}
+
+fn shown(id: &Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
 }
 
 pub fn user(home: &Home, action: User) -> Result<()> {
     services::furnish(home)?;
-    let (id, list) = match action {
+    let (Somebody { channel, id, .. }, wanted) = match action {
         User::List => return list(home),
-        User::Add { id, owner, .. } => match (parse(&id)?, owner) {
-            (..0, true) => bail!("a group cannot be the owner"),
-            (id @ ..0, false) => (id, Some("groups")),
-            (id, owner) => (id, Some(if owner { "owner" } else { "guests" })),
+        User::Add { id, owner, .. } => match parse(&id)? {
+            group if group.is_group && owner => bail!("a group cannot be the owner"),
+            group if group.is_group => (group, Some("groups")),
+            person => (person, Some(if owner { "owner" } else { "guests" })),
         },
         User::Del { id } => (parse(&id)?, None),
     };
     let listed_in = || -> Result<Vec<&str>> {
-        let telegram = settings::check(home)?.settings.telegram;
-        Ok(LISTS.iter().filter(|(_, ids)| ids(&telegram).contains(&id)).map(|(name, _)| *name).collect())
+        let lists = lists(&settings::check(home)?.settings, channel);
+        Ok(LISTS.into_iter().zip(lists).filter(|(_, ids)| ids.contains(&id)).map(|(name, _)| name).collect())
     };
-    let before = listed_in()?;
-    ensure!(list.is_some() || !before.is_empty(), "{id} is in no list; see `tinyclaw user list`");
+    let (before, who) = (listed_in()?, shown(&id));
+    ensure!(wanted.is_some() || !before.is_empty(), "{who} is in no list; see `tinyclaw user list`");
     ensure!(
-        list != Some("guests") || !before.contains(&"owner"),
-        "{id} is an owner; `tinyclaw user del {id}` comes first"
+        wanted != Some("guests") || !before.contains(&"owner"),
+        "{who} is an owner; `tinyclaw user del` comes first"
     );
-    for (name, ids) in LISTS.into_iter().filter(|(name, _)| before.contains(name) != (list == Some(name))) {
-        settings::edit_list(home, ("telegram", name), |settings| {
-            let others = ids(&settings.telegram).iter().copied().filter(|other| *other != id);
-            others.chain((list == Some(name)).then_some(id)).collect()
+    for (index, name) in
+        LISTS.into_iter().enumerate().filter(|(_, name)| before.contains(name) != (wanted == Some(name)))
+    {
+        settings::edit(home, (channel, name), |settings| {
+            let others = lists(&settings, channel)[index].clone().into_iter().filter(|other| *other != id);
+            others.chain((wanted == Some(name)).then(|| id.clone())).collect::<Vec<_>>()
         })?;
     }
-    ensure!(
-        listed_in()? == Vec::from_iter(list),
-        "a TINYCLAW_TELEGRAM__ variable overrides that list; change it there"
-    );
-    say!("{}", list.map_or(format!("Removed {id}."), |list| format!("Added {id} to `telegram.{list}`.")));
+    ensure!(listed_in()? == Vec::from_iter(wanted), "a TINYCLAW_ variable overrides that list; change it there");
+    say!("{}", wanted.map_or(format!("Removed {who}."), |list| format!("Added {who} to `{channel}.{list}`.")));
     Ok(())
-}
-
-fn parse(id: &str) -> Result<i64> {
-    let number = id.trim().trim_start_matches("telegram:").parse().ok();
-    number.with_context(|| {
-        format!("`{id}` is not a numeric Telegram id. Have them write to the bot, and see `tinyclaw user list`")
-    })
 }
 
 fn list(home: &Home) -> Result<()> {
     let settings = settings::load(home)?.settings;
-    let mut known = Vec::new();
-    for (name, ids) in LISTS {
-        let ids: Vec<_> = ids(&settings.telegram).iter().map(i64::to_string).collect();
-        say!("{name:<8}{}", if ids.is_empty() { "none".into() } else { ids.join(", ") });
-        known.extend(ids);
+    for channel in CHANNELS {
+        let lists = lists(&settings, channel).map(|ids| ids.iter().map(shown).collect::<Vec<_>>());
+        for (name, ids) in LISTS.iter().zip(&lists) {
+            ids.iter().try_for_each(|id| anyhow::Ok(say!("{:<9}{channel}:{id}", name.trim_end_matches('s'))))?;
+        }
+        for stranger in Strangers::read(home, channel).seen.iter().filter(|it| !lists.concat().contains(&it.id)) {
+            let last = clock::local(stranger.last_at, &settings.timezone);
+            say!("stranger {channel}:{}  {}, last at {last}", stranger.id, harmless(&stranger.name));
+        }
     }
-    for stranger in Strangers::read(home, "telegram").seen.iter().filter(|it| !known.contains(&it.id)) {
-        let last = clock::local(stranger.last_at, &settings.timezone);
-        say!("stranger {} ({}), last at {last}", stranger.id, harmless(&stranger.name));
-    }
+    say!("\n`tinyclaw user add ID` lets somebody in, and `tinyclaw pair` connects you.");
     Ok(())
 }

@@ -44,8 +44,8 @@ fn ensure_program(name: &str, command: Option<&str>, accepted: bool) -> Result<(
     let Some(command) = command else {
         bail!("{name} is missing. Install it with your package manager, and start again.")
     };
-    let accepted =
-        accepted || (terminal::is_attended() && terminal::confirm(&format!("{name} is missing. Run `{command}`?"))?);
+    let accepted = accepted
+        || (terminal::is_attended() && terminal::confirm(&format!("{name} is missing. Run `{command}`?"), true)?);
     ensure!(accepted, "{name} is missing. Install it, or start with --yes:\n\n    {command}\n");
     let status = std::process::Command::new("/bin/sh").args(["-c", command]).status().context("cannot run a shell")?;
     ensure!(status.success(), "`{command}` failed. Install {name} another way, and start again.");

@@ -11,7 +11,7 @@ use shared::settings::{self, Loaded, Settings};
 
 use crate::status::{self, State};
 use crate::terminal::{say, wait_until};
-use crate::{prerequisites, runner, tmux};
+use crate::{link, prerequisites, runner, tmux};
 
 const TIME_TO_START: Duration = Duration::from_secs(8);
 
@@ -55,7 +55,12 @@ fn prepare(home: &Home, options: &Start) -> Result<Loaded> {
 }
 
 pub async fn start(home: &Home, options: &Start) -> Result<ExitCode> {
-    launch(home, &prepare(home, options)?).await
+    let mut loaded = prepare(home, options)?;
+    if !options.yes {
+        link::offer_whatsapp(home).await?;
+        loaded = settings::check(home)?;
+    }
+    launch(home, &loaded).await
 }
 
 /// Settings that cannot be read leave the running services alone.
@@ -101,6 +106,9 @@ async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
         }
         (Some(_), true) => say!("To connect your Telegram account:  {me} pair"),
         (Some(_), false) => say!("Or write to your bot on Telegram."),
+    }
+    if !settings.whatsapp.enabled {
+        say!("For WhatsApp:  {me} pair whatsapp");
     }
     let down = report.services.iter().any(|it| matches!(it.state, State::Failing | State::Stopped));
     Ok(ExitCode::from(u8::from(down)))

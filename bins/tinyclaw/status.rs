@@ -18,7 +18,7 @@ use crate::terminal::say;
 const FAILING: u32 = 3;
 const FOLDERS: [Folder; 4] = [Folder::Incoming, Folder::Processing, Folder::Outgoing, Folder::Failed];
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Running,
@@ -29,6 +29,9 @@ pub enum State {
     Degraded,
     Failing,
     Stopped,
+    /// A state that the service itself has named, such as `logged-out`.
+    #[serde(untagged)]
+    Named(String),
 }
 
 #[derive(Serialize)]
@@ -47,6 +50,7 @@ pub fn of(home: &Home, service: Service, settings: &Settings) -> ServiceStatus {
     let (state, detail) = match (pid.map(|pid| service.health(home, pid)), trouble) {
         (Some(Health::Running), _) => (State::Running, None),
         (Some(Health::Degraded { problem }), _) => (State::Degraded, Some(problem)),
+        (Some(Health::Halted { name, problem }), _) => (State::Named(name), Some(problem)),
         (None, _) if !service.is_wanted(settings) => (State::Off, None),
         (_, Some(Trouble { failures, cause })) => {
             (State::Failing, Some(format!("It has ended {failures} times in a row, last with {cause}")))
@@ -96,7 +100,7 @@ impl Report {
     pub fn print(&self) -> Result<()> {
         for ServiceStatus { name, state, pid, detail } in &self.services {
             let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-            say!("{name:<16} {}{pid}", format!("{state:?}").to_lowercase());
+            say!("{name:<16} {}{pid}", serde_json::to_value(state)?.as_str().unwrap_or_default());
             if let Some(detail) = detail {
                 say!("{:<16} {detail}", "");
             }

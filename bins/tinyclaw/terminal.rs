@@ -1,11 +1,9 @@
 //! Talking to the person at the keyboard.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
-use qrcode::render::unicode::Dense1x2;
-use qrcode::{EcLevel, QrCode};
 
 /// `println!`, but a closed pipe is an error and not a panic.
 macro_rules! say {
@@ -20,23 +18,18 @@ pub fn is_attended() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-pub fn confirm(question: &str) -> Result<bool> {
-    eprint!("{question} [Y/n] ");
-    io::stderr().flush()?;
+/// `usual` is what Enter alone means.
+pub fn confirm(question: &str, usual: bool) -> Result<bool> {
+    eprint!("{question} {} ", if usual { "[Y/n]" } else { "[y/N]" });
     let mut answer = String::new();
     let answered = io::stdin().read_line(&mut answer)? > 0;
-    Ok(answered && ["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    let answer = answer.trim().to_lowercase();
+    Ok(answered && if answer.is_empty() { usual } else { answer == "y" || answer == "yes" })
 }
 
 /// Other people's and models' text without the control characters that a terminal would obey.
 pub fn harmless(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
-}
-
-/// Black on white, whatever the terminal's theme.
-pub fn qr_code(content: &str) -> Result<String> {
-    let drawn = QrCode::with_error_correction_level(content, EcLevel::L)?.render::<Dense1x2>().build();
-    Ok(drawn.lines().map(|row| format!("\x1b[38;5;16;48;5;231m{row}\x1b[0m\n")).collect())
 }
 
 /// Returns whether `condition` came true in time.

@@ -14,6 +14,7 @@ pub mod markup;
 pub mod message;
 pub mod os;
 pub mod owner;
+pub mod qr;
 pub mod queue;
 pub mod secrets;
 pub mod service;

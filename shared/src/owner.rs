@@ -27,9 +27,18 @@ impl Note for OwnersChat {
 
 /// The private chat in which the owner last wrote; before the first message, one that a channel has on offer.
 pub fn last_chat(home: &Home, history: &History) -> Result<Option<Address>> {
-    let offered =
-        || Service::ALL.iter().find_map(|service| state::read::<OwnersChat>(&offer_path(home, *service))?.chat);
+    let offered = || Service::ALL.into_iter().find_map(|service| offered_by(home, service));
     Ok(history.note::<OwnersChat>("last")?.and_then(|note| note.chat).or_else(offered))
+}
+
+/// Where a channel can say that it is broken.
+pub fn chat_apart_from(home: &Home, broken: Service) -> Address {
+    let others = Service::ALL.into_iter().filter(|service| *service != broken);
+    others.filter_map(|service| offered_by(home, service)).next().unwrap_or_else(terminal)
+}
+
+fn offered_by(home: &Home, service: Service) -> Option<Address> {
+    state::read::<OwnersChat>(&offer_path(home, service))?.chat
 }
 
 pub fn wrote_in(history: &History, chat: &Address) -> Result<()> {

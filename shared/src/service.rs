@@ -18,17 +18,19 @@ use crate::{logging, secrets, state};
 pub enum Service {
     Processor,
     Telegram,
+    WhatsApp,
     Heartbeat,
 }
 
 impl Service {
-    pub const ALL: [Self; 3] = [Self::Processor, Self::Telegram, Self::Heartbeat];
+    pub const ALL: [Self; 4] = [Self::Processor, Self::Telegram, Self::WhatsApp, Self::Heartbeat];
 
     /// The name of its binary.
     pub fn name(self) -> &'static str {
         match self {
             Self::Processor => "queue-processor",
             Self::Telegram => "telegram-client",
+            Self::WhatsApp => "whatsapp-client",
             Self::Heartbeat => "heartbeat",
         }
     }
@@ -41,6 +43,7 @@ impl Service {
         match self {
             Self::Processor | Self::Heartbeat => true,
             Self::Telegram => settings.telegram.token().is_some(),
+            Self::WhatsApp => settings.whatsapp.enabled,
         }
     }
 
@@ -60,7 +63,7 @@ impl Service {
             return;
         }
         match &health {
-            Health::Degraded { problem } => tracing::warn!("{problem}"),
+            Health::Degraded { problem } | Health::Halted { problem, .. } => tracing::warn!("{problem}"),
             Health::Starting | Health::Running => tracing::info!("{} is running", self.name()),
         }
         if let Err(error) = state::snapshot(home, &self.report_path(home), &Report { pid, health }) {
@@ -123,6 +126,11 @@ pub enum Health {
     Running,
     /// The problem comes with its cure.
     Degraded {
+        problem: String,
+    },
+    /// It has stopped trying, in a state that has a name of its own, until the owner does something.
+    Halted {
+        name: String,
         problem: String,
     },
 }

@@ -196,6 +196,8 @@ fn a_guest_gets_nothing_of_the_owners_and_its_approvals_go_to_the_owner() {
     rig.guest_asks("own");
     assert_eq!(rig.read("claw/guests/script-guest/a.txt"), "new\n");
 
+    // A script that only writes is no place to ask the owner.
+    rig.reply_to(&rig.post_with("/status", json!({ "senderId": null })));
     rig.bash("look", "ls");
     let id = rig.guest_posts("look");
     let prompt = rig.prompt();

@@ -164,3 +164,15 @@ fn the_context_can_be_seen_compacted_and_given_standing_instructions() {
     rig.ask("again");
     lacks(rig.model.last(), "Answer in French.");
 }
+
+#[test]
+fn deleting_a_conversation_follows_no_link_that_an_agent_left() {
+    let rig = Rig::parrot("").started();
+    rig.guest_asks("hello");
+    let (kept, folders) =
+        (rig.write("documents/1/kept.txt", "kept"), rig.home.join("guests/script-guest/conversations"));
+    std::fs::remove_dir_all(&folders).unwrap();
+    std::os::unix::fs::symlink(rig.root.join("documents"), folders).unwrap();
+    has(rig.guest_asks("/delete 1"), "Deleted");
+    assert!(kept.exists());
+}

@@ -16,3 +16,4 @@ mod rig;
 mod sandbox;
 mod services;
 mod telegram;
+mod whatsapp;

@@ -42,6 +42,9 @@ fn a_new_project_is_a_git_repository() {
     has(rig.prompt().message, "called");
     has(rig.ask("shop"), "code/shop");
     assert!(rig.root.join("code/shop/.git").is_dir());
+    rig.ask("/project new");
+    rig.ask("/status");
+    assert_eq!(rig.ask("something else"), "echo: something else");
     has(rig.refusal("/project new ../out"), "begins with a letter");
 }
 

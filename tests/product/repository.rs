@@ -29,9 +29,12 @@ fn no_file_swells() {
 
 #[test]
 fn each_outside_format_is_known_in_one_place() {
-    for (word, home) in
-        [("teloxide::", "bins/telegram-client"), ("control_request", "agent/claude"), ("\"tmux\"", "bins/tinyclaw")]
-    {
+    for (word, home) in [
+        ("teloxide::", "bins/telegram-client"),
+        ("whatsapp_rust::", "bins/whatsapp-client"),
+        ("control_request", "agent/claude"),
+        ("\"tmux\"", "bins/tinyclaw"),
+    ] {
         for (path, source) in product() {
             assert!(!source.contains(word) || path.to_string_lossy().contains(home), "{} knows {word}", path.display());
         }

@@ -48,7 +48,7 @@ fn it_works_inside_another_tmux_with_any_configuration_and_an_awkward_path() {
         "set -g default-command false\nset -g base-index 5\nset -g destroy-unattached on\nnonsense",
     );
     [".bashrc", ".profile"].iter().for_each(|file| drop(rig.write(file, "exit 1")));
-    rig.terminal(&["start"]).shows("exit code 0");
+    rig.terminal(&["start", "--yes"]).shows("exit code 0");
     assert_eq!(rig.send("hello"), "echo: hello");
     rig.tool("peek", "Read", json!({ "file_path": rig.home.join("config.toml") }));
     has(rig.send("peek"), "denied by your permission settings");

@@ -70,8 +70,7 @@ pub enum Event {
         used: u64,
         size: Option<u64>,
     },
-    /// Whether it is at work, in a turn or in the background.
-    Busy(bool),
+    Activity(Activity),
     /// A turn has ended. One that the agent began by itself has no tags.
     End {
         tags: Vec<Tag>,
@@ -80,6 +79,14 @@ pub enum Event {
     /// The session that it should continue does not exist.
     SessionLost,
     Died(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Idle,
+    InTurn,
+    /// It has commands or subagents running, in a turn or not.
+    Background,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -124,6 +131,7 @@ pub enum Action {
         url: String,
         host: String,
     },
+    WebSearch(String),
     /// A sandboxed command wants to reach a host.
     Connect(String),
     /// A tool of an MCP server, which may do anything.

@@ -129,12 +129,17 @@ impl Agent {
     }
 }
 
-/// Removes what the agents keep of a conversation.
-pub fn forget(lane_folder: &std::path::Path, conversation: &shared::history::Conversation) -> std::io::Result<()> {
+/// Removes what the agents keep of a conversation: its transcript, and its own folder in `lane_folder`.
+pub fn forget(
+    lane_folder: Option<&std::path::Path>,
+    conversation: &shared::history::Conversation,
+) -> std::io::Result<()> {
     if let Some(session) = conversation.session.as_deref().filter(|_| !conversation.borrowed) {
         claude::sessions::delete(session)?;
     }
-    let folder = command::folder(lane_folder, conversation.id);
+    // An agent may have put a link on the way, and this runs outside its sandbox.
+    let folder = lane_folder.map(|lane_folder| command::folder(lane_folder, conversation.id));
+    let Some(folder) = folder.filter(|folder| shared::home::resolve(folder) == *folder) else { return Ok(()) };
     for session in claude::sessions::in_folder(&folder) {
         claude::sessions::delete(&session.id)?;
     }

@@ -7,7 +7,7 @@ pub mod trust;
 pub mod wording;
 
 use anyhow::Result;
-use shared::message::{Address, Incoming, LaneId, MessageId};
+use shared::message::{Address, Incoming, LaneId, MessageId, PROMPT_MARK};
 use shared::{clock, owner, text};
 
 use self::policy::Scope;
@@ -18,9 +18,6 @@ use crate::Processor;
 use crate::agent::{Ask, Gate, Order, RequestId, ToolCall, Verdict};
 use crate::desk::Desk;
 use crate::prompts::{self, Answer, Outcome, Prompt, Purpose, View};
-
-/// Begins every request for approval, and is taken out of whatever a model writes.
-pub const PROMPT_MARK: &str = "🔐";
 
 /// Something that waits for a person.
 pub enum Request {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::PROMPT_MARK;
+use shared::message::PROMPT_MARK;
+
 use crate::agent::Question;
 use crate::prompts::{Answer, View};
 

@@ -57,7 +57,9 @@ impl Rule {
             Action::Edit(path, _) => (Right::Edit, path.to_string_lossy().into_owned()),
             Action::Fetch { host, .. } => (Right::Fetch, host.clone()),
             Action::Connect(host) => (Right::Connect, host.clone()),
-            Action::Foreign | Action::Other => (Right::Use, call.name.clone()),
+            Action::Foreign | Action::WebSearch(_) => (Right::Use, call.name.clone()),
+            // One skill is not another.
+            Action::Other => (Right::Use, format!("{} {}", call.name, call.input)),
         };
         Self { folder: folder.to_string_lossy().into_owned(), right, subject }
     }

@@ -23,7 +23,7 @@ pub fn summary(call: &ToolCall) -> String {
     match &call.action {
         Action::Run { command, .. } => format!("💻 {}", code(command)),
         Action::Read(path) => format!("📖 Read {}", file(path)),
-        Action::Search { pattern, .. } => format!("🔍 Search {}", code(pattern)),
+        Action::Search { pattern, .. } | Action::WebSearch(pattern) => format!("🔍 Search {}", code(pattern)),
         Action::Edit(path, Change::Whole(_)) => format!("📝 Write {}", file(path)),
         Action::Edit(path, _) => format!("📝 Edit {}", file(path)),
         Action::Fetch { url: place, .. } | Action::Connect(place) => format!("🌐 {}", code(place)),
@@ -53,6 +53,7 @@ pub fn request(desk: &Desk, call: &ToolCall, rule: &Rule) -> Result<(String, Vec
             (if path.exists() { "Change this file?" } else { "Create this file?" }, detail)
         }
         Action::Fetch { url, .. } => ("Fetch this page?", block("", url)),
+        Action::WebSearch(query) => ("Search the web?", block("", query)),
         Action::Connect(host) => ("Let a command reach this host?", block("", host)),
         Action::Foreign | Action::Other => {
             ("Use this tool?", format!("{}\n{}", block("", &call.name), block("json", &format!("{:#}", call.input))))

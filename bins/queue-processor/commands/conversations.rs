@@ -18,7 +18,11 @@ pub fn begin(p: &mut Processor, call: &Call) -> Result<Response> {
     let (history, current) = (&p.desk.history, call.conversation(p)?);
     let name = Some(text::excerpt(call.arguments, NAME_CHARACTERS)).filter(|name| !name.is_empty());
     let lane = p.lanes.lane(&call.lane);
-    let unused = current.name.is_none() && current.session.is_none() && lane.waiting.is_empty() && lane.turn.is_none();
+    let unused = current.name.is_none()
+        && current.answered == 0
+        && current.session.is_none()
+        && lane.waiting.is_empty()
+        && lane.turn.is_none();
     let begun = match &name {
         None if unused => current,
         Some(name) if unused => history.rename_conversation(current.id, name).and_then(|()| call.conversation(p))?,
@@ -72,10 +76,12 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
         history.begin_conversation(&doomed.lane, None, doomed.project.as_deref())?;
     }
     history.delete_conversation(doomed.id)?;
-    let (title, folder) = (doomed.title(), p.desk.lane_folder(&doomed.lane));
-    agent::forget(&folder, &doomed)?;
+    // A guest's running agent could swap the folder for a link at any instant.
+    let is_safe = !doomed.lane.is_confined() || p.lanes.lane(&doomed.lane).turn.is_none();
+    let (title, folder) = (doomed.title(), is_safe.then(|| p.desk.lane_folder(&doomed.lane)));
+    agent::forget(folder.as_deref(), &doomed)?;
     // An agent writes to its transcript once more on its way out.
-    p.lanes.lane(&doomed.lane.clone()).after_agent(move || drop(agent::forget(&folder, &doomed)));
+    p.lanes.lane(&doomed.lane.clone()).after_agent(move || drop(agent::forget(None, &doomed)));
     Ok(format!("Deleted {}.", text::code(&title)).into())
 }
 

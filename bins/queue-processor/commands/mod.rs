@@ -66,6 +66,7 @@ impl<T: Into<String>> From<T> for Response {
 /// Runs the command in a claimed message, and ends that message. The reply takes the place of the prompt `chosen_in`.
 pub fn run(p: &mut Processor, filed: &Filed, chosen_in: Option<PromptId>) -> Result<()> {
     let message = &filed.message;
+    prompts::close_typed_pickers(p, &message.from)?;
     let reply = match respond(p, message) {
         Ok(Response::Text(text)) => message.respond(Kind::Reply, text),
         Ok(Response::Quiet(text)) => message.respond(Kind::Reply, text).quietly(),

@@ -8,7 +8,7 @@ use shared::queue::Folder;
 use shared::{clock, text};
 
 use super::{Call, Response};
-use crate::agent::claude;
+use crate::agent::{Activity, claude};
 use crate::{Processor, caps, waiting};
 
 const EXPLAINED: u32 = 5;
@@ -27,7 +27,7 @@ pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
     let mut doing = match (&lane.turn, &lane.warm) {
         _ if asking => "Waiting for an answer to a prompt".to_owned(),
         (Some(turn), _) => format!("Working for {}", clock::span(turn.began.elapsed())),
-        (None, Some(warm)) if warm.busy && lane.waiting.is_empty() => "Working in the background".into(),
+        (None, Some(warm)) if warm.activity == Activity::Background => "Working in the background".into(),
         (None, _) => "Idle".into(),
     };
     if !lane.waiting.is_empty() {

@@ -5,6 +5,7 @@ use shared::message::{Kind, Outgoing};
 use shared::text;
 
 use super::{Call, Response};
+use crate::agent::Activity;
 use crate::lanes::Waiting;
 use crate::{Processor, turn, waiting};
 
@@ -24,7 +25,7 @@ pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
     if let Some(first) = lane.waiting.values().next().filter(|_| held).cloned() {
         return discard(p, call, &[first]);
     }
-    if lane.warm.as_ref().is_some_and(|warm| warm.busy) {
+    if lane.warm.as_ref().is_some_and(|warm| warm.activity == Activity::Background || warm.aside.is_some()) {
         turn::release(p, &call.lane)?;
         return Ok("Stopped the work in the background.".into());
     }

@@ -30,7 +30,8 @@ pub fn blocks(desk: &Desk, message: &Incoming, approach: Approach, tools: &[Tool
     let setting = Block::Note(format!("It is {now}. This comes through {}{sender}.", message.from.channel));
     Ok(match approach {
         Approach::Retry => {
-            vec![Block::Note(format!("It is {now}. The model was unavailable. Carry on with the last request."))]
+            let start = text::excerpt(&message.message, 200);
+            vec![Block::Note(format!("It is {now}. The model was unavailable. Carry on with the request {start:?}."))]
         }
         Approach::Resume => {
             let begun =

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use shared::history::{ConversationId, Receipt, ReceiptState, Usage};
-use shared::message::{Kind, LaneId, Outgoing};
+use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::{clock, text};
 
 use super::{Job, Turn, events, release};
 use crate::agent::{Failure, Outage, Tag};
-use crate::approvals::PROMPT_MARK;
 use crate::desk::Desk;
 use crate::{Processor, approvals, caps, hold};
 
@@ -29,6 +28,10 @@ pub fn on_end(
     let turn = p.lanes.lane(lane).turn.as_ref();
     let ours = turn.is_some_and(|turn| turn.jobs.iter().any(|job| tags.contains(&job.tag)));
     let stopping = turn.is_some_and(|turn| turn.stopping.is_some());
+    // What background work had to report may have gone into this turn. If it goes on, its next step opens a record.
+    if let Some(aside) = p.lanes.lane(lane).warm.as_mut().filter(|_| ours).and_then(|warm| warm.aside.take()) {
+        p.desk.history.end_turn(aside, "", false)?;
+    }
     match outcome {
         Ok(reply) if ours => succeed(p, lane, tags, &reply),
         Err(failure) if ours || stopping => fail(p, lane, failure),
@@ -43,7 +46,8 @@ fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Resul
     let done: Vec<_> = turn.jobs.extract_if(.., |job| tags.contains(&job.tag)).collect();
     let footer =
         turn.usage.take().filter(|_| p.desk.settings().agent.footer).map(|usage| footer(usage, turn.began.elapsed()));
-    let reply = if reply.trim().is_empty() { "(Done, with nothing to say.)".into() } else { as_models_text(reply) };
+    let reply =
+        if reply.trim().is_empty() { "(Done, with nothing to say.)".into() } else { without_prompt_mark(reply) };
     for (index, Job { filed, .. }) in done.iter().enumerate() {
         if filed.message.background && says_nothing(&reply) {
             p.desk.end_unheard(&filed.name, &reply)?;
@@ -122,7 +126,10 @@ fn line_up_again(p: &mut Processor, lane: &LaneId, turn: Turn, state: ReceiptSta
     for job in turn.jobs {
         forgive_attempt(&p.desk, &job, Some(state))?;
         p.desk.put_back(&job.filed.name)?;
-        p.lanes.line_up(lane, job.waiting);
+        // Its session has it already, so nothing may come in between.
+        let mut waiting = job.waiting;
+        waiting.place.sent = i64::MIN;
+        p.lanes.line_up(lane, waiting);
     }
     Ok(())
 }
@@ -142,7 +149,7 @@ fn unprompted(
     outcome: Result<String, Failure>,
 ) -> Result<()> {
     let said = match &outcome {
-        Ok(reply) => as_models_text(reply),
+        Ok(reply) => without_prompt_mark(reply),
         Err(Failure::Interrupted) => String::new(),
         Err(Failure::Outage(_)) => {
             "Background work has ended, but the model is unavailable. Ask me about it later.".into()
@@ -180,11 +187,6 @@ pub async fn shut_down(p: &mut Processor) -> Result<()> {
         agent.await?;
     }
     Ok(())
-}
-
-/// Only a real prompt bears the mark.
-pub fn as_models_text(text: &str) -> String {
-    text.replace(PROMPT_MARK, "🔒")
 }
 
 fn says_nothing(reply: &str) -> bool {

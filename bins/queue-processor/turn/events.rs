@@ -6,7 +6,7 @@ use shared::message::LaneId;
 use tokio::time::Instant;
 
 use super::end;
-use crate::agent::{Event, Failure, Gate, Order, Report, RequestId, ToolCall};
+use crate::agent::{Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
 use crate::{Processor, approvals, prompts};
 
@@ -24,9 +24,11 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
     let history = &p.desk.history;
     match event {
         Event::Text(_) | Event::Thinking(_) => Ok(()),
-        Event::Busy(busy) => {
-            warm.busy = busy;
-            warm.aside.take_if(|_| !busy).map_or(Ok(()), |aside| history.end_turn(aside, "", false))
+        Event::Activity(activity) => {
+            warm.activity = activity;
+            warm.aside
+                .take_if(|_| activity == Activity::Idle)
+                .map_or(Ok(()), |aside| history.end_turn(aside, "", false))
         }
         Event::Session(session) => {
             let known = history.conversation(conversation)?.is_some_and(|it| it.session.as_ref() == Some(&session));

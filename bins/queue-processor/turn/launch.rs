@@ -10,10 +10,10 @@ use shared::message::LaneId;
 use shared::settings::Provider;
 use shared::text;
 
-use crate::agent::{Launch, Resume, Sandbox};
+use crate::agent::{Activity, Launch, Resume, Sandbox};
 use crate::approvals::trust::{self, Trust};
 use crate::desk::Desk;
-use crate::{Processor, workspace};
+use crate::{Processor, approvals, workspace};
 
 /// What builds need from the user's home folder. None of it holds credentials.
 const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno .gitconfig .local/bin .local/share/mise \
@@ -49,6 +49,10 @@ pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: boo
         .with_context(|| format!("cannot create {}", launch.lane_folder.display()))?;
     if !lane.is_confined() {
         workspace::furnish(&p.desk.home, &launch.lane_folder)?;
+    }
+    if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.activity == Activity::Background) {
+        let chat = approvals::audience(p, lane)?.chat;
+        p.desk.tell(chat, "The conversation or its settings have changed, so I ended what ran in the background.")?;
     }
     super::release(p, lane)?;
     make_room(p)?;

@@ -79,7 +79,10 @@ enum Due {
 fn next_due(p: &Processor, lane: &Lane) -> Option<(Instant, Due)> {
     let settings = &p.desk.settings().agent;
     let Some(turn) = &lane.turn else {
-        return lane.idle_since().map(|since| (since + settings.keep_warm, Due::Release));
+        // Work that no message asked for holds its folder, so it may not hang for ever.
+        let silent =
+            lane.warm.as_ref().filter(|warm| warm.aside.is_some()).map(|warm| warm.last_heard + settings.turn_timeout);
+        return silent.or(lane.idle_since().map(|since| since + settings.keep_warm)).map(|at| (at, Due::Release));
     };
     let end = match &turn.stopping {
         Some((_, deadline)) => (*deadline, Due::Kill),

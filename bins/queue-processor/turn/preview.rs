@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use shared::home::Home;
 use shared::live::{self, Progress, Snapshot};
+use shared::message::without_prompt_mark;
 use shared::{clock, secrets, state};
 use tokio::time::Instant;
 
 use super::Job;
-use super::end::as_models_text;
 use crate::agent::Event;
 use crate::approvals::wording;
 
@@ -63,7 +63,7 @@ impl Preview {
     pub fn publish(&mut self, home: &Home, awaits_answer: bool) {
         self.due = None;
         let Progress { text, thinking, tools, .. } = &self.snapshot.progress;
-        let clean = |text: &String| as_models_text(&secrets::redact(text));
+        let clean = |text: &String| without_prompt_mark(&secrets::redact(text));
         let (text, thinking, tools) = (clean(text), thinking.as_ref().map(clean), tools.iter().map(clean).collect());
         let snapshot =
             Snapshot { progress: Progress { text, thinking, tools, awaits_answer }, ..self.snapshot.clone() };

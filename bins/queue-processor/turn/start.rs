@@ -95,7 +95,9 @@ pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Recei
     let listens = state.warm.as_ref().is_some_and(|warm| warm.agent.launch.profile.provider == Provider::Claude);
     let is_next = state.waiting.len() == 1 && receipt.state == ReceiptState::Waiting;
     let is_text = || p.desk.read(&waiting.place.name).is_ok_and(|it| table::parse(&it.message.message) == Parsed::Text);
-    if !(runs && listens && is_next && p.hold.is_none() && is_text()) {
+    // A message that came too late would run as a turn of its own, under a plan that was approved without it.
+    let needs_plan = p.desk.approvals(lane)? == Approvals::Plan;
+    if needs_plan || !(runs && listens && is_next && p.hold.is_none() && is_text()) {
         return Ok(());
     }
     let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };

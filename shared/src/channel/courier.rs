@@ -14,7 +14,9 @@ use crate::queue::{self, Arrival, Folder, Inbox, Place, Queue};
 pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     let queue = runtime.home.queue();
     let mut inbox = Inbox::<Outgoing>::open(queue.clone(), Some(C::NAME))?;
-    runtime.ledger.change(|ledger| ledger.progress.retain(|name, _| queue.path(Folder::Outgoing, name).exists()))?;
+    let may_go_on =
+        |name: &str| [Folder::Outgoing, Folder::Failed].iter().any(|folder| queue.path(*folder, name).exists());
+    runtime.ledger.change(|ledger| ledger.progress.retain(|name, _| may_go_on(name)))?;
     for posted in runtime.ledger.read().spent.iter().cloned() {
         delivery::remove_buttons_soon(runtime, posted);
     }

@@ -16,6 +16,9 @@ use crate::{clock, crash, secrets, text};
 
 /// A longer reply also comes as a file.
 const LONG_REPLY: usize = 16_000;
+const AS_FILE: &str = "reply.md";
+/// More parts would hold the chat up for minutes, so the rest is only in that file.
+const MOST_PARTS: usize = 30;
 /// How long a reply may wait for the edit that would put it in its prompt's place.
 const EDIT_PATIENCE: Duration = Duration::from_secs(4);
 
@@ -38,8 +41,11 @@ impl<C: Channel> Delivery<'_, C> {
         let queue = runtime.home.queue();
         let path = queue.path(Folder::Outgoing, name);
         let Ok(mut message) = queue::read::<Outgoing>(&path) else { return Ok(()) };
-        if markup::utf16_len(&message.message) > LONG_REPLY && message.files.is_empty() && !message.quiet {
-            message.files.push(queue.attach("reply.md", secrets::redact(&message.message).as_bytes())?);
+        if markup::utf16_len(&message.message) > LONG_REPLY
+            && !message.quiet
+            && !message.files.iter().any(|file| file.ends_with(AS_FILE))
+        {
+            message.files.push(queue.attach(AS_FILE, secrets::redact(&message.message).as_bytes())?);
             queue.write(&path, &message)?;
         }
         let chat = &message.to.chat_id;
@@ -52,7 +58,8 @@ impl<C: Channel> Delivery<'_, C> {
         match outcome {
             Ok(()) => queue.delivered(&path, &message)?,
             Err(_) if !path.exists() => {}
-            Err(refusal) => queue.set_aside(&path, &format!("It could not be sent on {}: {refusal}.", C::NAME))?,
+            // Its progress is kept, so that a retry repeats no part.
+            Err(refusal) => return queue.set_aside(&path, &format!("It could not be sent on {}: {refusal}.", C::NAME)),
         }
         runtime.ledger.change(|ledger| ledger.progress.remove(name)).map(drop)
     }
@@ -73,9 +80,19 @@ impl<C: Channel> Delivery<'_, C> {
             }
         }
         while let Some(step) = steps.get(done) {
-            let sent = match self.take(step, done == 0).await {
-                Ok(sent) => sent,
-                Err(refusal) => return Ok(Err(refusal)),
+            let sent = match (self.take(step, done == 0).await, step) {
+                (Ok(sent), _) => sent,
+                (Err(refusal), Step::File(file, post)) if self.message.kind != Kind::Prompt => {
+                    // The file waits in `failed/`, but the reader gets its caption and the reason.
+                    let mut text = post.text.clone();
+                    text.append_block(&cannot_send(file, &refusal.to_string()));
+                    let _ = self
+                        .take(&Step::Text(Post { text, key: format!("{}!", post.key), ..post.clone() }), false)
+                        .await;
+                    return Ok(Err(refusal));
+                }
+                (Err(_), Step::File(..)) => None,
+                (Err(refusal), Step::Text(_)) => return Ok(Err(refusal)),
             };
             done += 1;
             ledger.change(|ledger| match (&self.message.prompt_id, sent) {
@@ -189,9 +206,7 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
     let mut body = markup::parse(&format!("{mark}{}", secrets::redact(&message.message)));
     let (files, unsendable): (Vec<_>, Vec<_>) = message.files.iter().partition(|file| obstacle(file, can).is_none());
     for file in unsendable {
-        let (name, why) =
-            (file.file_name().unwrap_or_default().to_string_lossy(), obstacle(file, can).unwrap_or_default());
-        body.append_block(&markup::parse(&format!("⚠️ I cannot send {}: {why}.", text::code(&name))));
+        body.append_block(&cannot_send(file, &obstacle(file, can).unwrap_or_default()));
     }
     let prompt = message.prompt_id.as_ref().filter(|_| message.kind == Kind::Prompt && can.buttons);
     if prompt.is_none() && !message.choices.is_empty() {
@@ -206,6 +221,10 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
     let as_caption = caption.len() == 1 && !files.is_empty() && message.kind != Kind::Prompt;
     let mut texts: Vec<_> =
         if as_caption { Vec::new() } else { markup::split(&body, can.text).into_iter().map(post).collect() };
+    if texts.len() > MOST_PARTS {
+        texts.truncate(MOST_PARTS);
+        texts.push(post(Styled::with("The rest is in the file.", Style::Italic)));
+    }
     if let (Some(last), Some(prompt)) = (texts.last_mut(), prompt) {
         let buttons =
             message.choices.iter().zip(1..).map(|(label, number)| (label.clone(), Tap::Choice(prompt.clone(), number)));
@@ -222,6 +241,11 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
         (post.key, post.silent) = (format!("{name}#{index}"), index > 0);
     }
     steps
+}
+
+fn cannot_send(file: &Path, why: &str) -> Styled {
+    let name = text::code(&file.file_name().unwrap_or_default().to_string_lossy());
+    markup::parse(&format!("⚠️ I cannot send {name}: {why}."))
 }
 
 fn obstacle(file: &Path, can: &Capabilities) -> Option<String> {

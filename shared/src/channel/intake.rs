@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::delivery::pause_after;
 use super::{Channel, Runtime, Sent, next_done};
-use crate::commands::{self, Parsed};
+use crate::commands::{self, Command, Parsed};
 use crate::home::Home;
 use crate::message::{Incoming, Kind, MAX_TEXT_BYTES, MessageId};
 use crate::queue::{self, TooLong};
@@ -48,6 +48,9 @@ pub struct Received<S> {
     pub message: Incoming,
     pub attachments: Vec<Attachment<S>>,
     pub gather: Option<Gather>,
+    /// False for talk in a group. It counts only as part of an album or a paste of which another part is addressed.
+    pub is_addressed: bool,
+    pub is_forwarded: bool,
     /// By the service's clock. A backlog arrives all at once, so only this tells how far apart its messages were.
     pub sent_second: i64,
 }
@@ -62,7 +65,10 @@ struct Batch<S> {
 impl<S> Batch<S> {
     fn is_continued_by(&self, next: &Received<S>) -> bool {
         let (whole, is_same_sender) = (&self.whole, self.whole.message.sender_id == next.message.sender_id);
-        let is_text = next.attachments.is_empty() && next.message.edits.is_none() && next.message.answer.is_none();
+        let is_text = !next.is_forwarded
+            && next.attachments.is_empty()
+            && next.message.edits.is_none()
+            && next.message.answer.is_none();
         is_same_sender
             && match &whole.gather {
                 Some(Gather::Album(_)) => whole.gather == next.gather,
@@ -72,17 +78,18 @@ impl<S> Batch<S> {
     }
 
     fn join(&mut self, next: Received<S>) {
-        let whole = &mut self.whole;
-        if let Some(Gather::Paste(seam)) = &whole.gather {
-            whole.message.message += seam;
-        } else if !whole.message.message.is_empty() && !next.message.message.is_empty() {
-            whole.message.message += "\n\n";
+        let (whole, text) = (&mut self.whole, &next.message.message);
+        // An edit replaces all the text, so it may find the whole only by the id of a part that has it all.
+        if whole.message.message.is_empty() && !text.is_empty() {
+            whole.message.message_id = next.message.message_id.clone();
+        } else if !text.is_empty() {
+            whole.message.message_id = self.parts.first().map(|first| format!("{first}+")).unwrap_or_default().into();
+            whole.message.message += if let Some(Gather::Paste(seam)) = &whole.gather { seam } else { "\n\n" };
         }
-        whole.message.message += &next.message.message;
+        whole.message.message += text;
         whole.attachments.extend(next.attachments);
+        whole.is_addressed |= next.is_addressed;
         (whole.gather, whole.sent_second) = (next.gather, next.sent_second);
-        // With an id of its own, the whole cannot be overwritten by an edit of its first part.
-        whole.message.message_id = self.parts.first().map(|first| format!("{first}+")).unwrap_or_default().into();
         self.parts.push(next.message.message_id);
     }
 }
@@ -122,13 +129,12 @@ impl<C: Channel> Runtime<C> {
             return Ok(());
         }
         let is_whole = received.attachments.is_empty() && received.gather.is_none();
-        let never_waits =
-            message.answer.is_some() || (message.edits.is_none() && commands::parse(&message.message) != Parsed::Text);
         let last = spool.iter_mut().rfind(|(_, spooled)| in_chat(spooled));
-        if is_whole && (never_waits || last.is_none()) {
+        if received.is_addressed && is_whole && (last.is_none() || may_overtake(message)) {
             return self.enqueue(message);
         }
         let name = match last.filter(|(_, it)| it.open_until.is_some() && it.batch.is_continued_by(&received)) {
+            None if !received.is_addressed && received.gather.is_none() => return Ok(()),
             Some((name, spooled)) => {
                 spooled.batch.join(received);
                 name.clone()
@@ -148,17 +154,6 @@ impl<C: Channel> Runtime<C> {
         Ok(())
     }
 
-    /// Whether this sender's album, or without one their long paste, is still open for more parts.
-    pub fn is_gathering(&self, message: &Incoming, album: Option<&str>) -> bool {
-        self.intake.spool.borrow().values().filter(|it| it.open_until.is_some()).map(|it| &it.batch.whole).any(|open| {
-            let is_same_sender = open.message.from == message.from && open.message.sender_id == message.sender_id;
-            match &open.gather {
-                Some(Gather::Album(id)) => is_same_sender && album == Some(id),
-                gather => is_same_sender && gather.is_some() && album.is_none(),
-            }
-        })
-    }
-
     fn enqueue(&self, message: &Incoming) -> Result<()> {
         if message.message.len() > MAX_TEXT_BYTES {
             return self.refuse(message, Kind::Error, &TooLong.to_string());
@@ -171,6 +166,14 @@ impl<C: Channel> Runtime<C> {
     fn refuse(&self, message: &Incoming, kind: Kind, reason: &str) -> Result<()> {
         self.home.queue().publish(Incoming { message: String::new(), ..message.clone() }.respond(kind, reason))
     }
+}
+
+/// Whether a message may pass one that is still being gathered. `/new` may not, or it would take that one along.
+fn may_overtake(message: &Incoming) -> bool {
+    let is_urgent = |command| matches!(command, Command::Stop | Command::Drop | Command::Status | Command::Help);
+    let is_urgent_command =
+        matches!(commands::parse(&message.message), Parsed::Command(spec, _) if is_urgent(spec.command));
+    message.answer.is_some() || (message.edits.is_none() && is_urgent_command)
 }
 
 pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
@@ -194,9 +197,9 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
 /// Downloads a batch's files, and enqueues it in its turn.
 async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Received<C::Source>) -> Result<()> {
     let (home, intake, deadline) = (&runtime.home, &runtime.intake, Instant::now() + PATIENCE);
-    let Received { mut message, attachments, .. } = whole;
+    let Received { mut message, attachments, is_addressed, .. } = whole;
     let mut failures = Vec::new();
-    for Attachment { name, source } in &attachments {
+    for Attachment { name, source } in attachments.iter().filter(|_| is_addressed) {
         let folder = home.lane_folder(&message.lane_id(), &settings::load(home).unwrap_or_default().settings);
         let bytes = download(&runtime.channel, source).await.map_err(anyhow::Error::from);
         match bytes.and_then(|bytes| files::keep(home, &folder, name, bytes.as_slice())) {
@@ -224,7 +227,7 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
         runtime.refuse(&message, if is_void { Kind::Error } else { Kind::Notice }, &failures.join("\n"))?;
         message.message += &format!("\n\n[{} could not be downloaded.]", text::count(failures.len(), "more file"));
     }
-    if !is_void {
+    if is_addressed && !is_void {
         runtime.enqueue(&message)?;
     }
     durable::remove(&intake.folder.join(&name))?;

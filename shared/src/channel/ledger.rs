@@ -1,7 +1,7 @@
 //! What a channel must remember across a restart: how far each reply has got, and what it has to tidy away.
 
 use std::cell::{Ref, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -27,6 +27,8 @@ pub struct Entries {
     pub progress: BTreeMap<String, usize>,
     /// The message that bears each open prompt's choices.
     pub prompts: BTreeMap<PromptId, Posted>,
+    /// Open prompts since which the chat has gone on to something else.
+    pub passed_over: BTreeSet<PromptId>,
     /// Messages whose buttons are still to be removed.
     pub spent: Vec<Posted>,
     /// By the name of their file in `live/`.

@@ -5,6 +5,8 @@ mod courier;
 mod delivery;
 mod intake;
 mod ledger;
+pub mod linking;
+mod numbers;
 mod pace;
 pub mod pairing;
 mod preview;

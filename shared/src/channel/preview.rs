@@ -119,11 +119,14 @@ impl<C: Channel> Preview<'_, C> {
         let pace = || self.runtime.paces.of(can);
         pace().count_call(Instant::now());
         pace().hold_previews(Instant::now() + can.preview_every);
-        let outcome = self.show(turn, text, can).await;
+        let outcome = match self.show(turn, text.clone(), can).await {
+            Err(SendError::Markup(_)) => self.show(turn, text.unstyled(), can).await,
+            outcome => outcome,
+        };
         let pause = match outcome {
             Ok(()) => can.preview_every,
             Err(SendError::RetryAfter(pause)) => pause,
-            Err(_) => SLOWEST,
+            Err(_) => 2 * can.preview_every,
         };
         pace().hold_previews(Instant::now() + pause);
         self.runtime

@@ -6,8 +6,10 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use super::table::Table;
 use super::{Span, Style, Styled};
+use crate::message::{PROMPT_MARK, without_prompt_mark};
 
 const LONGEST_ADDRESS: usize = 1000;
+const LONGEST_WORD: usize = 200;
 const DEEPEST_INDENT: usize = 6;
 
 /// Endings that are also top-level domains, so that chat apps would turn `README.md` into a link.
@@ -34,6 +36,10 @@ pub fn parse(source: &str) -> Styled {
         }
     }
     whole.append_block(&Styled::plain(source.get(done..).unwrap_or_default().trim()));
+    // Only as the very first thing written is it the mark of a prompt. An entity such as `&#128272;` never is.
+    let kept =
+        if source.starts_with(PROMPT_MARK) && whole.text.starts_with(PROMPT_MARK) { PROMPT_MARK.len() } else { 0 };
+    whole.text = whole.text[..kept].to_owned() + &without_prompt_mark(&whole.text[kept..]);
     whole
 }
 
@@ -49,8 +55,8 @@ struct Block<'a> {
     source: &'a str,
     out: Styled,
     open: Vec<Closing>,
-    /// The next number of each open list, or `None` for bullets.
-    lists: Vec<Option<u64>>,
+    /// Whether each open list is numbered.
+    lists: Vec<bool>,
     table: Option<Table>,
     /// A list marker has just been written, and the item's first block goes on its line.
     after_marker: bool,
@@ -105,13 +111,18 @@ impl<'a> Block<'a> {
                 self.open.push(closing);
             }
             Event::End(tag) => self.end(tag, range),
-            Event::Text(text) if self.verbatim_depth == 0 => self.prose(&text),
+            Event::Text(text) if self.verbatim_depth == 0 => self.prose(&text, range.start),
             Event::Code(code) => self.write(&Styled::with(&code, Style::Code)),
             Event::InlineHtml(html) if self.table.is_some() && html.starts_with("<br") => {
                 self.write(&Styled::plain(" "))
             }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.write(&Styled::plain(&*text)),
-            Event::SoftBreak | Event::HardBreak => self.write(&Styled::plain(format!("\n{}", self.indent(0)))),
+            Event::SoftBreak | Event::HardBreak => {
+                let next_line = &self.source[range.end..];
+                let written = &next_line[..next_line.len() - next_line.trim_start_matches([' ', '\t']).len()];
+                let indent = if self.lists.is_empty() && !self.in_quote { written.to_owned() } else { self.indent(0) };
+                self.write(&Styled::plain(format!("\n{indent}")));
+            }
             Event::TaskListMarker(done) => self.write(&Styled::plain(if done { "☑ " } else { "☐ " })),
             Event::Rule => {
                 self.new_block();
@@ -136,6 +147,10 @@ impl<'a> Block<'a> {
         }
         match tag {
             Tag::Heading { .. } => self.span(Style::Bold),
+            Tag::BlockQuote(_) if written.starts_with(">=") => {
+                self.lossy = true;
+                Closing::Nothing
+            }
             // Chat apps do not nest quotes.
             Tag::BlockQuote(_) if !std::mem::replace(&mut self.in_quote, true) => {
                 self.after_marker = true;
@@ -153,7 +168,7 @@ impl<'a> Block<'a> {
                 self.span(Style::CodeBlock(if is_language { info.to_string() } else { String::new() }))
             }
             Tag::List(first) => {
-                self.lists.push(first);
+                self.lists.push(first.is_some());
                 Closing::Nothing
             }
             Tag::Item => self.item(range),
@@ -170,14 +185,19 @@ impl<'a> Block<'a> {
                 })
             }
             Tag::Link { dest_url: url, title, .. } | Tag::Image { dest_url: url, title, .. } => {
+                let is_glued =
+                    self.source[..range.start].ends_with(|c: char| c.is_ascii_alphanumeric() || "_])".contains(c));
                 self.account(range);
                 self.verbatim_depth += 1;
-                let is_web =
-                    ["https://", "http://"].iter().any(|scheme| url.starts_with(scheme) && url.len() > scheme.len());
-                match is_web && title.is_empty() && url.len() <= LONGEST_ADDRESS && !url.contains(char::is_whitespace) {
-                    true => self.span(Style::Link(url.to_string())),
-                    false if written.starts_with('<') => Closing::Nothing,
-                    false => Closing::Text(format!(" ({})", format!("{url} {title}").trim())),
+                match written.rfind("](") {
+                    _ if title.is_empty() && is_web_address(&url) => self.span(Style::Link(url.to_string())),
+                    _ if written.starts_with('<') => Closing::Nothing,
+                    // `handlers[name](x)` is a call.
+                    Some(label_end) if is_glued && written.starts_with('[') => {
+                        self.write(&Styled::plain("["));
+                        Closing::Text(written[label_end..].to_owned())
+                    }
+                    _ => Closing::Text(format!(" ({})", format!("{url} {title}").trim())),
                 }
             }
             Tag::Table(_) => {
@@ -191,11 +211,14 @@ impl<'a> Block<'a> {
     fn item(&mut self, range: Range<usize>) -> Closing {
         let digits = self.source[range.clone()].find(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).unwrap_or(0);
         self.account(range.start..range.start + digits);
+        // `* * * * * job` is a line of a crontab.
+        self.lossy |= self.after_marker && self.lists.len() > 1;
         self.after_marker &= self.lists.len() == 1 && self.in_quote;
         self.new_block();
         // A list goes by the numbers that were written, which the reader may refer to.
         let marker = match (self.lists.last(), self.lists.len()) {
-            (Some(Some(_)), _) => format!("{}.", self.source[range.start..range.start + digits].trim()),
+            (Some(true), _) => format!("{}.", self.source[range.start..range.start + digits].trim()),
+            _ if self.source[range.start + digits..].starts_with('+') => "+".into(),
             (_, 1) => "•".into(),
             _ => "◦".into(),
         };
@@ -243,15 +266,18 @@ impl<'a> Block<'a> {
         span.range.end = self.out.text.len();
     }
 
-    fn prose(&mut self, text: &str) {
+    /// `at` is where the text begins in the source. The parser may hand one word over in several pieces.
+    fn prose(&mut self, text: &str, at: usize) {
+        let (before, after) = self.source.split_at(at);
+        if before.ends_with('\\') && !self.out.text.ends_with('\\') && is_path_or_pattern(before, after) {
+            self.out.text.push('\\');
+        }
+        let mut starts_word = before.is_empty() || before.ends_with(|c: char| c.is_whitespace() || "(*|".contains(c));
         for word in text.split_inclusive([' ', '(']) {
             let name = word.trim_end_matches([' ', '(', ')', '.', ',', ':', ';', '!', '?']);
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/~".contains(c));
             let is_file = FILE_ENDINGS.iter().any(|ending| name.ends_with(ending) && name.len() > ending.len());
-            let length = if is_file && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/~".contains(c)) {
-                name.len()
-            } else {
-                0
-            };
+            let length = if std::mem::replace(&mut starts_word, true) && is_plain && is_file { name.len() } else { 0 };
             if length > 0 {
                 self.write(&Styled::with(name, Style::Code));
             }
@@ -274,20 +300,35 @@ impl<'a> Block<'a> {
     }
 
     fn trim_end(&mut self) {
-        let styled_to = self.out.spans.last().map_or(0, |span| span.range.end);
-        let kept = self
-            .out
-            .text
-            .trim_end_matches(['\n', '\r'])
-            .len()
-            .max(styled_to)
-            .max(self.out.borders.last().copied().unwrap_or(0));
-        self.out.text.truncate(kept);
+        let Styled { text, spans, borders } = &mut self.out;
+        let kept = text.trim_end_matches(['\n', '\r']).len().max(borders.last().copied().unwrap_or(0));
+        if kept == text.len() {
+            return;
+        }
+        text.truncate(kept);
+        for Span { range, .. } in spans.iter_mut() {
+            *range = range.start.min(kept)..range.end.min(kept);
+        }
     }
 
     fn indent(&self, less: usize) -> String {
         "   ".repeat(self.lists.len().saturating_sub(less).min(DEEPEST_INDENT))
     }
+}
+
+/// Telegram refuses a whole message for a link to a host such as `localhost`.
+fn is_web_address(address: &str) -> bool {
+    let is_public =
+        |url: url::Url| url.scheme().starts_with("http") && url.host_str().is_some_and(|host| host.contains('.'));
+    address.len() <= LONGEST_ADDRESS && !address.contains(char::is_whitespace) && address.parse().is_ok_and(is_public)
+}
+
+/// Whether the word around a backslash has one before a letter too, which Markdown would never need: `C:\me\_cache`.
+fn is_path_or_pattern(before: &str, after: &str) -> bool {
+    let in_word = |c: &char| !c.is_whitespace();
+    let start: Vec<_> = before.chars().rev().take(LONGEST_WORD).take_while(in_word).collect();
+    let word: Vec<_> = start.into_iter().rev().chain(after.chars().take(LONGEST_WORD).take_while(in_word)).collect();
+    word.windows(2).any(|pair| pair[0] == '\\' && pair[1].is_alphanumeric())
 }
 
 /// `2*3*4`, `src/*.rs or lib/*.rs`, `__init__` and `~5 or ~6` are not styles, although Markdown says so.
@@ -297,7 +338,10 @@ fn is_meant_as_style(source: &str, range: Range<usize>, mark: &str) -> bool {
     match mark {
         "~" => false,
         "__" => source[range].contains(' '),
-        "**" => !(glued_before && glued_after),
+        "**" => {
+            !(glued_before && glued_after
+                || source[range.clone()].ends_with("/**") && source[range.start..].starts_with("**/"))
+        }
         _ => !(glued_before || glued_after || source[range].starts_with("*.")),
     }
 }
@@ -345,8 +389,26 @@ mod tests {
     }
 
     #[test]
+    fn code_paths_and_patterns_in_prose_stay_as_written() {
+        for raw in [
+            r#"d[k](x) and handlers[name]("arg")"#,
+            r"\\server\share\.config C:\Users\me\_cache ^\d+\.\d+\(x\)$",
+            "**/node_modules/**",
+            ">= 5 items",
+            "* * * * * /bin/job",
+            "src/\n  a/\n    b.txt",
+            "https://e.org/~bob/notes.md https://e.org/_util.py",
+        ] {
+            check(raw, raw);
+        }
+        check(r"snake\_case [app](http://localhost:3000)", "snake_case app (http://localhost:3000)");
+        check("- old\n+ new", "• old\n\n+ new");
+    }
+
+    #[test]
     fn what_markdown_would_drop_is_kept() {
         check("[a](tg://x) ![](https://i.org/p)", "a (tg://x) «https://i.org/p:https://i.org/p»");
+        check("&#128272; Allow?", "🔒 Allow?");
         check("[1]: https://unused.org", "[1]: https://unused.org");
         check("a|b\n-|-\n1|2|extra", "a|b\n-|-\n1|2|extra");
     }

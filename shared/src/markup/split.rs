@@ -117,6 +117,9 @@ mod tests {
         "\n---\n",
         "\\",
         "a.md ",
+        "&#10;",
+        "&#10;&#10;&#10;**",
+        "**`a`",
         "[q]: u\n",
     ];
 
@@ -125,27 +128,28 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+           #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
-        #[test]
-        fn no_word_is_lost_in_parsing(source in markdown()) {
-            let shown = parse(&source).unstyled().text;
-            for word in ["word", "wört", "👨‍👩‍👧", "语"] {
-                prop_assert!(shown.matches(word).count() >= source.matches(word).count(), "{word} in {shown:?}");
-            }
-        }
+           #[test]
+           fn no_word_is_lost_in_parsing(source in markdown()) {
+               let shown = parse(&source).unstyled().text;
+               for word in ["word", "wört", "👨‍👩‍👧", "语"] {
+                   prop_assert!(shown.matches(word).count() >= source.matches(word).count(), "{word} in {shown:?}");
+               }
+           }
 
-        #[test]
-        fn every_part_fits_and_together_they_are_the_whole(source in markdown(), length in 60..200_usize, spans in 4..20_usize) {
-            let whole = parse(&source);
-            let parts = split(&whole, Limits { length, spans });
-            let ink = |text: &str| text.graphemes(true).filter(|it| !it.trim().is_empty()).map(str::to_owned).collect::<Vec<_>>();
-            prop_assert_eq!(parts.iter().flat_map(|part| ink(&part.text)).collect::<Vec<_>>(), ink(&whole.text));
-            for part in parts {
-                prop_assert!(utf16_len(&part.unstyled().text) <= length && part.spans.len() <= spans, "{part:?}");
-            }
-        }
-    }
+           #[test]
+           fn every_part_fits_and_together_they_are_the_whole(source in markdown(), length in 60..200_usize, spans in 4..20_usize) {
+               let whole = parse(&source);
+               let parts = split(&whole, Limits { length, spans });
+               let ink = |text: &str| text.graphemes(true).filter(|it| !it.trim().is_empty()).map(str::to_owned).collect::<Vec<_>>();
+               prop_assert_eq!(parts.iter().flat_map(|part| ink(&part.text)).collect::<Vec<_>>(), ink(&whole.text));
+               for part in parts {
+    prop_assert!(part.spans.iter().all(|span| part.text.get(span.range.clone()).is_some()));
+                   prop_assert!(utf16_len(&part.unstyled().text) <= length && part.spans.len() <= spans, "{part:?}");
+               }
+           }
+       }
 
     #[test]
     fn cuts_fall_between_blocks_and_a_code_block_goes_on_in_the_next_part() {

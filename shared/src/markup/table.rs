@@ -34,10 +34,14 @@ impl Table {
         let width_of =
             |column| self.rows.iter().filter_map(|row| row.get(column)).map(|it: &Styled| it.text.width()).max();
         let widths: Vec<_> = (0..self.rows.first().map_or(0, Vec::len)).filter_map(width_of).collect();
-        let has_links =
-            self.rows.iter().flatten().flat_map(|cell| &cell.spans).any(|it| matches!(it.style, Style::Link(_)));
+        let needs_styles = self
+            .rows
+            .iter()
+            .flatten()
+            .flat_map(|cell| &cell.spans)
+            .any(|it| matches!(it.style, Style::Link(_) | Style::Strike));
         let fits = widths.iter().map(|width| width + GAP.len()).sum::<usize>() <= NARROW + GAP.len();
-        let table = if fits && !has_links { self.columns(&widths) } else { self.records() };
+        let table = if fits && !needs_styles { self.columns(&widths) } else { self.records() };
         self.before.append(&table);
         self.before
     }

@@ -14,6 +14,14 @@ use crate::clock::{self, Millis};
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
 
+/// Begins every request for approval, and is taken out of whatever a model writes.
+pub const PROMPT_MARK: &str = "🔐";
+
+/// The mark gives way to one of the same length, so that places in the text stay where they are.
+pub fn without_prompt_mark(text: &str) -> String {
+    text.replace(PROMPT_MARK, "🔒")
+}
+
 /// Where replies go.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -17,9 +17,9 @@ pub struct Agent {
     pub approvals: Approvals,
     #[serde(deserialize_with = "values::positive_duration")]
     pub approval_timeout: Duration,
-    #[serde(deserialize_with = "values::list")]
+    #[serde(deserialize_with = "values::rules")]
     pub allowed_tools: Vec<String>,
-    #[serde(deserialize_with = "values::list")]
+    #[serde(deserialize_with = "values::rules")]
     pub denied_tools: Vec<String>,
     pub sandbox: bool,
     #[serde(deserialize_with = "values::list")]

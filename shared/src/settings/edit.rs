@@ -3,18 +3,18 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use toml_edit::{Array, DocumentMut, Item, TableLike, Value};
+use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::load;
 use crate::home::{Home, resolve};
 use crate::service::Lock;
 use crate::{durable, text};
 
-/// Replaces the list `section.key` with what `change` makes of the settings in the file.
-pub fn edit_list<T: Into<Value>>(
+/// Replaces `section.key` with what `change` makes of the settings in the file.
+pub fn edit<T: serde::Serialize>(
     home: &Home,
     (section, key): (&str, &str),
-    change: impl FnOnce(super::Settings) -> Vec<T>,
+    change: impl FnOnce(super::Settings) -> T,
 ) -> Result<()> {
     let only_editor = Lock::named(home, "config").open()?;
     only_editor.lock()?;
@@ -24,11 +24,11 @@ pub fn edit_list<T: Into<Value>>(
     let mut document: DocumentMut = text::without_bom(&before).parse()?;
     let table = entry(document.as_table_mut(), section, toml_edit::table()).as_table_like_mut();
     let slot = entry(table.with_context(|| format!("`{section}` is not a section"))?, key, toml_edit::value(0));
-    let mut list = Value::from(change(settings).into_iter().collect::<Array>());
+    let mut value = change(settings).serialize(toml_edit::ser::ValueSerializer::new())?;
     if let Some(old) = slot.as_value() {
-        *list.decor_mut() = old.decor().clone();
+        *value.decor_mut() = old.decor().clone();
     }
-    *slot = list.into();
+    *slot = value.into();
     durable::write(path.parent().unwrap_or(home.root()), &path, document.to_string().as_bytes())
 }
 

@@ -308,6 +308,7 @@ mod tests {
             ("[agent]\napprovals = 'never'", "line 2: `agent.approvals`: "),
             ("[agent]\nmax_parallel = 0", "line 2: `agent.max_parallel`: "),
             ("[telegram]\nowner = ['@ada']", "line 2: `telegram.owner`: `@ada` is not a numeric id"),
+            ("agent.denied_tools = 'Bash(a, b), rm -rf'", "line 1: `agent.denied_tools`: `rm -rf` is not a rule"),
             ("profile = 'gpt'", "line 1: there is no profile `gpt`"),
         ] {
             let refusal = read(text).err().unwrap().to_string();

@@ -5,17 +5,19 @@ mod edit;
 mod load;
 mod telegram;
 mod values;
+mod whatsapp;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use agent::{Agent, Approvals, Profile, Provider, WhenBusy};
-pub use edit::edit_list;
+pub use edit::edit;
 use jiff::tz::TimeZone;
 pub use load::{Current, Loaded, check, load};
 use serde::Deserialize;
 pub use telegram::Telegram;
+pub use whatsapp::{WhatsApp, WhatsAppId};
 
 /// The `config.toml` of a new home.
 pub const TEMPLATE: &str = include_str!("template.toml");
@@ -33,6 +35,7 @@ pub struct Settings {
     pub agent: Agent,
     pub profiles: BTreeMap<String, Profile>,
     pub telegram: Telegram,
+    pub whatsapp: WhatsApp,
     pub heartbeat: Heartbeat,
 }
 
@@ -46,6 +49,7 @@ impl Default for Settings {
             agent: Agent::default(),
             profiles: BTreeMap::new(),
             telegram: Telegram::default(),
+            whatsapp: WhatsApp::default(),
             heartbeat: Heartbeat::default(),
         }
     }

@@ -62,11 +62,44 @@ pub fn list<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<
     items.into_iter().map(|item| item.try_deserialize().map_err(Error::custom)).collect()
 }
 
-pub fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<i64>, D::Error> {
+/// A list whose items may also be joined by commas, as they are in a variable.
+pub fn items<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let items: Vec<String> = list(input)?;
-    let ids = items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|id| !id.is_empty());
+    Ok(items
+        .iter()
+        .flat_map(|item| item.split(','))
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+        .map(str::to_owned)
+        .collect())
+}
+
+pub fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<i64>, D::Error> {
     let refuse = |id| Error::custom(format!("`{id}` is not a numeric id; `tinyclaw pair` finds yours"));
-    ids.map(|id| id.parse().map_err(|_| refuse(id))).collect()
+    items(input)?.iter().map(|id| id.parse().map_err(|_| refuse(id))).collect()
+}
+
+/// Permission rules, such as `Bash(git log, *)`. One that Claude Code would pass over in silence is refused.
+pub fn rules<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let mut rules = Vec::new();
+    for item in list::<_, String>(input)? {
+        let mut depth = 0;
+        let between_rules = |c: char| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ',' && depth == 0
+        };
+        for rule in item.split(between_rules).map(str::trim).filter(|rule| !rule.is_empty()) {
+            let tool = rule.strip_suffix(')').and_then(|rule| rule.split_once('(')).map_or(rule, |(tool, _)| tool);
+            let is_named = tool.starts_with(|c: char| c.is_ascii_uppercase() || c == '*') || tool.starts_with("mcp__");
+            if !is_named || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c)) {
+                return Err(Error::custom(format!(
+                    r#"`{rule}` is not a rule such as "WebFetch" or "Bash(git status)""#
+                )));
+            }
+            rules.push(rule.to_owned());
+        }
+    }
+    Ok(rules)
 }
 
 /// A list of words, or one line to be split as a shell would. No shell ever runs it.

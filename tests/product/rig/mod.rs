@@ -14,7 +14,7 @@ use std::process::{Command, Output, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 pub use stand_ins::{Gate, Step, wait_for, wait_until};
-use stand_ins::{Model, Telegram};
+use stand_ins::{Model, Telegram, WhatsApp};
 use tempfile::TempDir;
 
 pub const OWNER: i64 = 42;
@@ -35,6 +35,7 @@ pub struct Rig {
     pub home: PathBuf,
     pub model: Model,
     pub telegram: Telegram,
+    pub whatsapp: WhatsApp,
     pub env: BTreeMap<String, String>,
     next_id: Cell<u32>,
     _scratch: TempDir,
@@ -58,7 +59,7 @@ impl Rig {
         assert!(cfg!(feature = "testing") && claude.exists(), "run these tests through scripts/test.sh");
         let scratch = tempfile::Builder::new().prefix("tc").tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        let (home, model) = (root.join(name), Model::start());
+        let (home, model, whatsapp) = (root.join(name), Model::start(), WhatsApp::start());
         let system: Vec<_> = ["tmux", "git", "sh", "cat"]
             .map(|it| which::which(it).unwrap().parent().unwrap().display().to_string())
             .into();
@@ -71,10 +72,19 @@ impl Rig {
             ("ANTHROPIC_BASE_URL", model.url()),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
             ("DISABLE_AUTOUPDATER", "1".into()),
+            ("WHATSAPP_STAND_IN", whatsapp.url()),
         ];
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        let rig =
-            Self { root, home, model, telegram: Telegram::start(), env, next_id: Cell::new(0), _scratch: scratch };
+        let rig = Self {
+            root,
+            home,
+            model,
+            telegram: Telegram::start(),
+            whatsapp,
+            env,
+            next_id: Cell::new(0),
+            _scratch: scratch,
+        };
         rig.program("parrot", PARROT);
         symlink(claude, rig.root.join("bin/claude")).unwrap();
         rig.write(rig.home.join("config.toml"), settings);

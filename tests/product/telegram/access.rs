@@ -43,7 +43,7 @@ fn an_expired_link_does_nothing() {
     rig.write("claw/state/telegram.invitation.json", r#"{"version": 1, "bot": "b", "code": "old", "expires_at": 1}"#);
     rig.telegram.say(STRANGER, "/start old");
     rig.echo("hello");
-    has(rig.ok(&["user", "list"]), "owner   42\n");
+    has(rig.ok(&["user", "list"]), "owner    telegram:42\nstranger telegram:777");
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn in_a_listed_group_it_answers_allowed_people_who_address_it() {
     rig.shown(GROUP, "only in the owner's private chats");
     assert_eq!((telegram.messages(GROUP).len(), telegram.text(-200)), (3, String::new()));
     assert_eq!(rig.query::<String>("SELECT group_concat(DISTINCT lane) FROM conversations"), "guests/telegram--100");
-    has(rig.ok(&["user", "list"]), "stranger -200");
+    has(rig.ok(&["user", "list"]), "stranger telegram:-200");
 }
 
 #[test]

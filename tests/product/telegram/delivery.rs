@@ -30,7 +30,11 @@ fn markdown_arrives_as_styles_and_raw_marks_survive() {
 #[test]
 fn refused_markup_goes_again_as_plain_text() {
     let rig = parrot("");
-    rig.telegram.fail("sendMessage", 1, Fault::Status(400, "Bad Request: can't parse entities: no"));
+    rig.telegram.fail(
+        "sendMessage",
+        1,
+        Fault::Status(400, "Bad Request: entity URL 'https://e.org/conflicts' is invalid"),
+    );
     rig.queue_reply("a", OWNER, json!({ "message": "**bold** [link](https://e.org)" }));
     let shown = rig.shown(OWNER, "bold");
     assert_eq!((shown.text.as_str(), shown.entities.len()), ("bold link (https://e.org)", 0));
@@ -130,4 +134,17 @@ fn rich_messages_are_sanitised_and_fall_back_on_an_older_server() {
     rig.telegram.without_modern_methods();
     assert!(!rig.echo("older").rich && !rig.echo("again").rich);
     assert_eq!(rig.telegram.calls("sendRichMessage").len(), 2);
+}
+
+#[test]
+fn a_refused_file_does_not_take_the_words_with_it() {
+    let rig = parrot("");
+    rig.telegram.fail(
+        "sendDocument",
+        1,
+        Fault::Status(400, "Bad Request: not enough rights to send documents to the chat"),
+    );
+    rig.queue_reply("a", OWNER, json!({ "message": "The answer is 42.", "files": [rig.write("a.txt", "a")] }));
+    has(rig.shown(OWNER, "The answer is 42.").text, "I cannot send a.txt: not enough rights");
+    wait_until("the failure", || rig.status()["queue"]["failed"] == 1);
 }

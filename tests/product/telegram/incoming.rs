@@ -121,3 +121,32 @@ fn a_file_that_is_too_big_fails_or_hangs_blocks_nothing() {
     rig.echo("next");
     assert_eq!(prompts(&rig), 1);
 }
+
+#[test]
+fn in_a_group_an_album_counts_whole_if_any_part_names_the_bot() {
+    let rig = parrot(&format!("telegram.groups = [{GROUP}]"));
+    let caption = format!("@{} compare", stand_ins::Telegram::USERNAME);
+    for (album, caption) in [("not for it", None), ("for it", None), ("for it", Some(caption))] {
+        rig.telegram.post(
+            OWNER,
+            GROUP,
+            json!({ "document": document(&rig, "a.txt", "a"), "media_group_id": album, "caption": caption }),
+        );
+    }
+    assert_eq!(
+        (rig.shown(GROUP, "compare").text.matches("[Attached").count(), rig.telegram.calls("getFile").len()),
+        (2, 2)
+    );
+}
+
+#[test]
+fn an_albums_caption_can_be_edited_while_it_waits() {
+    let rig = parrot("");
+    rig.telegram.say(OWNER, "block");
+    let part = |caption: Option<&str>| json!({ "document": document(&rig, "a.txt", "a"), "media_group_id": "g", "caption": caption });
+    let first = rig.telegram.post(OWNER, OWNER, part(Some("old")));
+    rig.telegram.post(OWNER, OWNER, part(None));
+    rig.telegram.edit(OWNER, first, "edited");
+    rig.telegram.say(OWNER, "/queue");
+    rig.shown(OWNER, "1. edited");
+}

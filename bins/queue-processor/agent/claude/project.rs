@@ -1,12 +1,16 @@
 //! What a project would have Claude Code run or allow without asking. `claude -p` loads all of it unasked.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use shared::{home, text};
 
 const FILES: [&str; 3] = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
+
+/// Folders of Markdown files whose front matter can bring the same.
+const DEFINITIONS: [&str; 3] = ["agents", "commands", "skills"];
+const RISKY_KEYS: [&str; 4] = ["allowed-tools", "hooks", "mcpServers", "permissionMode"];
 
 /// Any other setting might run a program, widen a right or redirect a key.
 const HARMLESS: [&str; 6] = ["$schema", "attribution", "includeCoAuthoredBy", "language", "model", "outputStyle"];
@@ -16,15 +20,34 @@ pub fn extras(folder: &Path) -> Option<String> {
     let user_home = home::user_home();
     // The CLI also looks in the folders above, and what lies in the user's home is the user's own.
     let folders = folder.ancestors().filter(|folder| !user_home.starts_with(folder));
-    let shown: Vec<_> = folders
-        .flat_map(|folder| FILES.map(|file| folder.join(file)))
-        .filter(|path| path.is_file())
-        .filter_map(|path| {
-            let risky = risky_part(&String::from_utf8_lossy(&fs::read(&path).ok()?))?;
-            Some(format!("{}\n{}", text::code(&path.to_string_lossy()), text::code_block("json", &risky)))
-        })
-        .collect();
+    let mut shown = Vec::new();
+    for folder in folders {
+        let settings = FILES.map(|file| (folder.join(file), risky_part as fn(&str) -> Option<String>));
+        let definitions = DEFINITIONS.iter().flat_map(|kind| markdown_files(&folder.join(".claude").join(kind), 3));
+        for (path, risky) in settings.into_iter().chain(definitions.map(|path| (path, risky_front_matter as _))) {
+            let source = path.is_file().then(|| fs::read(&path).ok()).flatten();
+            let risky = source.and_then(|source| risky(&String::from_utf8_lossy(&source)));
+            shown.extend(
+                risky.map(|it| format!("{}\n{}", text::code(&path.to_string_lossy()), text::code_block("", &it))),
+            );
+        }
+    }
     (!shown.is_empty()).then(|| shown.join("\n\n"))
+}
+
+fn markdown_files(path: &Path, depth: u32) -> Vec<PathBuf> {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
+        return vec![path.to_owned()];
+    }
+    let entries = path.read_dir().into_iter().flatten().flatten().filter(|_| depth > 0);
+    let mut found: Vec<_> = entries.flat_map(|entry| markdown_files(&entry.path(), depth - 1)).collect();
+    found.sort();
+    found
+}
+
+fn risky_front_matter(source: &str) -> Option<String> {
+    let front = text::without_bom(source).trim_start().strip_prefix("---")?.split("\n---").next()?;
+    RISKY_KEYS.iter().any(|key| front.contains(key)).then(|| front.trim().to_owned())
 }
 
 fn risky_part(source: &str) -> Option<String> {
@@ -47,6 +70,8 @@ mod tests {
     fn only_what_can_do_harm_is_asked_about() {
         assert_eq!(risky_part(r#"{"model":"opus","permissions":{"deny":["Bash"]},"hooks":{}}"#), None);
         assert_eq!(risky_part(r#"{"model":"opus","apiKeyHelper":"x"}"#).unwrap(), "{\n  \"apiKeyHelper\": \"x\"\n}");
+        assert_eq!(risky_front_matter("---\nname: a\n---\nabout hooks"), None);
+        assert_eq!(risky_front_matter("---\nhooks: x\n---\n").unwrap(), "hooks: x");
         assert_eq!(risky_part("{ // comment\n}").unwrap(), "{ // comment\n}");
     }
 }

@@ -9,7 +9,7 @@ use shared::clock::Millis;
 use shared::history::Usage;
 
 use super::{failure, items, string, tools};
-use crate::agent::{Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Tag, Verdict};
+use crate::agent::{Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Tag, Verdict};
 
 const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
     terminal. People often read on a phone, and see only the final message of your turn: make it complete and brief, \
@@ -214,7 +214,11 @@ impl Protocol {
             }
             _ => return None,
         }
-        Some(Event::Busy(self.running || self.background_tasks > 0))
+        Some(Event::Activity(match (self.background_tasks, self.running) {
+            (1.., _) => Activity::Background,
+            (0, true) => Activity::InTurn,
+            (0, false) => Activity::Idle,
+        }))
     }
 
     fn control_request(&mut self, id: RequestId, request: &Value) -> Option<Event> {

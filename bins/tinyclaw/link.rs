@@ -1,0 +1,119 @@
+//! `pair`: connecting the owner's own chat account.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use shared::channel::linking::{self, Request, Step};
+use shared::channel::pairing::{self, Invitation};
+use shared::home::Home;
+use shared::service::Service;
+use shared::settings::{self, WhatsAppId};
+use shared::{clock, qr};
+
+use crate::services;
+use crate::status::{self, State};
+use crate::terminal::{self, say, wait_until};
+
+/// For a connection, and for each QR code after the one before.
+const PATIENCE: Duration = Duration::from_secs(200);
+
+#[derive(clap::Args)]
+pub struct Pair {
+    #[arg(default_value = "telegram", value_parser = ["telegram", "whatsapp"], ignore_case = true)]
+    channel: String,
+    /// Link WhatsApp with a code to type into this phone, instead of a QR code
+    #[arg(long, value_name = "NUMBER")]
+    phone: Option<WhatsAppId>,
+}
+
+pub async fn pair(home: &Home, options: Pair) -> Result<()> {
+    services::furnish(home)?;
+    match options.phone {
+        Some(WhatsAppId::Phone(phone)) => whatsapp(home, Some(phone)).await,
+        Some(other) => bail!("`{other}` is not a phone number"),
+        None if options.channel.eq_ignore_ascii_case("whatsapp") => whatsapp(home, None).await,
+        None => telegram(home).await,
+    }
+}
+
+async fn telegram(home: &Home) -> Result<()> {
+    let config = home.config();
+    ensure!(
+        settings::check(home)?.settings.telegram.token().is_some(),
+        "Get a token from @BotFather, and put it under [telegram] in {}:\n\n    token = \"…\"\n",
+        config.display()
+    );
+    let settings = services::ensure_running(home).await?;
+    let state = || status::of(home, Service::Telegram, &settings);
+    wait_until(Duration::from_secs(20), || state().state != State::Starting).await;
+    let trouble = || format!("the bot is not connected. {}", state().detail.unwrap_or_default());
+    let invitation = Invitation::issue(home, &settings.telegram)?.with_context(trouble)?;
+    let link = invitation.link();
+    say!("{}\n{link}\n", qr::draw(&link)?);
+    say!("Open this in Telegram and press Start. It works once, for {}.", clock::span(pairing::LIFETIME));
+    say!("Whoever opens it becomes the owner, and can use this computer.");
+    if terminal::is_attended() {
+        ensure!(
+            wait_until(pairing::LIFETIME, || !invitation.is_open(home)).await,
+            "the link has expired; run this again"
+        );
+        say!("Paired. Write to your bot.");
+    }
+    Ok(())
+}
+
+/// Offers WhatsApp at the first `start` on a terminal. That it fails is no reason for `start` to.
+pub async fn offer_whatsapp(home: &Home) -> Result<()> {
+    let offered = home.state("whatsapp-was-offered");
+    if offered.exists() || !terminal::is_attended() || settings::check(home)?.settings.whatsapp.enabled {
+        return Ok(());
+    }
+    home.write(&offered, io::empty())?;
+    if terminal::confirm(&format!("{}\nLink WhatsApp now?", linking::WARNING), false)?
+        && let Err(error) = whatsapp(home, None).await
+    {
+        eprintln!("{error:#}");
+    }
+    Ok(())
+}
+
+async fn whatsapp(home: &Home, phone: Option<String>) -> Result<()> {
+    say!("{}", linking::WARNING);
+    let (mut watch, request) = (Request::watch(home)?, Request::make(home, phone)?);
+    settings::edit(home, ("whatsapp", "enabled"), |_| true)?;
+    let settings = services::ensure_running(home).await?;
+    ensure!(settings.whatsapp.enabled, "TINYCLAW_WHATSAPP__ENABLED keeps WhatsApp off");
+    let mut shown = None;
+    loop {
+        let next = async {
+            loop {
+                match request.step(home) {
+                    Some(step) if shown.as_ref() != Some(&step) => return step,
+                    _ => drop(watch.changed().await),
+                }
+            }
+        };
+        let trouble = || status::of(home, Service::WhatsApp, &settings).detail.unwrap_or_default();
+        let step = tokio::time::timeout(PATIENCE, next)
+            .await
+            .ok()
+            .with_context(|| format!("WhatsApp does not answer. {}", trouble()))?;
+        match &step {
+            Step::Scan { qr } => {
+                // The code changes every few seconds, and is drawn over the one before.
+                let clear = if io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" };
+                say!("{clear}{}{}\n{}", qr::draw(qr)?, linking::WHERE_TO_SCAN, linking::WARNING);
+            }
+            Step::Type { code } => {
+                say!("{}\nChoose \"Link with phone number instead\", and type:  {code}", linking::WHERE_TO_SCAN)
+            }
+            Step::Linked { account } => {
+                say!("WhatsApp is linked to +{account}. Write to yourself there, and the assistant answers.");
+                return Ok(());
+            }
+            Step::Failed { problem } => bail!("{problem}"),
+        }
+        shown = Some(step);
+    }
+}

@@ -1,0 +1,51 @@
+//! `whatsapp-client` carries WhatsApp to and from the queue. It alone knows whatsapp-rust.
+//!
+//! It writes `incoming/` and `whatsapp-session/`, and reads its own files in `outgoing/` and `live/`. A message is on
+//! disk before it is acknowledged, so after a crash WhatsApp delivers it again, and the processor drops the repeat.
+//!
+//! One process is one session. When that ends for good it stays, says why, and waits to be asked to link again.
+
+mod access;
+mod channel;
+mod connect;
+mod content;
+mod format;
+mod halt;
+mod receive;
+mod session;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use shared::channel::linking::Request;
+use shared::home::Home;
+use shared::service::{self, Service};
+use shared::settings::Current;
+
+use crate::session::Session;
+
+fn main() -> ExitCode {
+    Service::WhatsApp.run(serve)
+}
+
+/// Ends well when another session is called for, and is then started again by its runner.
+async fn serve(home: Home) -> Result<()> {
+    let mut stop = std::pin::pin!(service::stop_signal()?);
+    let (mut settings, mut requests) = (Current::open(&home)?, Request::watch(&home)?);
+    let (mut session, mut inputs) = Session::begin(&home, &settings.get().whatsapp).await?;
+    let mut goes_on = settings.get().whatsapp.enabled;
+    while goes_on {
+        tokio::select! {
+            () = &mut stop => break,
+            input = inputs.next() => {
+                settings.refresh();
+                session.adopt(&settings.get().whatsapp);
+                session.take(input?, &mut inputs).await?;
+            }
+            () = settings.changed() => session.adopt(&settings.get().whatsapp),
+            _ = requests.changed() => goes_on = !Request::is_pending(&home) || session.serves_request()?,
+        }
+        goes_on &= settings.get().whatsapp.enabled;
+    }
+    session.end().await
+}

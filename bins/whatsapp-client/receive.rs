@@ -1,0 +1,116 @@
+//! From the library's messages to the channel runtime. Who wrote is settled before anything else is looked at.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use shared::channel::strangers::Strangers;
+use shared::channel::{Gather, Received, RemoteId, Runtime};
+use shared::commands::{self, Parsed};
+use shared::home::Home;
+use shared::message::{Incoming, Kind};
+use shared::settings::WhatsAppId;
+use whatsapp_rust::prelude::*;
+use whatsapp_rust::types::events::{UnavailableType, UndecryptableMessage};
+
+use crate::access::{self, Admission, CHANNEL, Person};
+use crate::channel::WhatsApp;
+use crate::content::Content;
+
+/// A quick answer goes out before the reaction.
+const REACT_AFTER: Duration = Duration::from_millis(200);
+
+type Client = Rc<Runtime<WhatsApp>>;
+
+/// Once this returns, the batch may be acknowledged. Nothing here waits for a send, which would deadlock.
+pub async fn all(home: &Home, runtime: &Client, batch: &[InboundMessage]) -> Result<()> {
+    for InboundMessage { message, info, .. } in batch {
+        if let Some(incoming) = admitted(home, runtime, info).await? {
+            one(runtime, message, info, incoming)?;
+        }
+    }
+    Ok(())
+}
+
+fn one(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incoming: Incoming) -> Result<()> {
+    let (channel, sent_second) = (&runtime.channel, info.timestamp.timestamp());
+    let Some(content) = Content::of(message, &channel.account()) else { return Ok(()) };
+    let is_command = !content.is_forwarded && commands::parse(&content.words) != Parsed::Text;
+    let is_addressed =
+        !incoming.group || content.addresses_assistant || (is_command && content.words.starts_with(['/', '!']));
+    channel.note_timer(
+        &incoming.from.chat_id,
+        info.ephemeral_expiration.or(message.get_base_message().get_ephemeral_expiration()),
+    )?;
+    incoming.message = if is_command { content.words.clone() } else { content.in_context() };
+    let typed = if content.is_forwarded || !content.attachments.is_empty() { "" } else { &content.words };
+    let quoted = content.quoted.as_ref().map(|quoted| RemoteId(quoted.id.clone())).filter(|_| !typed.is_empty());
+    if is_addressed && !runtime.match_to_prompt(&mut incoming, typed, quoted.as_ref(), sent_second)? {
+        return Ok(());
+    }
+    if is_addressed && !is_command && incoming.answer.is_none() {
+        let (runtime, source, id) = (Rc::clone(runtime), info.source.clone(), info.id.clone());
+        tokio::task::spawn_local(async move {
+            tokio::time::sleep(REACT_AFTER).await;
+            runtime.channel.react(&source, &id).await;
+        });
+    }
+    runtime.receive(Received {
+        message: incoming,
+        attachments: content.attachments,
+        gather: content.album.map(Gather::Album),
+        is_addressed,
+        is_forwarded: content.is_forwarded,
+        sent_second,
+    })
+}
+
+/// WhatsApp keeps some view-once messages from linked devices. Other unreadable ones are asked for again by the library.
+pub async fn unreadable(home: &Home, runtime: &Client, unread: &UndecryptableMessage) -> Result<()> {
+    if unread.unavailable_type != UnavailableType::ViewOnce {
+        return Ok(());
+    }
+    let advice = "WhatsApp does not show me view-once messages. Send it as an ordinary one.";
+    let incoming = admitted(home, runtime, &unread.info).await?.filter(|incoming| !incoming.group);
+    incoming.map_or(Ok(()), |incoming| home.queue().publish(incoming.respond(Kind::Error, advice)))
+}
+
+/// An empty message from this sender, if they may write.
+async fn admitted(home: &Home, runtime: &Client, info: &MessageInfo) -> Result<Option<Incoming>> {
+    let (channel, source) = (&runtime.channel, &info.source);
+    let Some(chat) = access::id_of(&source.chat) else { return Ok(None) };
+    let mut sender = Person::known_as([source.sender.clone()].into_iter().chain(source.sender_alt.clone()));
+    if sender.ids().count() < 2
+        && let Ok(Some(pair)) = channel.client.get_lid_pn_entry(&source.sender.to_non_ad()).await
+    {
+        sender = Person::known_as([Jid::pn(&*pair.phone_number), Jid::lid(&*pair.lid)]);
+    }
+    let account = channel.account();
+    let admission =
+        access::admit(&channel.settings.borrow(), &account, &chat, Some(&sender).filter(|_| !source.is_from_me));
+    match admission {
+        Admission::Private => Ok(None),
+        Admission::Stranger(id) => {
+            let name = if matches!(id, WhatsAppId::Group(_)) {
+                format!("a group with {}", info.push_name)
+            } else {
+                info.push_name.clone()
+            };
+            Strangers::note(home, CHANNEL, &id.to_string(), &name).map(|()| None)
+        }
+        Admission::Admitted { chat, sender, role } => Ok(Some(Incoming {
+            // An id is unique only for its sender.
+            message_id: format!(
+                "{}:{sender}:{}",
+                account.phone.map(|own| own.to_string()).unwrap_or_default(),
+                info.id
+            )
+            .into(),
+            sender: info.push_name.clone(),
+            sender_id: sender.to_string(),
+            role,
+            group: matches!(chat, WhatsAppId::Group(_)),
+            ..Incoming::new(access::address(&chat), "")
+        })),
+    }
+}

@@ -1,0 +1,231 @@
+//! One session with WhatsApp: linking, connecting, and what each of the client's reports means.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use shared::channel::Runtime;
+use shared::channel::linking::{self, Request, Step};
+use shared::home::Home;
+use shared::service::{Health, Service};
+use shared::{clock, owner, qr, settings};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+use whatsapp_rust::prelude::*;
+
+use crate::channel::WhatsApp;
+use crate::connect::{self, Report, Store};
+use crate::halt::Halt;
+use crate::{access, receive};
+
+/// A drop that is mended within this time is not worth a word.
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// By then the library has cleared what it had acknowledged, or sent the presence that ours must follow.
+const SHORTLY: Duration = Duration::from_secs(1);
+
+pub enum Input {
+    Report(Report),
+    StillOffline,
+    TimeToScrub,
+    /// The client has given up.
+    Ended,
+}
+
+pub struct Inputs {
+    reports: mpsc::UnboundedReceiver<Report>,
+    client: JoinSet<()>,
+    runtime: JoinSet<Result<()>>,
+    offline_at: Option<Instant>,
+    scrub_at: Option<Instant>,
+}
+
+impl Inputs {
+    /// Safe to cancel. A client's last reports come before its end.
+    pub async fn next(&mut self) -> Result<Input> {
+        Ok(tokio::select! {
+            biased;
+            Some(report) = self.reports.recv() => Input::Report(report),
+            Some(_) = self.client.join_next() => Input::Ended,
+            Some(ended) = self.runtime.join_next() => return ended?.map(|()| Input::Ended),
+            () = clock::until(self.offline_at) => {
+                self.offline_at = None;
+                Input::StillOffline
+            }
+            () = clock::until(self.scrub_at) => {
+                self.scrub_at = None;
+                Input::TimeToScrub
+            }
+        })
+    }
+}
+
+pub struct Session {
+    home: Home,
+    store: Store,
+    client: Arc<Client>,
+    runtime: Rc<Runtime<WhatsApp>>,
+    request: Request,
+    halt: Option<Halt>,
+}
+
+impl Session {
+    pub async fn begin(home: &Home, settings: &settings::WhatsApp) -> Result<(Self, Inputs)> {
+        let (store, request, last_halt) = (Store::of(home), Request::take(home)?, Halt::last(home));
+        let logged_out = last_halt.filter(Halt::needs_new_link);
+        let (reporter, reports) = mpsc::unbounded_channel();
+        let bot = connect::build(&store, request.as_ref().and_then(|it| it.phone.as_deref()), reporter).await?;
+        let client = bot.client();
+        let runtime = Runtime::new(home, WhatsApp::new(home, Arc::clone(&client), settings))?;
+        let mut inputs =
+            Inputs { reports, client: JoinSet::new(), runtime: JoinSet::new(), offline_at: None, scrub_at: None };
+        // Nobody would be watching for a code, and `status` should go on saying what happened.
+        let halt = logged_out.filter(|_| request.is_none() && client.pn().is_none());
+        match &halt {
+            Some(halt) => halt.announce(home)?,
+            None if settings.enabled => {
+                inputs.client.spawn_local(bot.run());
+                inputs.offline_at = Some(Instant::now() + RECONNECT_PATIENCE);
+            }
+            None => {}
+        }
+        Ok((Self { home: home.clone(), store, client, runtime, request: request.unwrap_or_default(), halt }, inputs))
+    }
+
+    pub fn adopt(&self, settings: &settings::WhatsApp) {
+        self.runtime.channel.settings.borrow_mut().clone_from(settings);
+    }
+
+    /// Answers a pending request to link if the account is linked and online. If not, that takes a new session.
+    pub fn serves_request(&mut self) -> Result<bool> {
+        if !self.runtime.channel.is_online() {
+            return Ok(false);
+        }
+        self.request = Request::take(&self.home)?.unwrap_or_default();
+        self.show_linked().map(|()| true)
+    }
+
+    pub async fn take(&mut self, input: Input, inputs: &mut Inputs) -> Result<()> {
+        match input {
+            Input::Report(Report::Unacknowledged(batch, stored)) => {
+                receive::all(&self.home, &self.runtime, &batch).await?;
+                let _ = stored.send(());
+                inputs.scrub_at = Some(Instant::now() + SHORTLY);
+            }
+            _ if self.halt.is_some() => {}
+            Input::Report(Report::Event(event)) => self.on_event(&event, inputs).await?,
+            Input::TimeToScrub => self.store.scrub(),
+            Input::StillOffline => {
+                Service::WhatsApp.report(
+                    &self.home,
+                    Health::degraded("I cannot reach WhatsApp, and keep trying. Check the network."),
+                );
+            }
+            Input::Ended if self.client.pn().is_none() => {
+                self.halt(Halt::unlinked("Linking broke off."), inputs).await?
+            }
+            Input::Ended => bail!("WhatsApp has closed the connection"),
+        }
+        Ok(())
+    }
+
+    async fn on_event(&mut self, event: &Event, inputs: &mut Inputs) -> Result<()> {
+        let channel = &self.runtime.channel;
+        match event {
+            Event::PairingQrCode(code) => {
+                inputs.offline_at = None;
+                Halt::unlinked("It waits for a code to be scanned.").announce(&self.home)?;
+                if self.request.phone.is_none() {
+                    // Straight to the pane, as the log would keep it.
+                    let help = format!("{}\n{} Ctrl-B Z enlarges this pane.", linking::WARNING, linking::WHERE_TO_SCAN);
+                    let _ = std::io::Write::write_all(
+                        &mut std::io::stdout(),
+                        format!("{}{help}\n", qr::draw(&code.code)?).as_bytes(),
+                    );
+                    self.request.show(&self.home, Step::Scan { qr: code.code.clone() })?;
+                }
+            }
+            Event::PairingCode(code) => self.request.show(&self.home, Step::Type { code: code.code.clone() })?,
+            // The library saves every half minute, and a kill before then would lose the link.
+            Event::PairSuccess(_) => self.client.persistence_manager().flush().await?,
+            Event::Connected(_) => self.on_connected(inputs).await?,
+            Event::SelfPushNameUpdated(_) => self.stay_unavailable(SHORTLY),
+            Event::Disconnected(_) => {
+                channel.set_online(false);
+                inputs.offline_at = Some(Instant::now() + RECONNECT_PATIENCE);
+            }
+            Event::ServerAck(ack) => channel.acknowledged(&ack.id, ack.error.clone()),
+            // Those that are recovered from the phone pass the hook by.
+            Event::Messages(batch) if !batch.hook_committed => {
+                receive::all(&self.home, &self.runtime, &batch.messages).await?
+            }
+            Event::UndecryptableMessage(unread) => receive::unreadable(&self.home, &self.runtime, unread).await?,
+            _ => {
+                // Asking for a code fails once the account is linked, and that is no reason to give the link up.
+                if let Some(halt) = Halt::of(event).filter(|halt| !halt.is_unlinked() || self.client.pn().is_none()) {
+                    self.halt(halt, inputs).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn on_connected(&self, inputs: &mut Inputs) -> Result<()> {
+        let channel = &self.runtime.channel;
+        self.stay_unavailable(Duration::ZERO);
+        self.client.persistence_manager().flush().await?;
+        channel.set_online(true);
+        inputs.offline_at = None;
+        // Until now it was not known which chat is the account's own, and so where replies may go.
+        if inputs.runtime.is_empty() {
+            let runtime = Rc::clone(&self.runtime);
+            inputs.runtime.spawn_local(async move { runtime.run().await });
+        }
+        let owner = channel.settings.borrow().owner.first().cloned().or(channel.account().phone);
+        owner::offer_chat(&self.home, Service::WhatsApp, owner.as_ref().map(access::address))?;
+        Halt::forget(&self.home)?;
+        Service::WhatsApp.report(&self.home, Health::Running);
+        self.show_linked()
+    }
+
+    fn show_linked(&self) -> Result<()> {
+        let account = self.client.pn().map(|own| own.user.to_string()).unwrap_or_default();
+        self.request.show(&self.home, Step::Linked { account })
+    }
+
+    /// The library announces itself as available at each login, and that silences the phone's notifications.
+    fn stay_unavailable(&self, delay: Duration) {
+        let client = Arc::clone(&self.client);
+        tokio::spawn(async move {
+            sleep(delay).await;
+            client
+                .presence()
+                .set_unavailable()
+                .await
+                .inspect_err(|error| tracing::debug!("no presence was sent: {error}"))
+        });
+    }
+
+    async fn halt(&mut self, halt: Halt, inputs: &mut Inputs) -> Result<()> {
+        self.runtime.channel.set_online(false);
+        let _ = timeout(RECONNECT_PATIENCE, self.client.disconnect()).await;
+        inputs.client.abort_all();
+        if halt.needs_new_link() {
+            self.store.discard()?;
+        }
+        owner::offer_chat(&self.home, Service::WhatsApp, None)?;
+        halt.announce(&self.home)?;
+        self.request.show(&self.home, Step::Failed { problem: halt.problem.clone() })?;
+        self.halt = Some(halt);
+        Ok(())
+    }
+
+    pub async fn end(self) -> Result<()> {
+        if self.halt.is_none() {
+            let _ = timeout(Duration::from_secs(2), self.client.disconnect()).await;
+            self.store.scrub();
+        }
+        Ok(())
+    }
+}

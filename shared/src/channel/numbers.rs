@@ -1,0 +1,93 @@
+//! Answers in a chat without buttons, where an ordinary message must never pass for an approval.
+//!
+//! A message answers a prompt if it quotes it. A bare number does too, but only while nothing else has been said since
+//! the prompt, and only if there is one such prompt.
+
+use anyhow::Result;
+
+use super::ledger::Entries;
+use super::{Channel, RemoteId, Runtime};
+use crate::commands::{self, Parsed};
+use crate::message::{Answer, ChatId, Incoming, Kind, PromptId};
+
+#[derive(Debug, PartialEq)]
+enum Reading {
+    Answers(PromptId),
+    Ambiguous,
+    Ordinary,
+}
+
+fn read(ledger: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>, sent_second: i64) -> Reading {
+    let mut open = ledger.prompts.iter().filter(|(_, posted)| posted.chat == *chat);
+    if let Some(quoted) = quoted {
+        return open
+            .find(|(_, posted)| posted.id == *quoted)
+            .map_or(Reading::Ordinary, |(id, _)| Reading::Answers(id.clone()));
+    }
+    let mut fresh = open.filter(|(id, posted)| !ledger.passed_over.contains(id) && posted.at / 1000 <= sent_second);
+    match (words.trim().trim_end_matches('.').parse::<u8>(), fresh.next(), fresh.next()) {
+        (Ok(_), Some((id, _)), None) => Reading::Answers(id.clone()),
+        (Ok(_), Some(_), Some(_)) => Reading::Ambiguous,
+        _ => Reading::Ordinary,
+    }
+}
+
+impl<C: Channel> Runtime<C> {
+    /// Makes `message` the answer to a prompt, if `words`, the sender's own, are one. Returns false if they could be
+    /// meant for several: the sender has then been told, and the message is done with.
+    pub fn match_to_prompt(
+        &self,
+        message: &mut Incoming,
+        words: &str,
+        quoted: Option<&RemoteId>,
+        sent_second: i64,
+    ) -> Result<bool> {
+        if commands::parse(words) != Parsed::Text {
+            return Ok(true);
+        }
+        let chat = message.from.chat_id.clone();
+        let reading = read(&self.ledger.read(), &chat, words, quoted, sent_second);
+        match reading {
+            Reading::Answers(prompt_id) => {
+                (message.message, message.answer) = (words.into(), Some(Answer { prompt_id, choice: None }))
+            }
+            Reading::Ambiguous => {
+                let advice = "Several prompts are open. Quote the one that you mean, and send the number again.";
+                return self.home.queue().publish(message.respond(Kind::Error, advice)).map(|()| false);
+            }
+            Reading::Ordinary => self.ledger.change(|Entries { prompts, passed_over, .. }| {
+                passed_over.retain(|id| prompts.contains_key(id));
+                passed_over.extend(prompts.iter().filter(|(_, posted)| posted.chat == chat).map(|(id, _)| id.clone()));
+            })?,
+        }
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::ledger::Posted;
+
+    #[test]
+    fn a_number_answers_only_the_one_prompt_that_it_can_be_meant_for() {
+        let (chat, mut ledger) = (ChatId::from("c"), Entries::default());
+        let posted = |id: &str| Posted { chat: "c".into(), id: RemoteId(id.into()), at: 10_500 };
+        let answers = |id: &str| Reading::Answers(id.into());
+        ledger.prompts.insert("a".into(), posted("A"));
+        assert_eq!(read(&ledger, &chat, " 1 ", None, 11), answers("a"));
+        for (chat, words, quoted, second) in
+            [("c", "1 egg", None, 11), ("c", "1", None, 9), ("d", "1", None, 11), ("c", "1", Some("Z"), 11)]
+        {
+            assert_eq!(
+                read(&ledger, &chat.into(), words, quoted.map(|id| RemoteId(id.into())).as_ref(), second),
+                Reading::Ordinary
+            );
+        }
+        ledger.prompts.insert("b".into(), posted("B"));
+        assert_eq!(read(&ledger, &chat, "1", None, 11), Reading::Ambiguous);
+        ledger.passed_over.insert("a".into());
+        assert_eq!(read(&ledger, &chat, "1", None, 11), answers("b"));
+        assert_eq!(read(&ledger, &chat, "1", Some(&RemoteId("A".into())), 11), answers("a"));
+    }
+}
