@@ -8,18 +8,16 @@ use shared::{durable, text};
 
 const MAX_BYTES: u64 = 256 << 10;
 
-/// What to ask the agent, if anything.
-pub fn prompt(path: &Path) -> Result<Option<String>> {
+/// What it asks for, if anything.
+pub fn tasks(path: &Path) -> Result<Option<String>> {
     let size = fs::metadata(path).map_or(0, |file| file.len());
     ensure!(size <= MAX_BYTES, "{} is larger than 256 KiB; shorten it", path.display());
     let source = durable::if_present(fs::read_to_string(path));
     let source = source.with_context(|| format!("cannot read {}; save it as UTF-8 text", path.display()))?;
-    let order =
-        "This is a heartbeat: go through the checklist below. If nothing needs the owner, answer only HEARTBEAT_OK.";
-    Ok(tasks(&source.unwrap_or_default()).map(|tasks| format!("{order}\n\n{tasks}")))
+    Ok(tasks_in(&source.unwrap_or_default()))
 }
 
-fn tasks(source: &str) -> Option<String> {
+fn tasks_in(source: &str) -> Option<String> {
     let mut pieces = text::without_bom(source).split("<!--");
     let start = pieces.next().unwrap_or_default();
     let kept: String = [start].into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
@@ -45,8 +43,8 @@ mod tests {
             "Checks\n======\n\n- [ ]\n1.\n---",
             "<!-- open",
         ] {
-            assert_eq!(tasks(idle), None, "{idle:?}");
+            assert_eq!(tasks_in(idle), None, "{idle:?}");
         }
-        assert_eq!(tasks("\u{feff}# A\r\n<!-- x -->- disk\r\n").unwrap(), "# A\n- disk");
+        assert_eq!(tasks_in("\u{feff}# A\r\n<!-- x -->- disk\r\n").unwrap(), "# A\n- disk");
     }
 }

@@ -1,22 +1,34 @@
-//! `heartbeat` enqueues `heartbeat.md` at every `heartbeat.interval`.
+//! `heartbeat` enqueues what the clock makes due: schedules, reminders and the checklist. It sleeps in between.
 //!
-//! It reads the settings and the checklist, and writes only to `incoming/`. A crash costs at most one beat.
+//! It is a channel. It reads `schedules/`, `heartbeat.md` and the replies to its own messages, and passes on those that
+//! are worth hearing. Each run is enqueued before it is recorded, under an id of its due time, so after a crash it is
+//! enqueued again and the processor drops the repeat.
 
+mod agenda;
+mod beat;
+mod check;
 mod checklist;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
-use shared::clock;
+use jiff::Timestamp;
 use shared::home::Home;
-use shared::message::{Address, Incoming};
-use shared::queue::Folder;
+use shared::message::{Address, Incoming, MessageId, Outgoing, Relay};
+use shared::queue::{self, Arrival, Folder, Inbox};
+use shared::schedule::{self, CHANNEL, Schedules};
 use shared::service::{self, Health, Service};
 use shared::settings::Current;
+use shared::watch::Watch;
+use shared::{clock, durable};
 use tokio::time::Instant;
 
-const CHANNEL: &str = "heartbeat";
+use crate::agenda::Agenda;
+use crate::beat::Beat;
+
+/// Timers stand still while a laptop sleeps, and know nothing of a clock that is set.
+const LONGEST_SLEEP: Duration = Duration::from_secs(20);
 
 fn main() -> ExitCode {
     Service::Heartbeat.run(serve)
@@ -24,30 +36,56 @@ fn main() -> ExitCode {
 
 async fn serve(home: Home) -> Result<()> {
     let mut stop = std::pin::pin!(service::stop_signal()?);
-    let mut settings = Current::open(&home)?;
-    let mut last = Instant::now();
+    let (mut settings, mut files) = (Current::open(&home)?, Watch::new(&Schedules::folder(&home), "")?);
+    let mut replies = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
+    let (mut agenda, mut beat) = (Agenda::new(), Beat::open(&home));
     Service::Heartbeat.report(&home, Health::Running);
     loop {
-        let interval = settings.get().heartbeat.interval;
+        let next = [agenda.next_at(), beat.next_at(settings.get())].into_iter().flatten().min();
+        let sleep = next
+            .map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP));
         tokio::select! {
             () = &mut stop => return Ok(()),
-            () = settings.changed() => {}
-            () = clock::until((!interval.is_zero()).then(|| last + interval)) => {
-                last = Instant::now();
-                let health = beat(&home).map_or_else(|error| Health::degraded(&format!("{error:#}")), |_| Health::Running);
-                Service::Heartbeat.report(&home, health);
-            }
+            () = clock::until(sleep.map(|sleep| Instant::now() + sleep)) => {}
+            () = settings.changed() => agenda.review_all(&Schedules { home: &home, settings: settings.get() }),
+            change = files.changed() => agenda.review(&Schedules { home: &home, settings: settings.get() }, change),
+            checked = agenda.checked() => agenda.after_check(&Schedules { home: &home, settings: settings.get() }, checked?)?,
+            checked = beat.checked() => beat.after_check(&home, settings.get(), checked?)?,
+            arrivals = replies.next() => for arrival in arrivals? {
+                let Arrival::Ready(place) = arrival else { continue };
+                let path = replies.path(&place.name);
+                let Ok(reply) = queue::read::<Outgoing>(&path) else { continue };
+                match schedule::name_in(&reply.to) {
+                    _ if !reply.kind.is_final() => {}
+                    Some(name) => agenda.answered(&Schedules { home: &home, settings: settings.get() }, name, &reply)?,
+                    None => beat.answered(&home, &reply)?,
+                }
+                durable::remove(&path)?;
+            },
         }
+        agenda.run_due(&Schedules { home: &home, settings: settings.get() })?;
+        beat.run_if_due(&home, settings.get())?;
     }
 }
 
-fn beat(home: &Home) -> Result<Option<PathBuf>> {
-    let (queue, Some(prompt)) = (home.queue(), checklist::prompt(&home.checklist())?) else { return Ok(None) };
-    let pending = [queue.names(Folder::Incoming)?, queue.names(Folder::Processing)?].concat();
-    if pending.iter().any(|name| name.to_string_lossy().starts_with(CHANNEL)) {
-        return Ok(None);
-    }
-    let beat =
-        Incoming { lane: CHANNEL.into(), background: true, ..Incoming::new(Address::new(CHANNEL, CHANNEL), prompt) };
-    queue.enqueue(&beat).map(Some)
+/// Has the processor deliver `text` as it is, by default to the owner's last chat. The same `id` is delivered once.
+fn tell(home: &Home, to: Option<Address>, id: &str, text: String, passed_on: Option<&Outgoing>) -> Result<()> {
+    let (files, footer) = passed_on.map(|reply| (reply.files.clone(), reply.footer.clone())).unwrap_or_default();
+    let (message_id, relay) = (MessageId::from(id), Some(Relay { to, footer }));
+    let text = text[..text.floor_char_boundary(shared::message::MAX_TEXT_BYTES)].to_owned();
+    let message =
+        Incoming { message_id, relay, files, background: true, ..Incoming::new(Address::new(CHANNEL, "told"), text) };
+    home.queue().enqueue(&message).map(drop)
+}
+
+/// Whether a file that was enqueued still waits or runs. It may move either way between the two folders.
+fn is_in_queue(home: &Home, file: Option<&str>) -> bool {
+    let folders = [Folder::Incoming, Folder::Processing, Folder::Incoming];
+    file.is_some_and(|file| folders.into_iter().any(|folder| home.queue().path(folder, file).exists()))
+}
+
+fn enqueue(home: &Home, message: &Incoming) -> Result<Option<String>> {
+    let path = home.queue().enqueue(message)?;
+    shared::crash::point("run-enqueued");
+    Ok(path.file_name().map(|name| name.to_string_lossy().into_owned()))
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shared::history::{Note, Spent};
 use shared::message::{Address, Incoming, Role};
-use shared::settings::Agent;
+use shared::settings::Settings;
 
 use crate::desk::Desk;
 
@@ -14,6 +14,8 @@ use crate::desk::Desk;
 pub enum Payer {
     Owner,
     Background,
+    /// Has a cap of its own, and counts as background work too.
+    Heartbeat,
     /// By channel and sender, so that more lanes do not buy more turns.
     Guest(String),
 }
@@ -22,6 +24,7 @@ impl Payer {
     pub fn of(message: &Incoming) -> Self {
         match message.role {
             Role::Guest => Self::Guest(format!("{}:{}", message.from.channel, message.sender_id)),
+            Role::Owner if message.yields() => Self::Heartbeat,
             Role::Owner if message.background => Self::Background,
             Role::Owner => Self::Owner,
         }
@@ -31,6 +34,7 @@ impl Payer {
         match self {
             Self::Owner => "owner",
             Self::Background => "background",
+            Self::Heartbeat => "heartbeat",
             Self::Guest(guest) => guest,
         }
     }
@@ -66,27 +70,49 @@ impl Today {
     }
 }
 
-fn reached(settings: &Agent, payer: &Payer, by_all: Spent, by_payer: Spent) -> impl Iterator<Item = Cap> {
-    let dollars = |name: String, cap: Option<f64>, spent: Spent| {
-        cap.filter(|cap| spent.cost >= *cap).map(|cap| Cap { name, amount: money(cap) })
+/// What has been spent today.
+#[derive(Clone, Copy)]
+struct Spending {
+    by_all: Spent,
+    unattended: f64,
+    by_payer: f64,
+}
+
+impl Spending {
+    fn read(desk: &Desk, payer: &Payer) -> Result<Self> {
+        let day = desk.settings().now().date();
+        let by = |payer: &Payer| desk.history.spent(day, day, Some(payer.key())).map(|spent| spent.cost);
+        Ok(Self {
+            by_all: desk.history.spent(day, day, None)?,
+            unattended: by(&Payer::Background)? + by(&Payer::Heartbeat)?,
+            by_payer: by(payer)?,
+        })
+    }
+}
+
+fn reached(settings: &Settings, payer: &Payer, spent: Spending) -> impl Iterator<Item = Cap> {
+    let dollars = |name: &str, cap: Option<f64>, spent: f64| {
+        cap.filter(|cap| spent >= *cap).map(|cap| Cap { name: name.into(), amount: money(cap) })
     };
-    let tokens = settings.daily_token_cap.filter(|cap| by_all.tokens >= *cap);
+    let agent = &settings.agent;
+    let tokens = agent.daily_token_cap.filter(|cap| spent.by_all.tokens >= *cap);
+    let unattended = dollars("background_cost_cap", agent.background_cost_cap, spent.unattended);
     let own = match payer {
-        Payer::Owner => None,
-        Payer::Background => dollars("background_cost_cap".into(), settings.background_cost_cap, by_payer),
-        Payer::Guest(guest) => dollars(format!("guest_cost_cap for {guest}"), settings.guest_cost_cap, by_payer),
+        Payer::Owner => [None, None],
+        Payer::Background => [unattended, None],
+        Payer::Heartbeat => [unattended, dollars("heartbeat.cost_cap", settings.heartbeat.cost_cap, spent.by_payer)],
+        Payer::Guest(guest) => {
+            [dollars(&format!("guest_cost_cap for {guest}"), agent.guest_cost_cap, spent.by_payer), None]
+        }
     };
     let tokens = tokens.map(|cap| Cap { name: "daily_token_cap".into(), amount: format!("{cap} tokens") });
-    [dollars("daily_cost_cap".into(), settings.daily_cost_cap, by_all), tokens, own].into_iter().flatten()
+    [dollars("daily_cost_cap", agent.daily_cost_cap, spent.by_all.cost), tokens].into_iter().chain(own).flatten()
 }
 
 /// If `payer` may spend no more today, the words for them. The owner is told once, unless they read `chat`.
 pub fn refusal(desk: &Desk, payer: &Payer, chat: &Address) -> Result<Option<String>> {
-    let (day, mut today) = (desk.settings().now().date(), Today::read(desk)?);
-    let (by_all, by_payer) = (desk.history.spent(day, day, None)?, desk.history.spent(day, day, Some(payer.key()))?);
-    let Some(cap) =
-        reached(&desk.settings().agent, payer, by_all, by_payer).find(|cap| !today.lifted.contains(&cap.name))
-    else {
+    let (mut today, spent) = (Today::read(desk)?, Spending::read(desk, payer)?);
+    let Some(cap) = reached(desk.settings(), payer, spent).find(|cap| !today.lifted.contains(&cap.name)) else {
         return Ok(None);
     };
     let for_owner = format!(
@@ -102,17 +128,17 @@ pub fn refusal(desk: &Desk, payer: &Payer, chat: &Address) -> Result<Option<Stri
     }
     Ok(Some(match payer {
         Payer::Guest(_) => "Today's cap is reached. It resets at midnight, and the owner knows.".into(),
-        Payer::Owner | Payer::Background => for_owner,
+        _ => for_owner,
     }))
 }
 
 /// Lifts every cap that has been reached today, and names them.
 pub fn lift(desk: &Desk) -> Result<Vec<String>> {
     let mut today = Today::read(desk)?;
-    let day = desk.settings().now().date();
-    let spent = desk.history.spent(day, day, None)?;
     // The last turn may have used a cap up without being stopped by it.
-    today.reached.extend(reached(&desk.settings().agent, &Payer::Owner, spent, spent).map(|cap| cap.name));
+    today
+        .reached
+        .extend(reached(desk.settings(), &Payer::Owner, Spending::read(desk, &Payer::Owner)?).map(|cap| cap.name));
     let newly: Vec<_> = today.reached.difference(&today.lifted).cloned().collect();
     today.lifted.extend(newly.iter().cloned());
     desk.history.set_note("today", &today)?;
@@ -137,19 +163,23 @@ pub fn tokens(count: u64) -> String {
 
 #[cfg(test)]
 mod tests {
+    use shared::settings::Agent;
+
     use super::*;
 
     #[test]
     fn each_payer_meets_their_own_cap_and_everybody_the_daily_ones() {
-        let names = |settings: &Agent, payer, cost| {
-            let spent = Spent { tokens: 100, cost };
-            reached(settings, &payer, spent, spent).map(|cap| cap.name).collect::<Vec<_>>()
+        let names = |agent: &Agent, payer, cost| {
+            let spent = Spending { by_all: Spent { tokens: 100, cost }, unattended: cost, by_payer: cost };
+            let settings = Settings { agent: agent.clone(), ..Settings::default() };
+            reached(&settings, &payer, spent).map(|cap| cap.name).collect::<Vec<_>>()
         };
         let usual = Agent::default();
         assert_eq!(names(&usual, Payer::Owner, 99.0), [""; 0]);
         assert_eq!(names(&usual, Payer::Background, 4.99), [""; 0]);
         assert_eq!(names(&usual, Payer::Background, 5.0), ["background_cost_cap"]);
         assert_eq!(names(&usual, Payer::Guest("sms:7".into()), 1.0), ["guest_cost_cap for sms:7"]);
+        assert_eq!(names(&usual, Payer::Heartbeat, 1.0), ["heartbeat.cost_cap"]);
         let tight = Agent { daily_cost_cap: Some(0.5), daily_token_cap: Some(100), ..usual };
         assert_eq!(names(&tight, Payer::Background, 0.5), ["daily_cost_cap", "daily_token_cap"]);
     }

@@ -8,7 +8,8 @@ use shared::history::{Conversation, History, ReceiptState};
 use shared::home::{Home, file_name};
 use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing};
 use shared::queue::{self, Folder, Queue, Unreadable};
-use shared::settings::{Approvals, Current, Settings, WhenBusy};
+use shared::schedule::Schedules;
+use shared::settings::{Approvals, Current, Profile, Settings, WhenBusy};
 use shared::{crash, durable, os, owner};
 
 pub struct Desk {
@@ -39,7 +40,7 @@ impl Desk {
     }
 
     pub fn settings_changed(&mut self) -> Result<()> {
-        let wanted = self.settings().agent.sandbox && self.settings().default_profile().runs_claude_code();
+        let wanted = self.settings().agent.sandbox;
         self.sandbox_obstacle = if wanted { os::sandbox_obstacle() } else { Some("it is off in the settings") };
         self.current.loaded().warnings.iter().for_each(|warning| tracing::warn!("config.toml: {warning}"));
         self.current.loaded().keep_as_last_good(&self.home)
@@ -51,6 +52,15 @@ impl Desk {
 
     pub fn folder(&self, conversation: &Conversation) -> PathBuf {
         conversation.project.clone().unwrap_or_else(|| self.lane_folder(&conversation.lane))
+    }
+
+    pub fn profile(&self, conversation: &Conversation) -> Profile {
+        let own = conversation.profile.as_ref().and_then(|name| self.settings().profile_named(name));
+        own.unwrap_or_else(|| self.settings().default_profile())
+    }
+
+    pub fn schedules(&self) -> Schedules<'_> {
+        Schedules { home: &self.home, settings: self.settings() }
     }
 
     /// Guests and groups always ask, whatever the owner allows their own lanes.
@@ -106,15 +116,9 @@ impl Desk {
         Ok(())
     }
 
-    /// Ends a claimed message that nobody is waiting for.
-    pub fn end_unheard(&self, name: &str, reply: &str) -> Result<()> {
-        self.close(name, ReceiptState::Answered, reply, None)?;
-        durable::remove(&self.queue.path(Folder::Processing, name))
-    }
-
     /// Moves a claimed message to `failed/`, and tells its sender why.
     pub fn give_up(&self, filed: &Filed, reason: &str) -> Result<()> {
-        let mut error = self.address(&filed.message, Kind::Error, reason)?;
+        let mut error = filed.message.respond(Kind::Error, reason);
         error.original_message.truncate(error.original_message.floor_char_boundary(1000));
         self.queue.publish(error)?;
         self.close(&filed.name, ReceiptState::SetAside, reason, None)?;
@@ -132,22 +136,8 @@ impl Desk {
         })
     }
 
-    /// A response to `message`, bound for whoever should read it.
-    pub fn address(&self, message: &Incoming, kind: Kind, text: impl Into<String>) -> Result<Outgoing> {
-        let mut response = message.respond(kind, text);
-        if message.background {
-            response.to = self.owners_chat()?;
-            response.sender_id = response.to.chat_id.to_string();
-            // No `send` waits for this id, so it is for whichever comes by.
-            if response.to.abilities.fleeting {
-                response.message_id = MessageId::default();
-            }
-        }
-        Ok(response)
-    }
-
     pub fn notify(&self, message: &Incoming, text: impl Into<String>) -> Result<()> {
-        let notice = self.address(message, Kind::Notice, text)?;
+        let notice = message.respond(Kind::Notice, text);
         self.queue.publish(Outgoing { original_message: String::new(), ..notice })
     }
 

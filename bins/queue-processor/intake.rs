@@ -10,7 +10,7 @@ use shared::{durable, owner};
 
 use crate::desk::{Desk, Filed};
 use crate::lanes::Waiting;
-use crate::{Processor, commands, hold, prompts, turn};
+use crate::{Processor, commands, hold, jobs, prompts, turn};
 
 pub fn admit_all(p: &mut Processor, arrivals: Vec<Arrival>) -> Result<()> {
     if p.desk.current.refresh() {
@@ -25,10 +25,8 @@ pub fn admit_all(p: &mut Processor, arrivals: Vec<Arrival>) -> Result<()> {
 /// Somebody has taken a waiting message out of the queue.
 pub fn vanished(desk: &Desk, waiting: Waiting) -> Result<()> {
     const REASON: &str = "That message was dropped from the queue before it ran.";
-    if !waiting.background {
-        desk.queue
-            .publish(Outgoing { message_id: waiting.message_id, ..Outgoing::new(waiting.from, Kind::Error, REASON) })?;
-    }
+    let error = Outgoing::new(waiting.from, Kind::Error, REASON);
+    desk.queue.publish(Outgoing { message_id: waiting.message_id, quiet: waiting.background, ..error })?;
     desk.close(&waiting.place.name, ReceiptState::SetAside, REASON, None)
 }
 
@@ -50,6 +48,9 @@ fn admit(p: &mut Processor, place: Place) -> Result<()> {
     }
     if message.message.len() > MAX_TEXT_BYTES {
         return at_once(p, &filed, |p| p.desk.give_up(&filed, &TooLong.to_string()));
+    }
+    if let Some(relay) = message.relay.as_ref().filter(|_| message.role == Role::Owner) {
+        return at_once(p, &filed, |p| jobs::relay(&p.desk, &filed, relay));
     }
     if message.edits.is_some() {
         return at_once(p, &filed, |p| edit(p, &filed));
@@ -101,7 +102,11 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
     let lane = message.lane_id();
     let (receipt, conversation) = history.lightly(|| {
         note_chat(&p.desk, message)?;
-        let current = history.current_conversation(&lane)?;
+        let is_new = history.receipt(&message.from, &message.message_id)?.is_none();
+        let current = match message.job.as_ref().filter(|job| job.fresh && is_new && !lane.is_confined()) {
+            Some(job) => jobs::begin_conversation(&p.desk, &lane, job)?,
+            None => history.current_conversation(&lane)?,
+        };
         let receipt = history.admit(message, &filed.name, Some(current.id))?;
         let bound = receipt.conversation.filter(|id| *id != current.id).map(|id| history.conversation(id));
         Ok((receipt, bound.transpose()?.flatten().filter(|it| it.lane == lane).unwrap_or(current)))
@@ -113,11 +118,13 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
         conversation: conversation.id,
         folder: p.desk.folder(&conversation),
         background: message.background,
+        yields: message.yields(),
     };
     p.lanes.line_up(&lane, waiting.clone());
     if message.background {
-        return Ok(());
+        return if message.yields() { jobs::forget_earlier_beats(p, &lane, &conversation) } else { Ok(()) };
     }
+    jobs::give_way(p)?;
     prompts::close_typed_pickers(p, &message.from)?;
     hold::person_wrote(p);
     if receipt.state == ReceiptState::Waiting {
@@ -126,13 +133,16 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
     match p.desk.when_busy(&lane)? {
         WhenBusy::Queue => Ok(()),
         WhenBusy::Steer => turn::steer(p, &lane, waiting, &receipt),
-        WhenBusy::Interrupt => turn::interrupt(p, &lane, "Interrupted by the next message."),
+        WhenBusy::Interrupt => turn::interrupt(p, &lane, turn::Stop::asked("Interrupted by the next message.")),
     }
 }
 
 /// Remembers where the lane and the owner can be reached.
 fn note_chat(desk: &Desk, message: &Incoming) -> Result<()> {
     let chat = &message.from;
+    if message.role == Role::Owner && !message.background {
+        std::fs::write(owner::activity_path(&desk.home), "")?;
+    }
     // A script that names no chat, or says that nobody is there, only writes.
     if message.background || chat.abilities.fleeting || chat.abilities.unattended || chat.chat_id.as_str().is_empty() {
         return Ok(());
@@ -140,6 +150,7 @@ fn note_chat(desk: &Desk, message: &Incoming) -> Result<()> {
     if message.role == Role::Owner && !message.group {
         owner::wrote_in(&desk.history, chat)?;
     }
+    jobs::note_lane_of_chat(desk, message)?;
     desk.history.change_lane(&message.lane_id(), |lane| lane.last_chat = Some(chat.clone()))
 }
 

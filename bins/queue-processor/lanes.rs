@@ -23,6 +23,8 @@ pub struct Waiting {
     pub conversation: ConversationId,
     pub folder: PathBuf,
     pub background: bool,
+    /// It runs only while the owner's lane is idle.
+    pub yields: bool,
 }
 
 #[derive(Default)]
@@ -153,13 +155,17 @@ impl Lanes {
                 || lane.distrusted.is_some()
                 || leaving
         });
+        let owner_is_busy =
+            self.by_id.get(&LaneId::main()).is_some_and(|lane| lane.turn.is_some() || !lane.waiting.is_empty());
         let busy: Vec<_> = self.running().map(|turn| turn.folder.as_path()).collect();
         let heads =
             self.by_id.iter().filter(|(_, lane)| lane.turn.is_none() && !lane.blocked).filter_map(|(id, lane)| {
                 let (place, head) = lane.waiting.first_key_value()?;
                 // Subagents and turns that the agent began by itself work on the same files.
                 let rival = |(other, lane): (&LaneId, &Lane)| other != id && lane.works_aside_in(&head.folder);
-                if !room.shared_folders && self.by_id.iter().any(rival) {
+                if (head.yields && owner_is_busy && *id != LaneId::main())
+                    || (!room.shared_folders && self.by_id.iter().any(rival))
+                {
                     return None;
                 }
                 let rank = Rank { background: head.background, last_served: lane.last_served, sent: place.sent };

@@ -7,6 +7,7 @@ mod people;
 mod prerequisites;
 mod queue;
 mod runner;
+mod schedule;
 mod send;
 mod services;
 mod status;
@@ -63,6 +64,9 @@ enum Command {
     /// Read the history
     #[command(subcommand)]
     History(history::Action),
+    /// Reminders, and work at set times
+    #[command(subcommand)]
+    Schedule(schedule::Action),
     /// Connect your own chat account
     Pair(link::Pair),
     /// List, add or remove the people and groups that may write
@@ -98,6 +102,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Logs(options) => logs::print(home, options).await?,
         Command::Queue { action } => queue::run(home, action.unwrap_or(queue::Action::List))?,
         Command::History(action) => history::run(home, action)?,
+        Command::Schedule(action) => schedule::run(home, action)?,
         Command::Pair(options) => link::pair(home, options).await?,
         Command::User(action) => people::user(home, action)?,
         Command::RunService { name } => runner::run(home, &name).await?,

@@ -29,6 +29,8 @@ pub enum Command {
     Sessions,
     Switch,
     Continue,
+    Schedules,
+    Cron,
     Cost,
     Lift,
 }
@@ -83,6 +85,14 @@ pub const TABLE: &[Spec] = {
         row(Sessions, &["sessions"], "[all]", Owner, "Pick a Claude Code session of this folder, or of all"),
         row(Switch, &["switch"], "[SESSION]", Owner, "Take over a copy of a Claude Code session"),
         row(Continue, &["continue"], "", Owner, "Take over a copy of this folder's newest session"),
+        row(Schedules, &["schedules"], "", Owner, "Pick a schedule to pause, run or delete"),
+        row(
+            Cron,
+            &["cron"],
+            "EXPR | PROMPT, or list|rm|enable|disable|run [NAME]",
+            Owner,
+            "Schedule work for the agent",
+        ),
         row(Cost, &["cost"], "", Guest, "Show the cost of today, this week and this month"),
         row(Lift, &["lift"], "", Owner, "Lift the caps that were reached, for today"),
     ]

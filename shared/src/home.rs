@@ -37,7 +37,11 @@ impl Home {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
             let queue = self.queue();
             let folders = Folder::ALL.map(|folder| queue.folder(folder));
-            for folder in folders.into_iter().chain([self.logs(), self.0.join("state")]).filter(|it| !it.is_dir()) {
+            for folder in folders
+                .into_iter()
+                .chain([self.logs(), self.state("schedules"), self.0.join("schedules")])
+                .filter(|it| !it.is_dir())
+            {
                 fs::create_dir_all(&folder)?;
                 folder.ancestors().take(2).try_for_each(durable::sync_folder_of)?;
             }

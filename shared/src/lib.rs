@@ -16,6 +16,7 @@ pub mod os;
 pub mod owner;
 pub mod qr;
 pub mod queue;
+pub mod schedule;
 pub mod secrets;
 pub mod service;
 pub mod settings;

@@ -45,6 +45,11 @@ pub fn wrote_in(history: &History, chat: &Address) -> Result<()> {
     history.set_note("last", &OwnersChat { chat: Some(chat.clone()) })
 }
 
+/// A file whose time is that of the owner's last message.
+pub fn activity_path(home: &Home) -> PathBuf {
+    home.state("owner-wrote")
+}
+
 pub fn offer_chat(home: &Home, service: Service, chat: Option<Address>) -> Result<()> {
     state::snapshot(home, &offer_path(home, service), &OwnersChat { chat })
 }

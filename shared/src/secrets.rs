@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 /// Anything shorter would blank out ordinary words.
@@ -23,8 +24,17 @@ pub fn remember(secret: &str) {
     }
 }
 
-pub fn holds_ours(text: &str) -> bool {
-    OURS.read().unwrap_or_else(PoisonError::into_inner).iter().any(|secret| text.contains(secret.as_str()))
+/// This process's environment, for a child that must get neither the settings, a secret of ours under any name, the
+/// way into TinyClaw's tmux, nor the marks of an enclosing agent.
+pub fn harmless_environment() -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os().filter(|(name, value)| {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let is_secret =
+            OURS.read().unwrap_or_else(PoisonError::into_inner).iter().any(|it| value.contains(it.as_str()));
+        !(is_secret
+            || name.starts_with("TINYCLAW_")
+            || ["TMUX", "TMUX_PANE", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"].contains(&&*name))
+    })
 }
 
 pub fn redact(text: &str) -> Cow<'_, str> {

@@ -105,6 +105,14 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
     Ok(outcome)
 }
 
+/// Waits for the next of a set of tasks, and for ever if there is none.
+pub async fn next_done<T: 'static>(tasks: &mut tokio::task::JoinSet<Result<T>>) -> Result<T> {
+    match tasks.join_next().await {
+        Some(done) => done?,
+        None => std::future::pending().await,
+    }
+}
+
 /// Catches SIGTERM, SIGINT and SIGHUP from now on, and gives a future that ends with the first of them.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;

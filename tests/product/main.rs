@@ -14,6 +14,8 @@ mod queue;
 mod repository;
 mod rig;
 mod sandbox;
+mod schedules;
 mod services;
 mod telegram;
+mod tools;
 mod whatsapp;

@@ -31,14 +31,10 @@ async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Re
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut command = process::command(launch, &folder, &prompt.channel)?;
     command.env("TINYCLAW_PROJECT", &launch.folder);
-    let mut input = text_of(&prompt.blocks);
+    let input = text_of(&prompt.blocks, launch.profile.runs_claude_code());
     if launch.profile.command.is_empty() {
         command.args(prompt.continues.then_some("-c")).arg("-p");
         command.args(launch.profile.model.iter().map(|model| format!("--model={model}")));
-    }
-    // A leading space keeps `/clear` and its like from running as the CLI's own commands.
-    if launch.profile.runs_claude_code() && input.starts_with('/') {
-        input.insert(0, ' ');
     }
     lay_deny_rules(launch, &folder)?;
 
@@ -66,10 +62,12 @@ async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Re
     })
 }
 
-fn text_of(blocks: &[Block]) -> String {
+/// A script gets the message alone. Claude Code gets the notes first, which also keeps `/clear` from being a command.
+fn text_of(blocks: &[Block], with_notes: bool) -> String {
     let texts = blocks.iter().filter_map(|block| match block {
-        Block::Text(text) => Some(text.as_str()),
-        Block::Note(_) | Block::Media { .. } => None,
+        Block::Text(text) => Some(text.clone()),
+        Block::Note(note) => with_notes.then(|| claude::note(note)),
+        Block::Media { .. } => None,
     });
     texts.collect::<Vec<_>>().join("\n\n")
 }

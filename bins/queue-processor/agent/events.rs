@@ -21,6 +21,7 @@ pub enum Order {
     Interrupt,
     Gate(RequestId, Gate),
     Verdict(RequestId, Verdict),
+    Mcp(RequestId, Value),
 }
 
 #[derive(Debug)]
@@ -64,6 +65,8 @@ pub enum Event {
     /// The agent waits for a `Verdict`.
     Ask(RequestId, Ask),
     Withdrawn(RequestId),
+    /// A message for TinyClaw's own MCP server, whose answer the agent waits for.
+    Mcp(RequestId, Value),
     /// Spent since the last such event.
     Usage(Usage),
     Context {
@@ -134,6 +137,14 @@ pub enum Action {
     WebSearch(String),
     /// A sandboxed command wants to reach a host.
     Connect(String),
+    /// Send a file to the chat.
+    Send(PathBuf),
+    /// Have a schedule run this command, later and outside the sandbox.
+    Check(String),
+    /// Any other of TinyClaw's own tools, which act only for their lane.
+    Own {
+        changes: bool,
+    },
     /// A tool of an MCP server, which may do anything.
     Foreign,
     /// Changes nothing by itself.

@@ -1,6 +1,5 @@
 //! An agent's process, on a keeper's leash and without TinyClaw's secrets.
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -41,7 +40,7 @@ pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command>
     let mut command = Command::new(home::program(Service::Processor.name())?);
     command.arg0("tinyclaw-keeper").arg(keeper::FLAG).arg(find(launch)?).args(launch.profile.command.iter().skip(1));
     command.current_dir(folder).process_group(0).env_clear();
-    command.envs(std::env::vars_os().filter(|(name, value)| is_for_agent(name, value)));
+    command.envs(secrets::harmless_environment());
     command
         .env(home::VARIABLE, launch.home.root())
         .env("PWD", folder)
@@ -52,14 +51,6 @@ pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command>
         command.env("CLAUDE_CODE_MAX_RETRIES", "4");
     }
     Ok(command)
-}
-
-/// Keeps back settings, secrets under any name, the way into TinyClaw's tmux, and the marks of an enclosing agent.
-fn is_for_agent(name: &OsStr, value: &OsStr) -> bool {
-    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-    let ours = name.starts_with("TINYCLAW_")
-        || ["TMUX", "TMUX_PANE", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"].contains(&&*name);
-    !ours && !secrets::holds_ours(&value)
 }
 
 impl Process {

@@ -15,7 +15,7 @@ use self::questions::Questionnaire;
 use self::rules::Rule;
 use self::trust::Project;
 use crate::Processor;
-use crate::agent::{Ask, Gate, Order, RequestId, ToolCall, Verdict};
+use crate::agent::{Action, Ask, Gate, Order, RequestId, ToolCall, Verdict};
 use crate::desk::Desk;
 use crate::prompts::{self, Answer, Outcome, Prompt, Purpose, View};
 
@@ -93,8 +93,8 @@ fn scope(p: &mut Processor, lane: &LaneId) -> Option<Scope> {
 }
 
 /// The check that every tool call passes first, in every mode.
-pub fn gate(p: &mut Processor, lane: &LaneId, call: &ToolCall, planning: bool) -> Gate {
-    scope(p, lane).map_or_else(|| Gate::Deny("The agent has ended.".into()), |scope| scope.gate(&call.action, planning))
+pub fn gate(p: &mut Processor, lane: &LaneId, action: &Action, planning: bool) -> Gate {
+    scope(p, lane).map_or_else(|| Gate::Deny("The agent has ended.".into()), |scope| scope.gate(action, planning))
 }
 
 pub struct Audience {

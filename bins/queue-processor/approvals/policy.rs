@@ -7,6 +7,8 @@ use shared::settings::Approvals;
 
 use crate::agent::{Action, Gate, Launch, claude};
 
+const UNTIL_THE_PLAN: &str = "Nothing may change until the plan is approved. Present it with ExitPlanMode.";
+
 /// Where an agent stands. All paths are real ones.
 pub struct Scope {
     home: PathBuf,
@@ -36,13 +38,13 @@ impl Scope {
     pub fn gate(&self, action: &Action, planning: bool) -> Gate {
         let deny = |reason: &str| Gate::Deny(reason.to_owned());
         match action {
-            Action::Read(path) | Action::Search { within: path, .. } | Action::Edit(path, _) => {
+            Action::Read(path) | Action::Search { within: path, .. } | Action::Edit(path, _) | Action::Send(path) => {
                 if self.is_protected(path) {
                     deny("TinyClaw's own files are closed to you.")
                 } else if self.confined && !path.starts_with(&self.folder) {
                     deny("Only the working directory is open to this conversation.")
                 } else if planning && matches!(action, Action::Edit(..)) && path.parent() != Some(&self.plans) {
-                    deny("Nothing may change until the plan is approved. Present it with ExitPlanMode.")
+                    deny(UNTIL_THE_PLAN)
                 } else {
                     Gate::Pass
                 }
@@ -52,6 +54,8 @@ impl Scope {
             }
             // Even a command that only reads could show a guest the environment, or the owner's processes.
             Action::Run { .. } if self.confined && !self.sandboxed => Gate::Ask,
+            Action::Check(_) if self.confined => deny("Guests and groups can set only plain reminders."),
+            Action::Check(_) | Action::Own { changes: true } if planning => deny(UNTIL_THE_PLAN),
             Action::Foreign if planning => Gate::Ask,
             _ => Gate::Pass,
         }
@@ -62,7 +66,8 @@ impl Scope {
         let within = |path: &Path| path.starts_with(&self.folder);
         match action {
             _ if mode == Approvals::Auto => true,
-            Action::Read(path) | Action::Search { within: path, .. } => {
+            Action::Own { .. } => true,
+            Action::Read(path) | Action::Search { within: path, .. } | Action::Send(path) => {
                 routine && (within(path) || path.starts_with(self.lane_folder.join("files")))
             }
             Action::Edit(path, _) => {

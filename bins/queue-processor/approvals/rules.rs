@@ -23,6 +23,8 @@ pub enum Right {
     RunUnsandboxed,
     Read,
     Edit,
+    Send,
+    Check,
     Fetch,
     Connect,
     Use,
@@ -39,6 +41,8 @@ impl Right {
             Self::RunUnsandboxed => "run outside the sandbox",
             Self::Read => "read",
             Self::Edit => "edit",
+            Self::Send => "send",
+            Self::Check => "schedule the check",
             Self::Fetch => "fetch from",
             Self::Connect => "connect to",
             Self::Use => "use",
@@ -55,11 +59,13 @@ impl Rule {
                 (Right::Read, path.to_string_lossy().into_owned())
             }
             Action::Edit(path, _) => (Right::Edit, path.to_string_lossy().into_owned()),
+            Action::Send(path) => (Right::Send, path.to_string_lossy().into_owned()),
+            Action::Check(command) => (Right::Check, command.clone()),
             Action::Fetch { host, .. } => (Right::Fetch, host.clone()),
             Action::Connect(host) => (Right::Connect, host.clone()),
             Action::Foreign | Action::WebSearch(_) => (Right::Use, call.name.clone()),
             // One skill is not another.
-            Action::Other => (Right::Use, format!("{} {}", call.name, call.input)),
+            Action::Other | Action::Own { .. } => (Right::Use, format!("{} {}", call.name, call.input)),
         };
         Self { folder: folder.to_string_lossy().into_owned(), right, subject }
     }

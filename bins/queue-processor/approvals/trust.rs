@@ -44,8 +44,7 @@ impl Project {
 
 pub fn of(p: &mut Processor, conversation: &Conversation) -> Result<Trust> {
     // The other providers do not run in the project's folder.
-    let folder =
-        conversation.project.clone().filter(|_| p.desk.settings().default_profile().provider == Provider::Claude);
+    let folder = conversation.project.clone().filter(|_| p.desk.profile(conversation).provider == Provider::Claude);
     let Some(project) = folder.and_then(|folder| Some(Project { extras: claude::project::extras(&folder)?, folder }))
     else {
         return Ok(Trust::Given);

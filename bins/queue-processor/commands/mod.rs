@@ -4,7 +4,8 @@ mod conversations;
 mod modes;
 mod money;
 pub mod picker;
-pub mod projects;
+mod projects;
+mod schedules;
 mod sessions;
 mod status;
 mod work;
@@ -123,6 +124,8 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         Command::Sessions => sessions::list,
         Command::Switch => sessions::switch,
         Command::Continue => sessions::continue_newest,
+        Command::Schedules => schedules::pick,
+        Command::Cron => schedules::cron,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Compact => bail!("/compact runs as a turn."),

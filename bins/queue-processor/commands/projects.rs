@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::home::{expand, resolve, user_home};
+use shared::home::resolve;
+use shared::settings::NO_ROOTS;
 use shared::text;
 
 use super::picker::Picker;
@@ -12,19 +13,8 @@ use super::{Call, Response, conversations};
 use crate::Processor;
 use crate::desk::Desk;
 
-const NO_ROOTS: &str = "No folder is open for projects. Add `project_roots = [\"~/code\"]` at the top of config.toml.";
-
-pub fn roots(desk: &Desk) -> Vec<PathBuf> {
-    desk.settings().project_roots.iter().map(|root| resolve(&user_home().join(expand(root)))).collect()
-}
-
-/// `folder` must have its symlinks resolved.
-pub fn is_allowed(desk: &Desk, folder: &Path) -> bool {
-    roots(desk).iter().any(|root| folder.starts_with(root)) && !folder.starts_with(desk.home.root())
-}
-
 pub fn project(p: &mut Processor, call: &Call) -> Result<Response> {
-    let first_root = roots(&p.desk).into_iter().next().context(NO_ROOTS)?;
+    let first_root = p.desk.settings().real_project_roots().into_iter().next().context(NO_ROOTS)?;
     let all = all(&p.desk);
     let name_of = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let named = |matches: &dyn Fn(String) -> bool| all.iter().filter(|it| matches(name_of(it))).collect::<Vec<_>>();
@@ -53,10 +43,7 @@ pub fn project(p: &mut Processor, call: &Call) -> Result<Response> {
 
 pub fn bind(p: &mut Processor, call: &Call) -> Result<Response> {
     ensure!(!call.arguments.is_empty(), call.misuse());
-    let (roots, given) = (roots(&p.desk), expand(Path::new(call.arguments.trim_matches(['"', '\'']))));
-    ensure!(!roots.is_empty(), NO_ROOTS);
-    let folder = roots.iter().map(|root| root.join(&given)).find(|folder| folder.is_dir());
-    enter(p, call, Some(&folder.with_context(|| format!("There is no folder {}.", text::code(call.arguments)))?))
+    enter(p, call, Some(Path::new(call.arguments.trim_matches(['"', '\'']))))
 }
 
 pub fn unbind(p: &mut Processor, call: &Call) -> Result<Response> {
@@ -65,10 +52,7 @@ pub fn unbind(p: &mut Processor, call: &Call) -> Result<Response> {
 
 /// Goes on with the lane's latest conversation in that folder, or begins one there.
 fn enter(p: &mut Processor, call: &Call, project: Option<&Path>) -> Result<Response> {
-    let project = project.map(resolve);
-    if let Some(folder) = project.as_ref().filter(|folder| !is_allowed(&p.desk, folder)) {
-        bail!("{} is not under `project_roots`, so I may not work there.", text::code(&folder.to_string_lossy()));
-    }
+    let project = project.map(|path| p.desk.settings().find_project(&p.desk.home, path)).transpose()?;
     let history = &p.desk.history;
     let conversation = match history.latest_conversation_in(&call.lane, project.as_deref())? {
         Some(latest) => history.switch_to(&latest).map(|()| latest)?,
@@ -87,7 +71,7 @@ fn create(p: &mut Processor, call: &Call, root: &Path, name: &str) -> Result<Res
     let folder = root.join(name);
     let shown = text::code(&folder.to_string_lossy());
     ensure!(!folder.exists(), "{shown} exists already. /projects lists it.");
-    ensure!(is_allowed(&p.desk, &folder), "{shown} lies in TinyClaw's own folder.");
+    ensure!(p.desk.settings().allows_project(&p.desk.home, &folder), "{shown} lies in TinyClaw's own folder.");
     fs::create_dir_all(&folder).with_context(|| format!("I cannot create {shown}"))?;
     let git =
         std::process::Command::new("git").arg("init").current_dir(&folder).stdin(std::process::Stdio::null()).output();
@@ -98,11 +82,13 @@ fn create(p: &mut Processor, call: &Call, root: &Path, name: &str) -> Result<Res
 
 /// The folders directly under the roots, by name.
 fn all(desk: &Desk) -> Vec<PathBuf> {
-    let roots = roots(desk);
+    let roots = desk.settings().real_project_roots();
     let entries = roots.iter().flat_map(|root| root.read_dir().into_iter().flatten().flatten());
     let visible =
         entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path());
-    let mut folders: Vec<_> = visible.filter(|folder| folder.is_dir() && is_allowed(desk, &resolve(folder))).collect();
+    let mut folders: Vec<_> = visible
+        .filter(|folder| folder.is_dir() && desk.settings().allows_project(&desk.home, &resolve(folder)))
+        .collect();
     folders.sort_by_cached_key(|folder| folder.file_name().map(|name| name.to_string_lossy().to_lowercase()));
     folders
 }

@@ -5,7 +5,7 @@ use shared::settings::Provider;
 use shared::{clock, text};
 
 use super::picker::Picker;
-use super::{Call, Response, conversations, projects};
+use super::{Call, Response, conversations};
 use crate::Processor;
 use crate::agent::claude::sessions::{self, Session};
 use crate::desk::Desk;
@@ -71,9 +71,10 @@ fn take_over(desk: &Desk, call: &Call, session: &Session) -> Result<Response> {
 
 fn everywhere<'a>(desk: &'a Desk, call: &Call) -> impl Iterator<Item = Session> + use<'a> {
     let workspace = desk.lane_folder(&call.lane);
-    let roots = [projects::roots(desk), vec![workspace.clone()]].concat();
-    sessions::under(&roots)
-        .filter(move |session| session.folder == workspace || projects::is_allowed(desk, &session.folder))
+    let roots = [desk.settings().real_project_roots(), vec![workspace.clone()]].concat();
+    sessions::under(&roots).filter(move |session| {
+        session.folder == workspace || desk.settings().allows_project(&desk.home, &session.folder)
+    })
 }
 
 /// TinyClaw's own sessions are in `/tasks`.

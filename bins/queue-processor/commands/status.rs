@@ -9,7 +9,7 @@ use shared::{clock, text};
 
 use super::{Call, Response};
 use crate::agent::{Activity, claude};
-use crate::{Processor, caps, waiting};
+use crate::{Processor, caps, jobs, waiting};
 
 const EXPLAINED: u32 = 5;
 
@@ -39,6 +39,9 @@ pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
     if call.is_private() {
         let folder = desk.folder(&conversation);
         let (approvals, when_busy) = (desk.approvals(&call.lane)?, desk.when_busy(&call.lane)?);
+        lines.extend(
+            jobs::running(p, false).iter().map(|lane| format!("Running meanwhile: {}", text::code(lane.name()))),
+        );
         lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
         lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), settings.profile));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));

@@ -7,7 +7,8 @@ use shared::text;
 use super::{Call, Response};
 use crate::agent::Activity;
 use crate::lanes::Waiting;
-use crate::{Processor, turn, waiting};
+use crate::turn::{self, Stop};
+use crate::{Processor, jobs, waiting};
 
 const LISTED: usize = 20;
 
@@ -18,7 +19,7 @@ pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
         let chat = &call.message.from;
         let told_here =
             !chat.abilities.fleeting && turn.jobs.iter().any(|job| job.filed.message.from.is_same_chat(chat));
-        turn::interrupt(p, &call.lane, "⏹ Stopped.")?;
+        turn::interrupt(p, &call.lane, Stop::asked("⏹ Stopped."))?;
         return Ok(if told_here { Response::Quiet("Stopped.".into()) } else { "Stopped.".into() });
     }
     // Between two tries of a held message nothing runs, but it is the one that the sender means.
@@ -29,7 +30,9 @@ pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
         turn::release(p, &call.lane)?;
         return Ok("Stopped the work in the background.".into());
     }
-    Ok("Nothing is running.".into())
+    let scheduled = if call.is_private() { jobs::running(p, false) } else { Vec::new() };
+    scheduled.iter().try_for_each(|lane| turn::interrupt(p, lane, Stop::asked("⏹ Stopped.")))?;
+    Ok(if scheduled.is_empty() { "Nothing is running." } else { "Stopped the scheduled work that was running." }.into())
 }
 
 pub fn queue(p: &mut Processor, call: &Call) -> Result<Response> {
@@ -87,8 +90,7 @@ fn discard(p: &mut Processor, call: &Call, chosen: &[Waiting]) -> Result<Respons
         {
             p.lanes.step_out(name);
             let quiet = filed.message.from.is_same_chat(&call.message.from) || filed.message.background;
-            let error =
-                p.desk.address(&filed.message, Kind::Error, "That message was dropped before it was answered.")?;
+            let error = filed.message.respond(Kind::Error, "That message was dropped before it was answered.");
             p.desk.answer(name, Outgoing { quiet, ..error })?;
         }
     }

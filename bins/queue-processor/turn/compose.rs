@@ -80,6 +80,13 @@ fn within_reach(desk: &Desk, lane_folder: &Path, file: &Path) -> Result<PathBuf>
     files::keep_copy(&desk.home, lane_folder, &real)
 }
 
+/// Reminders and alerts went out in the assistant's name, and the message may be about them.
+pub fn sent_meanwhile(sent: &[String]) -> Option<Block> {
+    let told =
+        format!("For context only, you have sent these on a schedule since the last message:\n\n{}", sent.join("\n\n"));
+    (!sent.is_empty()).then(|| Block::Text(told + "\n\nThe new message follows."))
+}
+
 /// The recent history, for an agent that has no session to go on from.
 pub fn recap(desk: &Desk, conversation: &Conversation) -> Result<Block> {
     let mut recap = "Your earlier session is gone. For context only, these were the last exchanges:".to_owned();

@@ -8,9 +8,9 @@ use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::{clock, text};
 
 use super::{Job, Turn, events, release};
-use crate::agent::{Failure, Outage, Tag};
+use crate::agent::{Activity, Failure, Outage, Tag};
 use crate::desk::Desk;
-use crate::{Processor, approvals, caps, hold};
+use crate::{Processor, approvals, caps, hold, jobs};
 
 /// A conversation that the API refuses this often in a row is taken to be the cause.
 const MAX_REJECTIONS: u32 = 2;
@@ -42,24 +42,26 @@ pub fn on_end(
 
 fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Result<()> {
     let Some(mut turn) = p.lanes.lane(lane).turn.take() else { return Ok(()) };
-    p.hold = None;
+    // A script's success says nothing of the model.
+    if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.agent.launch.profile.runs_claude_code()) {
+        p.hold = None;
+    }
     let done: Vec<_> = turn.jobs.extract_if(.., |job| tags.contains(&job.tag)).collect();
     let footer =
         turn.usage.take().filter(|_| p.desk.settings().agent.footer).map(|usage| footer(usage, turn.began.elapsed()));
+    let is_nothing = says_nothing(reply);
     let reply =
         if reply.trim().is_empty() { "(Done, with nothing to say.)".into() } else { without_prompt_mark(reply) };
     for (index, Job { filed, .. }) in done.iter().enumerate() {
-        if filed.message.background && says_nothing(&reply) {
-            p.desk.end_unheard(&filed.name, &reply)?;
-            continue;
-        }
         // Messages that were answered together share one reply, which each chat gets once.
         let follows = done[index + 1..].iter().any(|later| later.filed.message.from == filed.message.from);
-        let quiet = follows && !filed.message.from.abilities.fleeting;
-        let reply = p.desk.address(&filed.message, Kind::Reply, &reply)?;
+        let quiet = (follows && !filed.message.from.abilities.fleeting) || (filed.message.background && is_nothing);
+        let reply = filed.message.respond(Kind::Reply, &reply);
         p.desk.answer(&filed.name, Outgoing { footer: footer.clone(), quiet, ..reply })?;
     }
     turn.preview.withdraw();
+    jobs::seen(&p.desk, lane, &turn.caught_up_on)?;
+    release_if_spent(p, lane, &done)?;
     tracing::info!("answered in {lane} after {:.1?}", turn.began.elapsed());
     if let Some(next) = turn.jobs.first() {
         // A message that came too late to steer runs as a turn of its own.
@@ -78,7 +80,7 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
         release(p, lane)?;
     }
     let reason = match (&turn.stopping, failure) {
-        (Some((why, _)), _) => why.clone(),
+        (Some((stop, _)), _) => stop.why.clone(),
         (None, Failure::Outage(outage)) => return suspend(p, lane, turn, outage),
         (None, Failure::Rejected(reason)) => {
             let conversation = p.desk.history.conversation(turn.conversation)?;
@@ -97,8 +99,19 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
         (None, Failure::Interrupted) => "Claude Code broke off this turn. Send the message again to retry.".into(),
     };
     tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
-    let refuse = |job: &Job| p.desk.answer(&job.filed.name, p.desk.address(&job.filed.message, Kind::Error, &reason)?);
-    turn.jobs.iter().try_for_each(refuse)
+    let is_known = turn.stopping.as_ref().is_some_and(|(stop, _)| stop.is_known);
+    for Job { filed, .. } in &turn.jobs {
+        let quiet = filed.message.background && is_known;
+        p.desk.answer(&filed.name, Outgoing { quiet, ..filed.message.respond(Kind::Error, &reason) })?;
+    }
+    release_if_spent(p, lane, &turn.jobs)
+}
+
+/// A run's own conversation gets no second message, so its agent would stay warm for nothing.
+fn release_if_spent(p: &mut Processor, lane: &LaneId, ended: &[Job]) -> Result<()> {
+    let was_fresh = ended.iter().any(|job| job.filed.message.job.as_ref().is_some_and(|job| job.fresh));
+    let works_on = p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.activity == Activity::Background);
+    if was_fresh && !works_on { release(p, lane) } else { Ok(()) }
 }
 
 /// Puts the turn's messages back in line until the outage is over.

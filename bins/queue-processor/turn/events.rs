@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::end;
 use crate::agent::{Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
-use crate::{Processor, approvals, prompts};
+use crate::{Processor, approvals, prompts, tools};
 
 pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Result<()> {
     let state = p.lanes.lane(&lane);
@@ -41,6 +41,11 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             record.map_or(Ok(()), |record| history.lightly(|| history.end_tool_call(record, &call, failed)))
         }
         Event::Ask(request, ask) => approvals::on_ask(p, &lane, request, ask),
+        Event::Mcp(request, message) => {
+            let answer = tools::mcp::handle(p, &lane, conversation, &message);
+            p.lanes.lane(&lane).order(Order::Mcp(request, answer));
+            Ok(())
+        }
         Event::Withdrawn(request) => prompts::withdraw(p, &lane, Some(&request)),
         Event::Usage(usage) => on_usage(p, &lane, conversation, usage),
         Event::End { tags, outcome } => end::on_end(p, &lane, conversation, &tags, outcome),
@@ -79,7 +84,7 @@ fn on_tool(
     let gate = if stopping {
         Gate::Deny("The turn is being stopped.".into())
     } else {
-        approvals::gate(p, lane, call, planning)
+        approvals::gate(p, lane, &call.action, planning)
     };
     // Synced before the tool may run: after a crash, this is how it is known not to run the message again.
     p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input)?;
@@ -105,7 +110,7 @@ fn stop_if_capped(p: &mut Processor, lane: &LaneId, payer: &Payer) -> Result<()>
     let chat = approvals::audience(p, lane)?.chat;
     let Some(capped) = caps::refusal(&p.desk, payer, &chat)? else { return Ok(()) };
     if p.lanes.lane(lane).turn.is_some() {
-        super::interrupt(p, lane, &format!("I stopped. {capped}"))
+        super::interrupt(p, lane, super::Stop::asked(format!("I stopped. {capped}")))
     } else {
         super::release(p, lane)
     }

@@ -74,7 +74,7 @@ fn make_room(p: &mut Processor) -> Result<()> {
 
 fn describe(desk: &Desk, conversation: &Conversation, trusted: bool) -> Result<Launch> {
     let (settings, lane) = (desk.settings(), &conversation.lane);
-    let (profile, agent) = (settings.default_profile(), &settings.agent);
+    let (profile, agent) = (desk.profile(conversation), &settings.agent);
     ensure!(
         !(lane.is_confined() && profile.provider == Provider::Command && profile.runs_claude_code()),
         "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
@@ -83,7 +83,7 @@ fn describe(desk: &Desk, conversation: &Conversation, trusted: bool) -> Result<L
     if let Some(project) = &conversation.project {
         let shown = text::code(&project.to_string_lossy());
         ensure!(project.is_dir(), "The project {shown} is gone. /unbind goes back to the workspace.");
-        let allowed = crate::commands::projects::is_allowed(desk, &resolve(project));
+        let allowed = settings.allows_project(&desk.home, &resolve(project));
         ensure!(allowed, "The project {shown} is no longer under `project_roots`. /unbind goes back to the workspace.");
     }
     Ok(Launch {
@@ -117,7 +117,7 @@ fn sandbox(desk: &Desk, lane: &LaneId) -> Sandbox {
         it.file_type().is_ok_and(|it| it.is_dir()) && !SYSTEM.split(' ').any(|name| it.file_name() == name)
     });
     hidden.extend(
-        unlisted.map(|entry| entry.path()).chain(real(&settings.project_roots)).chain([desk.home.workspace(settings)]),
+        unlisted.map(|entry| entry.path()).chain(settings.real_project_roots()).chain([desk.home.workspace(settings)]),
     );
     Sandbox { hidden, readable: Vec::new(), writable: Vec::new() }
 }

@@ -41,9 +41,11 @@ pub struct Turn {
     payer: Payer,
     usage: Option<Usage>,
     used_tools: bool,
+    /// What it was told of reminders and alerts that were sent meanwhile.
+    caught_up_on: Vec<String>,
     preview: Preview,
     /// Why it is being cut short, and by when it must be over.
-    stopping: Option<(String, Instant)>,
+    stopping: Option<(Stop, Instant)>,
 }
 
 /// A claimed message that the agent has been given.
@@ -54,11 +56,23 @@ pub struct Job {
     tag: Tag,
 }
 
-/// Cuts the lane's turn short, if it has one. Its message ends in an error that says `why`.
-pub fn interrupt(p: &mut Processor, lane: &LaneId, why: &str) -> Result<()> {
+pub struct Stop {
+    why: String,
+    /// The owner knows, so for background work this is no failure to report.
+    is_known: bool,
+}
+
+impl Stop {
+    pub fn asked(why: impl Into<String>) -> Self {
+        Self { why: why.into(), is_known: true }
+    }
+}
+
+/// Cuts the lane's turn short, if it has one. Its message ends in an error that says why.
+pub fn interrupt(p: &mut Processor, lane: &LaneId, stop: Stop) -> Result<()> {
     let state = p.lanes.lane(lane);
     let Some(turn) = state.turn.as_mut().filter(|turn| turn.stopping.is_none()) else { return Ok(()) };
-    turn.stopping = Some((why.to_owned(), Instant::now() + PATIENCE));
+    turn.stopping = Some((stop, Instant::now() + PATIENCE));
     state.order(Order::Interrupt);
     prompts::withdraw(p, lane, None)
 }
@@ -108,7 +122,7 @@ pub fn tick(p: &mut Processor) -> Result<()> {
                 let why = format!(
                     "I stopped, as this took longer than {limit} (`agent.turn_timeout`). Say “continue” to go on."
                 );
-                interrupt(p, &lane, &why)?;
+                interrupt(p, &lane, Stop { why, is_known: false })?;
             }
             Due::Preview => {
                 let asking = p.prompts.holds_up(&lane);

@@ -17,7 +17,7 @@ use crate::approvals::trust::{self, Trust};
 use crate::caps::{self, Payer};
 use crate::desk::{Desk, Filed};
 use crate::lanes::{Room, Waiting};
-use crate::{Processor, intake};
+use crate::{Processor, intake, jobs};
 
 /// Starts every turn for which there is room.
 pub fn start_all(p: &mut Processor) -> Result<()> {
@@ -48,14 +48,16 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };
     let (desk, message) = (&p.desk, &filed.message);
     let tools = receipt.turn.map(|turn| desk.history.tool_calls(turn)).transpose()?.unwrap_or_default();
-    let profile = desk.settings().default_profile();
+    let profile = desk.profile(&conversation);
     let approach = attempt::decide(&receipt, !tools.is_empty(), conversation.session.is_some(), &profile);
     let payer = Payer::of(message);
     match (approach, caps::refusal(desk, &payer, &message.from)?) {
         (Approach::GiveUp, _) => return desk.give_up(&filed, CRASHED_TOO_OFTEN),
         (Approach::Abandon, _) => return refuse(desk, &filed, CANNOT_REPLAY),
         // The owner has been told once, and background work would tell them again at every run.
-        (_, Some(capped)) if message.background => return desk.end_unheard(&filed.name, &capped),
+        (_, Some(capped)) if message.background => {
+            return desk.answer(&filed.name, message.respond(Kind::Error, capped).quietly());
+        }
         (_, Some(capped)) => return refuse(desk, &filed, &capped),
         _ => {}
     }
@@ -63,10 +65,18 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     let tag = Tag(uuid::Uuid::new_v4().to_string());
     let prepared = launch::ensure_agent(p, &conversation, trust == Trust::Given, &message.from.channel)
         .and_then(|()| order(&p.desk, &conversation, message, tag.clone(), approach, &tools));
-    let order = match prepared {
+    let mut order = match prepared {
         Ok(order) => order,
         Err(cause) => return refuse(&p.desk, &filed, &format!("{cause:#}")),
     };
+    let mut caught_up_on = Vec::new();
+    if let Order::Prompt(prompt) = &mut order
+        && profile.runs_claude_code()
+        && approach == Approach::Fresh
+    {
+        caught_up_on = jobs::unseen(&p.desk, lane)?;
+        prompt.blocks.splice(1..1, compose::sent_meanwhile(&caught_up_on));
+    }
     let job = record(&p.desk, &conversation, Claim { filed, waiting, receipt, tag }, ReceiptState::Running)?;
     crash::point("begun");
     p.lanes.lane(lane).order(order);
@@ -80,6 +90,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
         payer,
         usage: None,
         used_tools,
+        caught_up_on,
         preview,
         stopping: None,
     };
@@ -90,8 +101,11 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
 /// Lets a message that has just arrived join the lane's running turn, if it can. If not, it waits as usual.
 pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Receipt) -> Result<()> {
     let state = p.lanes.lane(lane);
-    let runs =
-        state.turn.as_ref().is_some_and(|turn| turn.stopping.is_none() && turn.conversation == waiting.conversation);
+    let runs = state.turn.as_ref().is_some_and(|turn| {
+        turn.stopping.is_none()
+            && turn.conversation == waiting.conversation
+            && !turn.jobs.iter().any(|job| job.waiting.background)
+    });
     let listens = state.warm.as_ref().is_some_and(|warm| warm.agent.launch.profile.provider == Provider::Claude);
     let is_next = state.waiting.len() == 1 && receipt.state == ReceiptState::Waiting;
     let is_text = || p.desk.read(&waiting.place.name).is_ok_and(|it| table::parse(&it.message.message) == Parsed::Text);
@@ -140,7 +154,7 @@ fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)
 }
 
 fn refuse(desk: &Desk, filed: &Filed, reason: &str) -> Result<()> {
-    desk.answer(&filed.name, desk.address(&filed.message, Kind::Error, reason)?)
+    desk.answer(&filed.name, filed.message.respond(Kind::Error, reason))
 }
 
 fn order(
@@ -151,9 +165,10 @@ fn order(
     approach: Approach,
     tools: &[ToolRecord],
 ) -> Result<Order> {
-    let has_sessions = desk.settings().default_profile().provider == Provider::Claude;
+    let has_sessions = desk.profile(conversation).provider == Provider::Claude;
     if let Parsed::Command(spec, focus) = table::parse(&message.message)
         && spec.command == Command::Compact
+        && !message.background
     {
         ensure!(has_sessions, "This profile cannot compact its context. /new begins afresh.");
         ensure!(conversation.session.is_some(), "There is nothing to compact yet.");
@@ -185,7 +200,7 @@ fn record(desk: &Desk, conversation: &Conversation, claim: Claim, state: Receipt
         Ok(turn)
     };
     // A tool call is synced before it runs. A command or a steered message can act with no such call.
-    let acts_unseen = state == ReceiptState::Steered || desk.settings().default_profile().provider == Provider::Command;
+    let acts_unseen = state == ReceiptState::Steered || desk.profile(conversation).provider == Provider::Command;
     let record = if acts_unseen { history.durably(write) } else { history.lightly(write) }?;
     Ok(Job { filed, waiting, record, tag })
 }

@@ -7,9 +7,10 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use super::delivery::{self, Delivery};
-use super::{Channel, Runtime, next_done};
+use super::{Channel, Runtime};
 use crate::message::{ChatId, Outgoing};
 use crate::queue::{self, Arrival, Folder, Inbox, Place, Queue};
+use crate::service::next_done;
 
 pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     let queue = runtime.home.queue();

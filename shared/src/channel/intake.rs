@@ -16,11 +16,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::delivery::pause_after;
-use super::{Channel, Runtime, Sent, next_done};
+use super::{Channel, Runtime, Sent};
 use crate::commands::{self, Command, Parsed};
 use crate::home::Home;
 use crate::message::{Incoming, Kind, MAX_TEXT_BYTES, MessageId};
 use crate::queue::{self, TooLong};
+use crate::service::next_done;
 use crate::{clock, crash, durable, files, settings, state, text};
 
 /// The parts of an album or of a long paste can be a second apart.

@@ -167,11 +167,3 @@ impl<C: Channel> Runtime<C> {
         tokio::try_join!(courier::run(self), preview::run(self), intake::run(self)).map(drop)
     }
 }
-
-/// Waits for the next of a set of tasks, and for ever if there is none.
-async fn next_done<T: 'static>(tasks: &mut tokio::task::JoinSet<Result<T>>) -> Result<T> {
-    match tasks.join_next().await {
-        Some(done) => done?,
-        None => std::future::pending().await,
-    }
-}

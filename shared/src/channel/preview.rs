@@ -13,12 +13,12 @@ use tokio::time::{Instant, sleep};
 
 use super::delivery::insist;
 use super::ledger::Posted;
-use super::{Capabilities, Channel, Post, Runtime, SendError, Sent, Tap, next_done};
+use super::{Capabilities, Channel, Post, Runtime, SendError, Sent, Tap};
 use crate::home::file_name;
 use crate::live::{Progress, Snapshot};
 use crate::markup::{self, Limits, Style, Styled};
 use crate::queue::Folder;
-use crate::service::Service;
+use crate::service::{Service, next_done};
 use crate::watch::Watch;
 use crate::{clock, state, text};
 

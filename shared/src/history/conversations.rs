@@ -18,6 +18,8 @@ pub struct Conversation {
     pub lane: LaneId,
     pub name: Option<String>,
     pub project: Option<PathBuf>,
+    /// `None` follows the settings.
+    pub profile: Option<String>,
     pub session: Option<String>,
     /// The session is somebody else's, and must be forked.
     pub borrowed: bool,
@@ -40,6 +42,7 @@ impl Conversation {
             lane: row.get("lane")?,
             name: row.get("name")?,
             project: row.get::<_, Option<String>>("project")?.map(PathBuf::from),
+            profile: row.get("profile")?,
             session: row.get("session")?,
             borrowed: row.get("borrowed")?,
             answered: row.get("answered")?,
@@ -121,6 +124,10 @@ impl History {
 
     pub fn set_session(&self, id: ConversationId, session: Option<&str>, borrowed: bool) -> Result<()> {
         self.run("UPDATE conversations SET session = ?, borrowed = ? WHERE id = ?", params![session, borrowed, id])
+    }
+
+    pub fn set_profile(&self, id: ConversationId, profile: Option<&str>) -> Result<()> {
+        self.run("UPDATE conversations SET profile = ? WHERE id = ?", params![profile, id])
     }
 
     pub fn set_rejections(&self, id: ConversationId, rejections: u32) -> Result<()> {

@@ -5,6 +5,7 @@ CREATE TABLE conversations (
     lane         TEXT NOT NULL,
     name         TEXT,
     project      TEXT,                       -- NULL: the lane's own folder
+    profile      TEXT,                       -- NULL: that of the settings
     session      TEXT,                       -- the agent's id for it
     borrowed     INTEGER NOT NULL DEFAULT 0, -- the session is somebody else's, and must be forked
     answered     INTEGER NOT NULL DEFAULT 0,

@@ -86,7 +86,7 @@ pub struct Incoming {
     /// Others read along, so the lane is confined even when the owner writes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: bool,
-    /// Nobody waits for this: it yields to people, and its reply goes to the owner's last chat.
+    /// Nobody waits for this: people go first, it has a cap of its own, and its prompts go to the owner.
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -94,6 +94,34 @@ pub struct Incoming {
     /// A new wording for an earlier message, which counts if that one still waits.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edits: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job: Option<Job>,
+    /// Deliver this very text, with no model call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relay: Option<Relay>,
+}
+
+/// How a scheduled run or a heartbeat is to be carried out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Job {
+    /// The lane that it works for, and the chat that its tools send to.
+    pub for_lane: LaneId,
+    pub to: Option<Address>,
+    /// In a conversation of its own, with this profile and project.
+    pub fresh: bool,
+    pub profile: Option<String>,
+    pub project: Option<PathBuf>,
+    /// It is a heartbeat: it waits for the owner's lane to be idle, and gives way to a person.
+    pub yields: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Relay {
+    /// By default, the owner's last chat.
+    pub to: Option<Address>,
+    pub footer: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +147,10 @@ impl Incoming {
             (true, Some(name)) => LaneId::confined(name),
             (true, None) => LaneId::confined(&format!("{}-{}", self.from.channel, self.from.chat_id)),
         }
+    }
+
+    pub fn yields(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.yields)
     }
 
     pub fn respond(&self, kind: Kind, message: impl Into<String>) -> Outgoing {

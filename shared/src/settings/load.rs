@@ -92,12 +92,12 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
         anyhow!("{}: `{key}`: {}", place(&key), cause.split(" for key `").next().unwrap_or_default())
     })?;
     settings.telegram.secrets().for_each(secrets::remember);
-    if settings.profile_named(&settings.profile).is_none() {
-        let name = &settings.profile;
-        bail!(
-            r#"{}: there is no profile `{name}`; use "claude" or "plain", or add [profiles.{name}]"#,
-            place("profile")
-        );
+    for (key, name) in
+        [("profile", Some(&settings.profile)), ("heartbeat.profile", settings.heartbeat.profile.as_ref())]
+    {
+        if let Some(name) = name.filter(|name| settings.profile_named(name).is_none()) {
+            bail!(r#"{}: there is no profile `{name}`; use "claude" or "plain", or add [profiles.{name}]"#, place(key));
+        }
     }
     unknown.sort();
     let warn = |key: &String| format!("{}: unknown setting `{key}`; the nearest is `{}`", place(key), nearest(key));

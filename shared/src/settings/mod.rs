@@ -2,19 +2,22 @@
 
 mod agent;
 mod edit;
+mod heartbeat;
 mod load;
+mod projects;
 mod telegram;
 mod values;
 mod whatsapp;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 pub use agent::{Agent, Approvals, Profile, Provider, WhenBusy};
 pub use edit::edit;
+pub use heartbeat::Heartbeat;
 use jiff::tz::TimeZone;
 pub use load::{Current, Loaded, check, load};
+pub use projects::NO_ROOTS;
 use serde::Deserialize;
 pub use telegram::Telegram;
 pub use whatsapp::{WhatsApp, WhatsAppId};
@@ -79,18 +82,4 @@ pub enum LogLevel {
     Info,
     Debug,
     Trace,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Heartbeat {
-    /// Zero turns it off.
-    #[serde(deserialize_with = "values::duration")]
-    pub interval: Duration,
-}
-
-impl Default for Heartbeat {
-    fn default() -> Self {
-        Self { interval: Duration::from_secs(5 * 60) }
-    }
 }

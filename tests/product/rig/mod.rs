@@ -230,9 +230,15 @@ impl Rig {
         self.process(&format!("{}/bin/claude -p", self.root.display()))
     }
 
-    /// A power cut.
+    /// A power cut: everything is frozen first, so that no process sees another one die.
     pub fn kill_all(&self) {
-        wait_until("the end of all processes", || self.processes().into_iter().map(|(pid, _)| kill(pid)).count() == 0);
+        wait_until("the end of all processes", || {
+            let all = self.processes();
+            for signal in [Signal::STOP, Signal::KILL] {
+                all.iter().for_each(|(pid, _)| _ = kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal));
+            }
+            all.is_empty()
+        });
     }
 
     pub fn query<T: rusqlite::types::FromSql>(&self, sql: &str) -> T {

@@ -62,6 +62,11 @@ fn writer(mut stdin: ChildStdin) -> mpsc::UnboundedSender<Value> {
     sender
 }
 
+/// Marks words as coming from the harness, and not from the user.
+pub fn note(words: &str) -> String {
+    format!("<system-reminder>{words}</system-reminder>")
+}
+
 /// A string field, or nothing: the CLI adds and drops fields between versions.
 fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

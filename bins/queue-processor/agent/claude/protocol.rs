@@ -56,7 +56,7 @@ impl Protocol {
         // Every tool call waits for this hook, and so is on record before it runs.
         let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
         protocol
-            .request("start", json!({ "subtype": "initialize", "hooks": hooks, "appendSystemPrompt": instructions }));
+            .request("start", json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::tools::SERVER], "appendSystemPrompt": instructions }));
         protocol.measure(BASELINE);
         protocol
     }
@@ -72,6 +72,7 @@ impl Protocol {
                 "type": "user", "uuid": tag.0, "priority": "later",
                 "message": { "role": "user", "content": format!("/compact {}", focus.replace('@', "@\u{200b}")) },
             })),
+            Order::Mcp(request, answer) => self.respond(&request, &json!({ "mcp_response": answer })),
             Order::Interrupt => self.interrupt(),
             Order::Gate(request, gate) => {
                 let decide = |decision: &str, reason: &str| {
@@ -235,6 +236,7 @@ impl Protocol {
                 let call = tools::call(name, string(&input["tool_use_id"]), &input["tool_input"], folder);
                 Some(Event::Tool { request: id, call, planning })
             }
+            "mcp_message" => Some(Event::Mcp(id, request["message"].clone())),
             "can_use_tool" => {
                 if request["tool_name"] == "AskUserQuestion" && request["input"].is_object() {
                     self.questions.insert(id.clone(), request["input"].clone());
@@ -298,7 +300,7 @@ impl Protocol {
 
 fn content_block(block: &Block) -> Value {
     match block {
-        Block::Note(note) => json!({ "type": "text", "text": format!("<system-reminder>{note}</system-reminder>") }),
+        Block::Note(note) => json!({ "type": "text", "text": super::note(note) }),
         Block::Text(text) => json!({ "type": "text", "text": text }),
         Block::Media { media_type, bytes } => json!({
             "type": if media_type.starts_with("image/") { "image" } else { "document" },

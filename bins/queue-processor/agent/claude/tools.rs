@@ -7,6 +7,7 @@ use shared::home::{expand, resolve};
 
 use super::{items, string};
 use crate::agent::{Action, Ask, Change, Question, ToolCall};
+use crate::tools;
 
 /// Reads a hook's input or a permission request. Relative paths start at `folder`.
 pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
@@ -43,7 +44,10 @@ pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
         }
         "WebSearch" => Action::WebSearch(text("query")),
         "SandboxNetworkAccess" => Action::Connect(text("host")),
-        _ if name.starts_with("mcp__") => Action::Foreign,
+        _ if name.starts_with("mcp__") => match name.strip_prefix(&format!("mcp__{}__", tools::SERVER)) {
+            Some(own) => tools::action(own, input, folder),
+            None => Action::Foreign,
+        },
         _ => Action::Other,
     };
     ToolCall { id: id.to_owned(), name: name.to_owned(), input: input.clone(), action }

@@ -1,0 +1,86 @@
+//! The agent's tools for schedules. Those of other lanes do not exist for it.
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use shared::message::LaneId;
+use shared::schedule::{Entry, Schedule, Schedules, Timing};
+
+use super::Caller;
+use crate::Processor;
+
+/// A model in a loop must not be able to fill the disk, or a chat.
+const MOST_FOR_A_LANE: usize = 200;
+const SHORTEST: SignedDuration = SignedDuration::from_mins(1);
+
+/// Setting one of a group takes the place of the others.
+const RIVALS: [&[&str]; 2] = [&["at", "every", "cron"], &["text", "prompt"]];
+
+pub fn create(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
+    let (schedules, lane) = (p.desk.schedules(), &caller.for_lane);
+    ensure!(own(&schedules, lane).count() < MOST_FOR_A_LANE, "this lane has {MOST_FOR_A_LANE} schedules; cancel some");
+    let mut schedule = overlay(&Schedule::default(), &arguments)?;
+    schedule.deliver_in(&caller.chat);
+    schedule.lane = Some(lane.clone()).filter(|lane| *lane != LaneId::main());
+    schedule.project = caller.conversation.project.clone().filter(|_| schedule.prompt.is_some() && !schedule.continues);
+    // A guest who could choose a name would learn which ones the owner has.
+    let name = arguments["name"].as_str().filter(|name| !name.is_empty() && !lane.is_confined());
+    let tagged = lane.is_confined().then(|| format!("guest-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]));
+    Ok(schedules.add(name.or(tagged.as_deref()), schedule)?.describe(schedules.settings))
+}
+
+pub fn list(p: &mut Processor, caller: &Caller, _: Value) -> Result<String> {
+    let schedules = p.desk.schedules();
+    let lines: Vec<_> = own(&schedules, &caller.for_lane).map(|entry| entry.describe(schedules.settings)).collect();
+    Ok(if lines.is_empty() { "There are none.".into() } else { lines.join("\n") })
+}
+
+pub fn change(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
+    let schedules = p.desk.schedules();
+    let Entry { name, schedule, .. } = named(&schedules, caller, &arguments)?;
+    let mut changed = overlay(&schedule, &arguments)?;
+    let resumes = schedule.paused && !changed.paused && changed.at.is_none();
+    if resumes || ["at", "every", "cron", "tz", "expires"].iter().any(|field| arguments.get(field).is_some()) {
+        changed.anchor(schedules.settings)?;
+    }
+    Ok(schedules.write(&name, &changed)?.describe(schedules.settings))
+}
+
+pub fn cancel(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
+    let schedules = p.desk.schedules();
+    schedules.remove(&named(&schedules, caller, &arguments)?.name).map(|()| "Cancelled.".into())
+}
+
+fn own(schedules: &Schedules, lane: &LaneId) -> impl Iterator<Item = Entry> {
+    schedules
+        .names()
+        .into_iter()
+        .filter_map(|name| schedules.read(&name).ok())
+        .filter(move |it| it.schedule.lane() == *lane)
+}
+
+fn named(schedules: &Schedules, caller: &Caller, arguments: &Value) -> Result<Entry> {
+    let entry = schedules.read(arguments["name"].as_str().unwrap_or_default()).ok();
+    entry
+        .filter(|it| it.schedule.lane() == caller.for_lane)
+        .context("there is no such schedule; list_schedules has the names")
+}
+
+fn overlay(schedule: &Schedule, arguments: &Value) -> Result<Schedule> {
+    let mut fields = serde_json::to_value(schedule)?;
+    let given = || arguments.as_object().into_iter().flatten();
+    for rivals in
+        RIVALS.iter().filter(|group| given().any(|(name, value)| group.contains(&name.as_str()) && value != ""))
+    {
+        rivals.iter().for_each(|rival| fields[rival] = Value::Null);
+    }
+    given().for_each(|(name, value)| fields[name] = if value == "" { Value::Null } else { value.clone() });
+    if let Some(every) = arguments["every"].as_str().filter(|every| !every.is_empty()) {
+        let (epoch, zone) = (Timestamp::UNIX_EPOCH, jiff::tz::TimeZone::UTC);
+        ensure!(
+            Timing::every(every)?.next(epoch, epoch, &zone) >= Some(epoch + SHORTEST),
+            "an interval is at least a minute"
+        );
+    }
+    Ok(serde_json::from_value(fields)?)
+}
