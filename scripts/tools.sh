@@ -20,10 +20,25 @@ need() {
   fi
 }
 
+# The smallest Whisper, for the tests of voice notes.
+need_speech_model() {
+  mkdir -p target/tools/whisper-tiny
+  for file in config.json tokenizer.json model.safetensors; do
+    kept=target/tools/whisper-tiny/$file
+    [ -s "$kept" ] && continue
+    curl -fsSL --retry 3 -o "$kept.part" "https://huggingface.co/openai/whisper-tiny/resolve/main/$file" || return
+    mv "$kept.part" "$kept"
+  done
+}
+
 need_test_tools() {
   need tmux tmux
   need git git
   need jq jq
+  need curl curl
+  need espeak-ng espeak-ng
+  need opusenc opus-tools
+  need_speech_model
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap
     need socat socat

@@ -9,7 +9,7 @@ use shared::message::{Kind, Outgoing};
 use shared::schedule::{Entry, Schedules, Timing};
 use shared::service::next_done;
 use shared::watch::Change;
-use shared::{clock, home, text};
+use shared::{clock, text};
 use tokio::task::JoinSet;
 
 use crate::{check, enqueue, is_in_queue, tell};
@@ -123,10 +123,7 @@ impl Agenda {
                 entry.progress.handled_until = now;
             }
             (Some(due), Some(command)) => {
-                let workspace = schedules.home.workspace(schedules.settings);
-                let folder =
-                    entry.schedule.project.as_deref().map(home::expand).filter(|it| it.is_dir()).unwrap_or(workspace);
-                let (output, name) = (check::run(command.clone(), folder), name.to_owned());
+                let (output, name) = (check::run(command.clone()), name.to_owned());
                 self.being_checked.insert(name.clone());
                 self.checks.spawn_local(async move { Ok(Checked { name, due, output: output.await }) });
                 return Ok(None);
@@ -180,8 +177,8 @@ impl Agenda {
         };
         entry.progress.last_outcome = reply.message_id.clone();
         match reply.kind {
-            // A cap or the owner stopped it, and that is known.
-            Kind::Error if reply.quiet => {}
+            // A cap or the owner stopped it, and that is known. Only a one-off has no next run to make up for it.
+            Kind::Error if reply.quiet && entry.schedule.at.is_none() => {}
             Kind::Error => failed(schedules, entry, &id, &reply.message)?,
             _ => entry.progress.failures = 0,
         }

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 use crate::{check, checklist, enqueue, is_in_queue, tell};
 
 const SLOWEST: Duration = Duration::from_secs(2 * 3600);
+const LOOK_AGAIN: Duration = Duration::from_secs(60);
 const ALERTS_REMEMBERED: SignedDuration = SignedDuration::from_hours(24);
 const MOST_ALERTS: usize = 5;
 const STATE: &str = "heartbeat.json";
@@ -47,12 +48,12 @@ fn is_due(memory: &Memory, interval: Duration, stirred: Timestamp, now: Timestam
 }
 
 impl Beat {
-    pub fn open(home: &Home) -> Self {
-        Self {
-            memory: state::read(&home.state(STATE)).unwrap_or_default(),
-            last_look: Timestamp::now(),
-            check: JoinSet::new(),
-        }
+    /// Counts on from the last beat, so that restarts cannot put the next one off for ever.
+    pub fn open(home: &Home) -> Result<Self> {
+        let memory =
+            state::read(&home.state(STATE)).unwrap_or(Memory { last_beat: Timestamp::now(), ..Memory::default() });
+        let beat = Self { last_look: memory.last_beat, memory, check: JoinSet::new() };
+        beat.save(home).map(|()| beat)
     }
 
     pub fn next_at(&self, settings: &Settings) -> Option<Timestamp> {
@@ -73,12 +74,14 @@ impl Beat {
         self.last_look = now;
         let is_under_way = !self.check.is_empty() || is_in_queue(home, self.memory.in_queue.as_deref());
         if is_under_way || !heartbeat.active_hours.contain(settings.now().time()) {
+            // Looking again only a whole interval later could miss the active hours every day.
+            self.last_look = now.checked_sub(heartbeat.interval.saturating_sub(LOOK_AGAIN))?;
             return Ok(());
         }
         match heartbeat.check.clone().filter(|command| !command.trim().is_empty()) {
             _ if !is_due(&self.memory, heartbeat.interval, stirred_at(home), now) => Ok(()),
             Some(command) if checklist::tasks(&home.checklist()).is_ok_and(|tasks| tasks.is_some()) => {
-                let output = check::run(command, home.workspace(settings));
+                let output = check::run(command);
                 self.check.spawn_local(async { Ok(output.await) });
                 Ok(())
             }

@@ -1,6 +1,5 @@
 //! A `check` command decides whether there is anything to do, before any model is asked.
 
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -21,11 +20,15 @@ impl Drop for Group {
     }
 }
 
-/// What the command printed, or `None` if that is nothing.
-pub async fn run(command: String, folder: PathBuf) -> Result<Option<String>> {
-    std::fs::create_dir_all(&folder)?;
+/// What the command printed, or `None` if that is nothing. It is not sandboxed, and so does not run in the workspace,
+/// where the agent could rewrite whatever it runs.
+pub async fn run(command: String) -> Result<Option<String>> {
     let mut shell = std::process::Command::new("/bin/sh");
-    shell.args(["-c", &command]).current_dir(folder).env_clear().envs(secrets::harmless_environment());
+    shell
+        .args(["-c", &command])
+        .current_dir(shared::home::user_home())
+        .env_clear()
+        .envs(secrets::harmless_environment());
     shared::os::end_with_parent(shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
     let mut child = tokio::process::Command::from(shell).process_group(0).spawn().context("its check cannot be run")?;
     let _group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));

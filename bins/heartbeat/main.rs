@@ -38,7 +38,7 @@ async fn serve(home: Home) -> Result<()> {
     let mut stop = std::pin::pin!(service::stop_signal()?);
     let (mut settings, mut files) = (Current::open(&home)?, Watch::new(&Schedules::folder(&home), "")?);
     let mut replies = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
-    let (mut agenda, mut beat) = (Agenda::new(), Beat::open(&home));
+    let (mut agenda, mut beat) = (Agenda::new(), Beat::open(&home)?);
     Service::Heartbeat.report(&home, Health::Running);
     loop {
         let next = [agenda.next_at(), beat.next_at(settings.get())].into_iter().flatten().min();
@@ -71,7 +71,7 @@ async fn serve(home: Home) -> Result<()> {
 /// Has the processor deliver `text` as it is, by default to the owner's last chat. The same `id` is delivered once.
 fn tell(home: &Home, to: Option<Address>, id: &str, text: String, passed_on: Option<&Outgoing>) -> Result<()> {
     let (files, footer) = passed_on.map(|reply| (reply.files.clone(), reply.footer.clone())).unwrap_or_default();
-    let (message_id, relay) = (MessageId::from(id), Some(Relay { to, footer }));
+    let (message_id, relay) = (MessageId::from(id), Some(Relay { to, footer, lane: None }));
     let text = text[..text.floor_char_boundary(shared::message::MAX_TEXT_BYTES)].to_owned();
     let message =
         Incoming { message_id, relay, files, background: true, ..Incoming::new(Address::new(CHANNEL, "told"), text) };

@@ -10,7 +10,7 @@ use shared::{durable, owner};
 
 use crate::desk::{Desk, Filed};
 use crate::lanes::Waiting;
-use crate::{Processor, commands, hold, jobs, prompts, turn};
+use crate::{Processor, commands, hold, jobs, prompts, skills, turn};
 
 pub fn admit_all(p: &mut Processor, arrivals: Vec<Arrival>) -> Result<()> {
     if p.desk.current.refresh() {
@@ -63,12 +63,18 @@ fn admit(p: &mut Processor, place: Place) -> Result<()> {
     match command {
         // Compacting needs the agent, and so waits its turn.
         Parsed::Command(spec, _) if spec.command == Command::Compact => line_up(p, filed, place),
+        Parsed::Typo(_) if calls_skill(&p.desk, message)? => line_up(p, filed, place),
         Parsed::Command(..) | Parsed::Typo(_) => at_once(p, &filed, |p| commands::run(p, &filed, None)),
         Parsed::Text if message.message.trim().is_empty() && message.files.is_empty() => {
             at_once(p, &filed, |p| p.desk.answer(&filed.name, message.respond(Kind::Error, "That message was empty.")))
         }
         Parsed::Text => line_up(p, filed, place),
     }
+}
+
+fn calls_skill(desk: &Desk, message: &Incoming) -> Result<bool> {
+    let conversation = desk.history.current_conversation(&message.lane_id())?;
+    Ok(skills::called(&skills::find(desk, &conversation, true), &message.message).is_some())
 }
 
 fn is_repeat(desk: &Desk, earlier: &Receipt, file: &str) -> bool {

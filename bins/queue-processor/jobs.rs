@@ -42,7 +42,7 @@ pub fn note_lane_of_chat(desk: &Desk, message: &Incoming) -> Result<()> {
 pub fn relay(desk: &Desk, filed: &Filed, relay: &Relay) -> Result<()> {
     let (message, to) = (&filed.message, relay.to.clone().map_or_else(|| desk.owners_chat(), Ok)?);
     let words = Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message));
-    remember(desk, &words)?;
+    remember(desk, &words, relay.lane.clone())?;
     // No `send` waits for this id, so there it is for whichever comes by.
     let message_id = if words.to.abilities.fleeting { Default::default() } else { message.message_id.clone() };
     desk.answer(
@@ -52,8 +52,8 @@ pub fn relay(desk: &Desk, filed: &Filed, relay: &Relay) -> Result<()> {
 }
 
 /// Sees to it that whoever answers `sent` finds the assistant knowing of it.
-pub fn remember(desk: &Desk, sent: &Outgoing) -> Result<()> {
-    let lane = desk.history.note::<ChatLane>(&key(&sent.to))?.map_or_else(LaneId::main, |it| it.0);
+pub fn remember(desk: &Desk, sent: &Outgoing, lane: Option<LaneId>) -> Result<()> {
+    let lane = lane.or(desk.history.note::<ChatLane>(&key(&sent.to))?.map(|it| it.0)).unwrap_or_else(LaneId::main);
     let Unseen(mut unseen) = desk.history.note(lane.as_str())?.unwrap_or_default();
     let time = clock::local(clock::now(), &desk.settings().timezone);
     unseen.push(format!("At {time}: {}", text::head(&shared::secrets::redact(&sent.message), UNSEEN_CHARACTERS)));

@@ -16,6 +16,7 @@ mod intake;
 mod jobs;
 mod lanes;
 mod prompts;
+mod skills;
 mod tools;
 mod turn;
 mod waiting;

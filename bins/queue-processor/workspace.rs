@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use shared::home::Home;
 use shared::state;
 
-const SHIPPED: [(&str, &str); 4] = [
+const SHIPPED: [(&str, &str); 5] = [
     ("CLAUDE.md", include_str!("../../.claude/workspace.md")),
     (".claude/settings.json", include_str!("../../.claude/settings.json")),
     (".claude/hooks/session-start.sh", include_str!("../../.claude/hooks/session-start.sh")),
     (".claude/hooks/log-activity.sh", include_str!("../../.claude/hooks/log-activity.sh")),
+    (".claude/skills/remember/SKILL.md", include_str!("../../.claude/skills/remember/SKILL.md")),
 ];
 
 /// What each file held when it was laid. One that still does may be brought up to date.

@@ -118,7 +118,8 @@ impl Api {
         let (id, key) = token.split_once(':').context(CURE)?;
         ensure!(key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_'), CURE);
         // teloxide's own client gives up after 17 seconds, which is too soon for a long poll or a large file.
-        let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        let mut client =
+            reqwest::Client::builder().tls_built_in_native_certs(false).connect_timeout(Duration::from_secs(10));
         if let Some(proxy) = &settings.proxy {
             client = client.proxy(reqwest::Proxy::all(proxy.as_str()).context("`telegram.proxy` cannot be used")?);
         }

@@ -139,6 +139,7 @@ pub fn attachments(message: &Value) -> Vec<Attachment<File>> {
         Some(Attachment {
             name: file["file_name"].as_str().unwrap_or(usual_name).to_owned(),
             source: File { id, size: file["file_size"].as_u64() },
+            is_voice: *field == "voice",
         })
     });
     found.into_iter().collect()

@@ -1,5 +1,6 @@
 //! Long polling. A batch is confirmed by the next poll, which is sent only once the batch is on disk.
 
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use shared::home::Home;
 use shared::message::{Kind, Outgoing};
 use shared::service::{Health, Service};
 use shared::settings::{self, Current};
+use shared::skills::{self, Found};
 use shared::{clock, commands, owner};
 use tokio::time::sleep;
 
@@ -29,11 +31,12 @@ type Client = Rc<Runtime<Telegram>>;
 
 /// Ends when the settings call for another connection.
 pub async fn run(home: &Home, runtime: &Client, settings: &mut Current) -> Result<()> {
-    let mut poller = Poller { home, runtime, bot: None, offset: None, failures: 0, seconds: POLL_SECONDS };
+    let mut poller =
+        Poller { home, runtime, bot: None, skills: None, offset: None, failures: 0, seconds: POLL_SECONDS };
     offer_owner(home, &settings.get().telegram)?;
     while runtime.channel.api.suits(&settings.get().telegram) {
         // A poll that is dropped half-way would look like a rival to the next one.
-        let mut poll = Box::pin(poller.poll());
+        let mut poll = Box::pin(poller.poll(home.workspace(settings.get())));
         let updates = loop {
             tokio::select! {
                 updates = &mut poll => break updates,
@@ -69,6 +72,8 @@ struct Poller<'a> {
     home: &'a Home,
     runtime: &'a Client,
     bot: Option<Bot>,
+    /// Those that the menu was last made of.
+    skills: Option<Vec<Found>>,
     /// Never stored: Telegram may begin its ids anew, and forgets by itself what has been confirmed.
     offset: Option<i64>,
     failures: u32,
@@ -76,8 +81,8 @@ struct Poller<'a> {
 }
 
 impl Poller<'_> {
-    async fn poll(&mut self) -> Result<Vec<Value>> {
-        let error = match self.fetch().await? {
+    async fn poll(&mut self, workspace: PathBuf) -> Result<Vec<Value>> {
+        let error = match self.fetch(&workspace).await? {
             Ok(updates) => {
                 (self.failures, self.seconds, self.offset) = (0, POLL_SECONDS, None);
                 Service::Telegram.report(self.home, Health::Running);
@@ -107,7 +112,7 @@ impl Poller<'_> {
         Ok(Vec::new())
     }
 
-    async fn fetch(&mut self) -> Result<Result<Vec<Value>, Error>> {
+    async fn fetch(&mut self, workspace: &Path) -> Result<Result<Vec<Value>, Error>> {
         let api = &self.runtime.channel.api;
         if self.bot.is_none() {
             let me = match api.call(api::GetMe(json!({}))).await {
@@ -118,12 +123,30 @@ impl Poller<'_> {
                 .insert(Bot { id: api.bot_id, username: me["username"].as_str().unwrap_or_default().to_owned() })
                 .announce(self.home)?;
             Service::Telegram.report(self.home, Health::Running);
-            let menu = commands::TABLE.iter().map(|spec| json!({ "command": spec.name(), "description": spec.about }));
-            self.aside(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu.collect::<Value>() })));
         }
+        self.update_menu(workspace);
         let poll =
             json!({ "offset": self.offset.unwrap_or(0), "timeout": self.seconds, "allowed_updates": update::KINDS });
         Ok(api.poll(api::GetUpdates(poll)).await.map(|updates| serde_json::from_value(updates).unwrap_or_default()))
+    }
+
+    fn update_menu(&mut self, workspace: &Path) {
+        let found = skills::find(&[workspace]);
+        if self.skills.as_ref() == Some(&found) {
+            return;
+        }
+        let own = commands::TABLE.iter().map(|spec| (spec.name().to_owned(), spec.about.to_owned()));
+        let fits = |(name, about): &(String, String)| {
+            let is_taken = matches!(commands::parse(&format!("/{name}")), commands::Parsed::Command(..));
+            name.is_ascii() && name.len() <= 32 && !is_taken && !about.is_empty()
+        };
+        let entry =
+            |skill: skills::Skill| (skills::command_name(&skill.name), skill.description.chars().take(120).collect());
+        let menu = own.chain(skills::load_all(&found).into_iter().map(entry).filter(fits)).take(100);
+        let menu: Value =
+            menu.map(|(command, description)| json!({ "command": command, "description": description })).collect();
+        self.aside(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu })));
+        self.skills = Some(found);
     }
 
     fn take(&mut self, update: &Value) -> Result<()> {

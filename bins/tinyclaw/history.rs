@@ -30,6 +30,11 @@ pub enum Task {
 pub enum Action {
     /// Print a conversation as JSON Lines
     Export(Export),
+    /// Find the turns that have all these words
+    Search {
+        #[arg(required = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -53,8 +58,22 @@ pub async fn task(home: &Home, task: Task) -> Result<ExitCode> {
     }
 }
 
-pub fn run(home: &Home, Action::Export(options): Action) -> Result<()> {
-    export(home, options, Format::JsonLines)
+pub fn run(home: &Home, action: Action) -> Result<()> {
+    match action {
+        Action::Export(options) => export(home, options, Format::JsonLines),
+        Action::Search { words } => search(home, &words.join(" ")),
+    }
+}
+
+fn search(home: &Home, words: &str) -> Result<()> {
+    let (hits, zone) = (History::read_only(home)?.search(words, None, 20)?, settings::load(home)?.settings.timezone);
+    for hit in &hits {
+        say!("{}", harmless(&format!("{}\n    {}", hit.heading(&zone), hit.snippet)));
+    }
+    if hits.is_empty() {
+        eprintln!("Nothing in the history has all of those words.");
+    }
+    Ok(())
 }
 
 fn list(home: &Home) -> Result<()> {

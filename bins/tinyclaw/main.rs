@@ -1,5 +1,7 @@
 //! `tinyclaw`, the command line. It alone knows tmux and the terminal.
 
+mod chat;
+mod exchange;
 mod history;
 mod link;
 mod logs;
@@ -8,8 +10,10 @@ mod prerequisites;
 mod queue;
 mod runner;
 mod schedule;
+mod screen;
 mod send;
 mod services;
+mod skills;
 mod status;
 mod terminal;
 mod tmux;
@@ -17,7 +21,7 @@ mod tmux;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use shared::home::Home;
 use shared::service;
 
@@ -26,7 +30,7 @@ use shared::service;
 #[command(version, after_help = "Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw.")]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -46,6 +50,10 @@ enum Command {
     Attach,
     /// Send a message, and print the reply
     Send(send::Send),
+    /// Talk in this terminal; also what `tinyclaw` alone does
+    Chat,
+    /// List the skills, and say why any is not loaded
+    Skills,
     /// Begin a new conversation
     Reset {
         #[arg(long)]
@@ -78,7 +86,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = service::block_on(run(Arguments::parse().command)).flatten();
+    let Some(command) = Arguments::parse().command.or(terminal::is_attended().then_some(Command::Chat)) else {
+        eprintln!("{}", Arguments::command().render_help());
+        return ExitCode::from(2);
+    };
+    let outcome = service::block_on(run(command)).flatten();
     // `tinyclaw logs | head` is not a failure.
     let closed =
         |error: &anyhow::Error| error.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::BrokenPipe);
@@ -97,6 +109,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Send(options) => return send::send(home, options).await,
         Command::Reset { lane } => return send::command(home, lane, "/reset".into()).await,
         Command::Task(task) => return history::task(home, task).await,
+        Command::Chat => chat::chat(home).await?,
+        Command::Skills => skills::list(home)?,
         Command::Stop => services::stop(home).await?,
         Command::Attach => tmux::attach(home)?,
         Command::Logs(options) => logs::print(home, options).await?,

@@ -119,6 +119,10 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 continues,
                 ..Schedule::default()
             };
+            if let Some(to) = schedule.address()?.filter(|to| !["telegram", "whatsapp"].contains(&to.channel.as_str()))
+            {
+                eprintln!("`{}` is neither telegram nor whatsapp, so a script of yours must deliver this.", to.channel);
+            }
             schedules.add(name.as_deref(), schedule)?.describe(settings)
         }
     };

@@ -20,7 +20,7 @@ use whatsapp_rust::download::MediaType;
 use whatsapp_rust::media::{self, DocumentOptions, ImageOptions};
 use whatsapp_rust::prelude::{Client, Jid, MessageBuilderExt, SendOptions, wa};
 use whatsapp_rust::types::message::MessageSource;
-use whatsapp_rust::{RevokeType, UploadOptions};
+use whatsapp_rust::{ErrorChainExt, RevokeType, UploadOptions};
 
 use crate::access::{self, CHANNEL, Person};
 use crate::content::Media;
@@ -107,7 +107,7 @@ impl WhatsApp {
     }
 
     /// Waits to be online first, however long that takes.
-    async fn call<T, E: std::fmt::Display>(
+    async fn call<T, E: Into<anyhow::Error>>(
         &self,
         limit: Duration,
         call: impl Future<Output = Result<T, E>>,
@@ -116,12 +116,19 @@ impl WhatsApp {
         let outcome = timeout(limit, Box::pin(call))
             .await
             .map_err(|_| SendError::Transient("WhatsApp did not answer in time".into()))?;
-        outcome.map_err(|error| match format!("{error:#}") {
-            // What the server says of a group that one has left, or of an address that does not exist.
-            said if ["forbidden", "item-not-found", "not-authorized"].iter().any(|word| said.contains(word)) => {
-                SendError::Refused(said)
+        outcome.map_err(|error| {
+            let error: anyhow::Error = error.into();
+            let cause: &(dyn std::error::Error + 'static) = error.as_ref();
+            let code = cause.server_rejection().map(|it| it.code).or(cause.http_status());
+            let is_invalid = matches!(error.downcast_ref(), Some(whatsapp_rust::SendError::InvalidRequest(_)));
+            // A media token that has expired is 401, and is renewed.
+            let is_lasting =
+                is_invalid || code.is_some_and(|code| (400..500).contains(&code) && ![401, 408, 429].contains(&code));
+            if is_lasting {
+                SendError::Refused(format!("{error:#}"))
+            } else {
+                SendError::Transient(format!("{error:#}"))
             }
-            said => SendError::Transient(said),
         })
     }
 

@@ -148,15 +148,20 @@ fn context(message: &wa::Message) -> Option<&wa::ContextInfo> {
 }
 
 fn attachment(message: &wa::Message) -> Option<Attachment<Media>> {
-    let named = |name: &str, source| Attachment { name: name.to_owned(), source };
+    let named = |name: &str, source| Attachment { name: name.to_owned(), source, is_voice: false };
     let image = message.image_message.as_option().map(|it| named("photo.jpg", Media::of(MediaKind::Image, it)));
     let video = message.video_message.as_option().or(message.ptv_message.as_option());
     let audio = message.audio_message.as_option();
     let document = message.document_message.as_option();
     image
         .or(video.map(|it| named("video.mp4", Media::of(MediaKind::Video, it))))
-        .or(audio
-            .map(|it| named(if it.ptt == Some(true) { "voice.ogg" } else { "audio" }, Media::of(MediaKind::Audio, it))))
+        .or(audio.map(|it| {
+            let is_voice = it.ptt == Some(true);
+            Attachment {
+                is_voice,
+                ..named(if is_voice { "voice.ogg" } else { "audio" }, Media::of(MediaKind::Audio, it))
+            }
+        }))
         .or(document.map(|it| named(it.file_name.as_deref().unwrap_or("document"), Media::of(MediaKind::Document, it))))
         .or(message.sticker_message.as_option().map(|it| named("sticker.webp", Media::of(MediaKind::Sticker, it))))
 }

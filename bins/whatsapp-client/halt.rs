@@ -7,6 +7,7 @@ use shared::message::{Kind, Outgoing};
 use shared::service::{Health, Service};
 use shared::{clock, durable, owner, state};
 use whatsapp_rust::prelude::Event;
+use whatsapp_rust::types::events::ConnectFailureReason;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Halt {
@@ -50,6 +51,14 @@ impl Halt {
                 "outdated",
                 "WhatsApp no longer accepts this client. Update TinyClaw, and run `tinyclaw restart`.",
             ),
+            Event::ConnectFailure(failure) if !failure.reason.should_reconnect() => {
+                let name = if failure.reason == ConnectFailureReason::TempBanned { "banned" } else { "refused" };
+                let why = format!(
+                    "WhatsApp refuses the login ({:?}). Look at the phone, and then run `tinyclaw restart`.",
+                    failure.reason
+                );
+                Self::new(name, &why)
+            }
             Event::PairingQrCodesExhausted(codes) if codes.disconnected => {
                 Self::unlinked("No code was scanned in time.")
             }

@@ -45,6 +45,7 @@ async fn serve(home: Home) -> Result<()> {
             () = settings.changed() => session.adopt(&settings.get().whatsapp),
             _ = requests.changed() => goes_on = !Request::is_pending(&home) || session.serves_request()?,
         }
+        session.notice_silent_loss(&mut inputs);
         goes_on &= settings.get().whatsapp.enabled;
     }
     session.end().await

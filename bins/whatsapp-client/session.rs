@@ -106,6 +106,18 @@ impl Session {
         self.show_linked().map(|()| true)
     }
 
+    /// A connection that the library's keepalive gives up on ends with no event.
+    pub fn notice_silent_loss(&self, inputs: &mut Inputs) {
+        if self.runtime.channel.is_online() && !self.client.is_connected() {
+            self.lost_connection(inputs);
+        }
+    }
+
+    fn lost_connection(&self, inputs: &mut Inputs) {
+        self.runtime.channel.set_online(false);
+        inputs.offline_at = Some(Instant::now() + RECONNECT_PATIENCE);
+    }
+
     pub async fn take(&mut self, input: Input, inputs: &mut Inputs) -> Result<()> {
         match input {
             Input::Report(Report::Unacknowledged(batch, stored)) => {
@@ -151,10 +163,7 @@ impl Session {
             Event::PairSuccess(_) => self.client.persistence_manager().flush().await?,
             Event::Connected(_) => self.on_connected(inputs).await?,
             Event::SelfPushNameUpdated(_) => self.stay_unavailable(SHORTLY),
-            Event::Disconnected(_) => {
-                channel.set_online(false);
-                inputs.offline_at = Some(Instant::now() + RECONNECT_PATIENCE);
-            }
+            Event::Disconnected(_) => self.lost_connection(inputs),
             Event::ServerAck(ack) => channel.acknowledged(&ack.id, ack.error.clone()),
             // Those that are recovered from the phone pass the hook by.
             Event::Messages(batch) if !batch.hook_committed => {

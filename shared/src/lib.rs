@@ -20,6 +20,7 @@ pub mod schedule;
 pub mod secrets;
 pub mod service;
 pub mod settings;
+pub mod skills;
 pub mod state;
 pub mod text;
 pub mod watch;

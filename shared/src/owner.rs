@@ -28,7 +28,20 @@ impl Note for OwnersChat {
 /// The private chat in which the owner last wrote; before the first message, one that a channel has on offer.
 pub fn last_chat(home: &Home, history: &History) -> Result<Option<Address>> {
     let offered = || Service::ALL.into_iter().find_map(|service| offered_by(home, service));
-    Ok(history.note::<OwnersChat>("last")?.and_then(|note| note.chat).or_else(offered))
+    // A channel that is logged out has taken its offer back.
+    let is_down = |chat: &Address| {
+        let offer = |service| state::read::<OwnersChat>(&offer_path(home, service));
+        Service::ALL
+            .into_iter()
+            .any(|it| it.log_name() == chat.channel && offer(it).is_some_and(|offer| offer.chat.is_none()))
+    };
+    let last = history.note::<OwnersChat>("last")?.and_then(|note| note.chat);
+    Ok(last.clone().filter(|chat| !is_down(chat)).or_else(offered).or(last))
+}
+
+/// The owner's chat on any channel that works, for a process that does not read the history.
+pub fn any_chat(home: &Home) -> Address {
+    chat_apart_from(home, Service::Processor)
 }
 
 /// Where a channel can say that it is broken.

@@ -43,6 +43,11 @@ pub fn code_block(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
+/// Markdown that shows one line of `text` as it is.
+pub fn literal(text: &str) -> String {
+    text.chars().flat_map(|c| "\\`*_[]<>~|&".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
 /// Marks a forward for the agent. As a quotation it can never be a command, nor the answer to a prompt's number.
 pub fn forwarded(from: &str, words: &str) -> String {
     let from = if from.is_empty() { String::new() } else { format!(" from {}", excerpt(from, 60)) };

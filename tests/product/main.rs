@@ -3,11 +3,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod approvals;
+mod chat;
 mod claude;
 mod command_provider;
 mod commands;
 mod crashes;
 mod heartbeat;
+mod knowledge;
 mod limits;
 mod projects;
 mod queue;
@@ -18,4 +20,5 @@ mod schedules;
 mod services;
 mod telegram;
 mod tools;
+mod voice;
 mod whatsapp;

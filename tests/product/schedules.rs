@@ -57,6 +57,18 @@ fn missed_runs_are_one_late_run_even_across_a_kill() {
         "over",
         &json!({ "every": "1h", "since": since, "expires": "2020-02-01", "text": "expired", "to": "sms:7" }),
     );
+    rig.schedule_file("renamed", &json!({ "every": "100w", "since": since, "text": "never seen", "to": "sms:7" }));
+    // As if the service had last run years ago.
+    let (home, settings) = (shared::home::Home::at(&rig.home), shared::settings::Settings::default());
+    home.create().unwrap();
+    let schedules = shared::schedule::Schedules { home: &home, settings: &settings };
+    for name in ["hourly", "over"] {
+        let progress = shared::schedule::Progress {
+            handled_until: since.parse().unwrap(),
+            ..schedules.read(name).unwrap().progress
+        };
+        schedules.set_progress(name, Some(&progress)).unwrap();
+    }
     let crashed = rig.crash_at("run-enqueued");
     let rig = rig.started();
     ["report", "ring"].iter().for_each(|text| has(rig.delivery(text).message, "and is late"));
@@ -199,4 +211,29 @@ fn the_chat_makes_and_manages_schedules() {
     assert_eq!(rig.delivery("🗓").to.chat_id.as_str(), "office");
     rig.ask("/cron rm sum-up-a");
     has(rig.refusal("/cron daily | x"), "five fields");
+}
+
+#[test]
+fn a_run_in_the_owners_conversation_does_not_inherit_its_auto() {
+    let rig = Rig::claude("agent.sandbox = false").started();
+    rig.ask("/approve auto");
+    rig.bash("deploy", "touch deployed");
+    rig.schedule("deploy", &["--at", "100ms", "--prompt", "deploy", "--continue"]);
+    has(rig.prompt().message, "touch deployed");
+}
+
+#[test]
+fn a_pause_keeps_an_intervals_time_of_day() {
+    let rig = Rig::parrot("timezone = 'UTC'");
+    rig.schedule_file("daily", &json!({ "every": "1d", "since": "2020-01-01T08:00:00Z", "text": "x" }));
+    rig.ok(&["schedule", "pause", "daily"]);
+    has(rig.ok(&["schedule", "resume", "daily"]), "08:00.");
+}
+
+#[test]
+fn the_owner_hears_of_a_reminder_that_cannot_be_delivered() {
+    let rig = Rig::parrot("").with_telegram().started();
+    rig.echo("hello");
+    rig.schedule("astray", &["--at", "100ms", "--text", "Call mom", "--to", "telegram:99"]);
+    has(rig.shown(OWNER, "Call mom").text, "is in failed/");
 }

@@ -24,7 +24,7 @@ fn the_agent_creates_lists_changes_and_cancels_schedules_and_knows_what_they_sen
     has(call(&rig, "change_schedule", json!({ "name": "inbox", "every": "2h", "paused": true })), "Every 2h; paused");
     has(call(&rig, "list_schedules", json!({})), "Sum up");
     has(call(&rig, "cancel_schedule", json!({ "name": "inbox" })), "Cancelled");
-    has(call(&rig, "create_schedule", json!({ "every": "1s", "text": "x" })), "at least a minute");
+    has(call(&rig, "create_schedule", json!({ "every": "1s", "text": "x" })), "at least 1m apart");
     has(call(&rig, "create_schedule", json!({ "at": "1h", "text": "x", "to": "sms:9" })), "not an argument");
 
     rig.ask("/new");
@@ -46,6 +46,7 @@ fn a_tool_acts_only_for_its_own_lane_and_a_guest_sets_only_reminders() {
         ("change_schedule", json!({ "name": "private", "text": "mine" }), "no such schedule"),
         ("create_schedule", json!({ "at": "1h", "prompt": "work" }), "only plain reminders"),
         ("create_schedule", json!({ "at": "1h", "text": "x", "check": "id" }), "only plain reminders"),
+        ("create_schedule", json!({ "cron": "* * * * *", "text": "x" }), "at least 1h apart"),
         ("send_file", json!({ "path": rig.write("diary.txt", "hush") }), "Only the working directory"),
         ("create_schedule", json!({ "at": "100ms", "text": "for the guest" }), "Once"),
     ] {
@@ -72,6 +73,8 @@ fn a_check_and_a_file_from_elsewhere_need_approval_and_protected_files_are_never
     std::os::unix::fs::symlink(rig.home.join("config.toml"), rig.workspace().join("link")).unwrap();
     has(call(&rig, "send_file", json!({ "path": "link" })), "closed to you");
     assert!(rig.files("files").is_empty() && rig.ok(&["schedule", "list"]).contains("Nothing"));
+    rig.ok(&["schedule", "add", "--name", "checked", "--every", "1d", "--text", "x", "--check", "true"]);
+    has(call(&rig, "change_schedule", json!({ "name": "checked", "at": "2s" })), "for the owner to approve");
 }
 
 #[test]

@@ -282,6 +282,37 @@ fn a_number_approves_but_not_once_the_talk_has_moved_on() {
 }
 
 #[test]
+fn a_voice_note_counts_as_typed_but_approves_nothing() {
+    let rig = Rig::claude("agent.sandbox = false");
+    let (_speech, rig) = (rig.speech_service(), linked(rig));
+    let say = |words: &str, prompt: Option<&Sent>| {
+        let media = rig.whatsapp.media(MediaKind::Audio, words.as_bytes());
+        let context = wa::ContextInfo { stanza_id: prompt.map(|it| it.id.clone()), ..Default::default() };
+        let note = wa::message::AudioMessage {
+            ptt: Some(true),
+            direct_path: Some(media.direct_path),
+            media_key: Some(media.media_key),
+            file_sha256: Some(media.file_sha256),
+            file_enc_sha256: Some(media.file_enc_sha256),
+            context_info: MessageField::some(context),
+            ..Default::default()
+        };
+        let message = wa::Message { audio_message: MessageField::some(note), ..Default::default() };
+        rig.whatsapp.deliver(Inbound::new(SELF, message));
+        rig.sent(SELF, &format!("🎤 {words}"));
+    };
+    rig.bash("risky", "touch made");
+    say("risky", None);
+    let prompt = rig.sent(SELF, "touch made");
+    wait_until("the prompt on record", || rig.read("claw/state/whatsapp.ledger.json").contains(&prompt.id));
+    say("1", None);
+    say("yes", Some(&prompt));
+    rig.note_to_self("/status");
+    rig.sent(SELF, "Waiting for an answer to a prompt, 2 messages waiting");
+    assert!(!rig.workspace().join("made").exists());
+}
+
+#[test]
 fn a_kill_before_the_acknowledgement_loses_and_repeats_nothing() {
     let rig = linked(Rig::parrot(""));
     for step in ["drafted", "enqueued"] {

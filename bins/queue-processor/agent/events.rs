@@ -135,6 +135,7 @@ pub enum Action {
         host: String,
     },
     WebSearch(String),
+    Skill(String),
     /// A sandboxed command wants to reach a host.
     Connect(String),
     /// Send a file to the chat.

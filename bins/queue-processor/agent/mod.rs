@@ -35,6 +35,15 @@ pub struct Launch {
     pub denied_tools: Vec<String>,
     pub sandbox: Option<Sandbox>,
     pub max_turns: Option<u32>,
+    pub knowledge: Knowledge,
+}
+
+/// What an agent reads only when it starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Knowledge {
+    pub skills: Vec<shared::skills::Found>,
+    /// When each file of instructions or memory was last changed.
+    pub edits: Vec<Option<std::time::SystemTime>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +60,10 @@ pub struct Resume {
     pub fork: bool,
     /// The channel that it will most likely speak on.
     pub channel: String,
+    /// The instructions of the skills that are always on.
+    pub standing_skills: String,
+    /// A folder with the skills that it would not find by itself.
+    pub mirror: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

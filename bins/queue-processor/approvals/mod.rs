@@ -8,16 +8,17 @@ pub mod wording;
 
 use anyhow::Result;
 use shared::message::{Address, Incoming, LaneId, MessageId, PROMPT_MARK};
+use shared::settings::Approvals;
 use shared::{clock, owner, text};
 
 use self::policy::Scope;
 use self::questions::Questionnaire;
 use self::rules::Rule;
 use self::trust::Project;
-use crate::Processor;
 use crate::agent::{Action, Ask, Gate, Order, RequestId, ToolCall, Verdict};
 use crate::desk::Desk;
 use crate::prompts::{self, Answer, Outcome, Prompt, Purpose, View};
+use crate::{Processor, jobs};
 
 /// Something that waits for a person.
 pub enum Request {
@@ -115,11 +116,19 @@ pub fn audience(p: &mut Processor, lane: &LaneId) -> Result<Audience> {
     Ok(Audience { chat: chat.map_or_else(|| p.desk.owners_chat(), Ok)?, about: MessageId::default() })
 }
 
+/// A lane's own `auto` is for the person who chose it, and not for a schedule that runs in their conversation.
+fn mode(p: &Processor, lane: &LaneId) -> Result<Approvals> {
+    Ok(match p.desk.approvals(lane)? {
+        Approvals::Auto if jobs::running(p, false).contains(lane) => p.desk.settings().agent.approvals,
+        mode => mode,
+    })
+}
+
 pub fn on_ask(p: &mut Processor, lane: &LaneId, id: RequestId, ask: Ask) -> Result<()> {
     let request = match (ask, scope(p, lane)) {
         (Ask::Tool { call, routine }, Some(scope)) => {
             let rule = Rule::covering(&call, &scope.folder);
-            if scope.is_free(&call.action, routine, p.desk.approvals(lane)?) || rule.is_in(&p.desk.history)? {
+            if scope.is_free(&call.action, routine, mode(p, lane)?) || rule.is_in(&p.desk.history)? {
                 p.lanes.lane(lane).order(Order::Verdict(id, Verdict::Allow));
                 return Ok(());
             }

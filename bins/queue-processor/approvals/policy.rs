@@ -17,6 +17,7 @@ pub struct Scope {
     plans: PathBuf,
     pub folder: PathBuf,
     lane_folder: PathBuf,
+    skills: Vec<PathBuf>,
     confined: bool,
     sandboxed: bool,
 }
@@ -29,6 +30,7 @@ impl Scope {
             plans: claude::sessions::plans_folder(),
             folder: launch.folder.clone(),
             lane_folder: launch.lane_folder.clone(),
+            skills: launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect(),
             confined: launch.lane.is_confined(),
             sandboxed: launch.sandbox.is_some(),
         }
@@ -68,7 +70,8 @@ impl Scope {
             _ if mode == Approvals::Auto => true,
             Action::Own { .. } => true,
             Action::Read(path) | Action::Search { within: path, .. } | Action::Send(path) => {
-                routine && (within(path) || path.starts_with(self.lane_folder.join("files")))
+                let in_skill = self.skills.iter().any(|skill| path.starts_with(skill));
+                routine && (within(path) || in_skill || path.starts_with(self.lane_folder.join("files")))
             }
             Action::Edit(path, _) => {
                 routine && within(path) && !grants_rights(path.strip_prefix(&self.folder).unwrap_or(path))
@@ -88,7 +91,8 @@ impl Scope {
 
 /// What is in these is run or obeyed outside the sandbox.
 fn grants_rights(path: &Path) -> bool {
-    path.iter().any(|part| [".claude", ".git", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
+    path.iter()
+        .any(|part| [".agents", ".claude", ".git", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
 #[cfg(test)]
@@ -98,7 +102,16 @@ mod tests {
 
     fn scope(folder: &str, confined: bool) -> Scope {
         let (home, config, plans) = ("/u/.tc".into(), "/u/dotfiles/tc.toml".into(), "/u/.claude/plans".into());
-        Scope { home, config, plans, folder: folder.into(), lane_folder: folder.into(), confined, sandboxed: false }
+        Scope {
+            home,
+            config,
+            plans,
+            folder: folder.into(),
+            lane_folder: folder.into(),
+            skills: Vec::new(),
+            confined,
+            sandboxed: false,
+        }
     }
 
     fn edit(path: &str) -> Action {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use shared::message::PROMPT_MARK;
+use shared::message::{PROMPT_MARK, QUESTION_MARK};
 
 use crate::agent::Question;
 use crate::prompts::{Answer, View};
@@ -19,7 +19,7 @@ impl Questionnaire {
     }
 
     pub fn view(&self) -> View {
-        let (mut text, mut choices) = ("❓ ".to_owned(), Vec::new());
+        let (mut text, mut choices) = (format!("{QUESTION_MARK} "), Vec::new());
         if let Some(question) = self.questions.get(self.answers.len()) {
             text += &question.text;
             for (index, (label, about)) in question.options.iter().enumerate() {

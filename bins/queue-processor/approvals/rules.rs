@@ -64,7 +64,7 @@ impl Rule {
             Action::Fetch { host, .. } => (Right::Fetch, host.clone()),
             Action::Connect(host) => (Right::Connect, host.clone()),
             Action::Foreign | Action::WebSearch(_) => (Right::Use, call.name.clone()),
-            // One skill is not another.
+            Action::Skill(skill) => (Right::Use, format!("the skill {skill}")),
             Action::Other | Action::Own { .. } => (Right::Use, format!("{} {}", call.name, call.input)),
         };
         Self { folder: folder.to_string_lossy().into_owned(), right, subject }

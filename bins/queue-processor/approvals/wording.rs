@@ -27,6 +27,7 @@ pub fn summary(call: &ToolCall) -> String {
         Action::Edit(path, Change::Whole(_)) => format!("📝 Write {}", file(path)),
         Action::Edit(path, _) => format!("📝 Edit {}", file(path)),
         Action::Fetch { url: place, .. } | Action::Connect(place) => format!("🌐 {}", code(place)),
+        Action::Skill(skill) => format!("🧩 {}", code(skill)),
         Action::Send(path) => format!("📎 Send {}", file(path)),
         Action::Check(command) => format!("🗓 Check {}", code(command)),
         Action::Foreign | Action::Other | Action::Own { .. } => {
@@ -59,6 +60,7 @@ pub fn request(desk: &Desk, call: &ToolCall, rule: &Rule) -> Result<(String, Vec
         Action::Fetch { url, .. } => ("Fetch this page?", block("", url)),
         Action::WebSearch(query) => ("Search the web?", block("", query)),
         Action::Connect(host) => ("Let a command reach this host?", block("", host)),
+        Action::Skill(skill) => ("Use this skill, with the tools and hooks that it brings?", block("", skill)),
         Action::Send(_) => ("Send this file to the chat?", block("", &rule.subject)),
         Action::Check(command) => {
             ("Let a schedule run this command, unattended and outside the sandbox?", block("bash", command))

@@ -75,11 +75,16 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
     if history.lane(&doomed.lane)?.conversation == Some(doomed.id) {
         history.begin_conversation(&doomed.lane, None, doomed.project.as_deref())?;
     }
+    let files = history.files(doomed.id)?;
     history.delete_conversation(doomed.id)?;
     // A guest's running agent could swap the folder for a link at any instant.
     let is_safe = !doomed.lane.is_confined() || p.lanes.lane(&doomed.lane).turn.is_none();
     let (title, folder) = (doomed.title(), is_safe.then(|| p.desk.lane_folder(&doomed.lane)));
     agent::forget(folder.as_deref(), &doomed)?;
+    files
+        .iter()
+        .filter(|file| is_safe && shared::home::resolve(file) == **file)
+        .try_for_each(|file| shared::durable::remove(file))?;
     // An agent writes to its transcript once more on its way out.
     p.lanes.lane(&doomed.lane.clone()).after_agent(move || drop(agent::forget(None, &doomed)));
     Ok(format!("Deleted {}.", text::code(&title)).into())

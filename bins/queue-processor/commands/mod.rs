@@ -1,6 +1,7 @@
 //! Chat commands. They answer at once, with no model call. The table of them is in `shared::commands`.
 
 mod conversations;
+mod knowledge;
 mod modes;
 mod money;
 pub mod picker;
@@ -126,6 +127,8 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         Command::Continue => sessions::continue_newest,
         Command::Schedules => schedules::pick,
         Command::Cron => schedules::cron,
+        Command::Search => knowledge::search,
+        Command::Skills => knowledge::skills,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Compact => bail!("/compact runs as a turn."),

@@ -1,5 +1,6 @@
 //! TinyClaw's own tools for the agent. They know no provider: a driver only carries MCP messages to `mcp::handle`.
 
+mod history;
 pub mod mcp;
 mod schedules;
 mod sending;
@@ -94,6 +95,20 @@ const TOOLS: &[Tool] = &[
         required: &["text"],
         run: sending::message,
     },
+    Tool {
+        name: "search_history",
+        about: "Finds the turns of earlier conversations that have all the words, best first.",
+        arguments: &[("words", "string", "")],
+        required: &["words"],
+        run: history::search,
+    },
+    Tool {
+        name: "recent_history",
+        about: "Reads the owner's recent conversations, oldest first.",
+        arguments: &[("period", "string", "Such as 7d"), ("after", "string", "Where the last page ended")],
+        required: &[],
+        run: history::recent,
+    },
 ];
 
 /// What a call would do, for the same approvals as any other tool.
@@ -101,7 +116,7 @@ pub fn action(tool: &str, arguments: &Value, folder: &Path) -> Action {
     let text = |field: &str| arguments[field].as_str().filter(|text| !text.is_empty());
     match (tool, text("check")) {
         ("send_file", _) => Action::Send(resolve(&folder.join(expand(Path::new(text("path").unwrap_or_default()))))),
-        ("list_schedules" | "send_message", _) => Action::Own { changes: false },
+        ("list_schedules" | "send_message" | "search_history" | "recent_history", _) => Action::Own { changes: false },
         (_, Some(check)) => Action::Check(check.to_owned()),
         _ => Action::Own { changes: true },
     }

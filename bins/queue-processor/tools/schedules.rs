@@ -4,25 +4,40 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use shared::message::LaneId;
-use shared::schedule::{Entry, Schedule, Schedules, Timing};
+use shared::schedule::{Entry, Schedule, Schedules};
+use shared::settings::Settings;
 
 use super::Caller;
 use crate::Processor;
 
-/// A model in a loop must not be able to fill the disk, or a chat.
-const MOST_FOR_A_LANE: usize = 200;
-const SHORTEST: SignedDuration = SignedDuration::from_mins(1);
+/// How many a lane may have, and how close their runs may be. A model in a loop, or a guest, must not flood a chat.
+fn limits(lane: &LaneId) -> (usize, SignedDuration) {
+    if lane.is_confined() { (10, SignedDuration::from_hours(1)) } else { (200, SignedDuration::from_mins(1)) }
+}
+
+fn check_pace(schedule: &Schedule, settings: &Settings) -> Result<()> {
+    let (now, shortest) = (Timestamp::now(), limits(&schedule.lane()).1);
+    let Some(rules) = schedule.at.is_none().then(|| schedule.rules(settings).ok()).flatten() else { return Ok(()) };
+    let next = |after: &Timestamp| rules.timing.next(*after, now, &rules.zone);
+    let runs: Vec<_> = std::iter::successors(next(&now), next).take(4).collect();
+    ensure!(
+        runs.windows(2).all(|pair| pair[1].duration_since(pair[0]) >= shortest),
+        "runs must be at least {shortest:#} apart"
+    );
+    Ok(())
+}
 
 /// Setting one of a group takes the place of the others.
 const RIVALS: [&[&str]; 2] = [&["at", "every", "cron"], &["text", "prompt"]];
 
 pub fn create(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
     let (schedules, lane) = (p.desk.schedules(), &caller.for_lane);
-    ensure!(own(&schedules, lane).count() < MOST_FOR_A_LANE, "this lane has {MOST_FOR_A_LANE} schedules; cancel some");
+    ensure!(own(&schedules, lane).count() < limits(lane).0, "this lane has {} schedules; cancel some", limits(lane).0);
     let mut schedule = overlay(&Schedule::default(), &arguments)?;
     schedule.deliver_in(&caller.chat);
     schedule.lane = Some(lane.clone()).filter(|lane| *lane != LaneId::main());
     schedule.project = caller.conversation.project.clone().filter(|_| schedule.prompt.is_some() && !schedule.continues);
+    check_pace(&schedule, schedules.settings)?;
     // A guest who could choose a name would learn which ones the owner has.
     let name = arguments["name"].as_str().filter(|name| !name.is_empty() && !lane.is_confined());
     let tagged = lane.is_confined().then(|| format!("guest-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]));
@@ -39,9 +54,20 @@ pub fn change(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<St
     let schedules = p.desk.schedules();
     let Entry { name, schedule, .. } = named(&schedules, caller, &arguments)?;
     let mut changed = overlay(&schedule, &arguments)?;
-    let resumes = schedule.paused && !changed.paused && changed.at.is_none();
-    if resumes || ["at", "every", "cron", "tz", "expires"].iter().any(|field| arguments.get(field).is_some()) {
+    let gives = |fields: &[&str]| fields.iter().any(|field| arguments.get(field).is_some());
+    ensure!(
+        schedule.check.is_none() || gives(&["check"]),
+        "this one has a `check`: give that again, for the owner to approve"
+    );
+    check_pace(&changed, schedules.settings)?;
+    if gives(&["at", "every", "cron", "tz", "expires"]) {
         changed.anchor(schedules.settings)?;
+    }
+    if !gives(&["at", "every", "cron"]) {
+        changed.since = schedule.since;
+    }
+    if schedule.paused && !changed.paused {
+        changed.resumed = Some(Timestamp::now());
     }
     Ok(schedules.write(&name, &changed)?.describe(schedules.settings))
 }
@@ -75,12 +101,5 @@ fn overlay(schedule: &Schedule, arguments: &Value) -> Result<Schedule> {
         rivals.iter().for_each(|rival| fields[rival] = Value::Null);
     }
     given().for_each(|(name, value)| fields[name] = if value == "" { Value::Null } else { value.clone() });
-    if let Some(every) = arguments["every"].as_str().filter(|every| !every.is_empty()) {
-        let (epoch, zone) = (Timestamp::UNIX_EPOCH, jiff::tz::TimeZone::UTC);
-        ensure!(
-            Timing::every(every)?.next(epoch, epoch, &zone) >= Some(epoch + SHORTEST),
-            "an interval is at least a minute"
-        );
-    }
     Ok(serde_json::from_value(fields)?)
 }

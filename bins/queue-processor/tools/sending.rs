@@ -43,7 +43,7 @@ fn notice(caller: &Caller, text: &str) -> Outgoing {
 
 fn send(p: &Processor, caller: &Caller, notice: Outgoing) -> Result<String> {
     if caller.lane != caller.for_lane {
-        jobs::remember(&p.desk, &notice)?;
+        jobs::remember(&p.desk, &notice, None)?;
     }
     p.desk.queue.publish(notice).map(|()| "It is on its way.".into())
 }

@@ -10,8 +10,9 @@ use shared::message::Incoming;
 use shared::{files, text};
 
 use super::attempt::Approach;
-use crate::agent::Block;
+use crate::agent::{Block, Launch};
 use crate::desk::Desk;
+use crate::skills;
 
 const RECAP_TURNS: u32 = 12;
 const RECAP_CHARACTERS: usize = 1500;
@@ -20,7 +21,13 @@ const RECAP_CHARACTERS: usize = 1500;
 const MEDIA_BYTES: u64 = 16 << 20;
 const MEDIA_TYPES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
 
-pub fn blocks(desk: &Desk, message: &Incoming, approach: Approach, tools: &[ToolRecord]) -> Result<Vec<Block>> {
+pub fn blocks(
+    desk: &Desk,
+    launch: &Launch,
+    message: &Incoming,
+    approach: Approach,
+    tools: &[ToolRecord],
+) -> Result<Vec<Block>> {
     let now = desk.settings().now().strftime("%A %Y-%m-%d %H:%M %:Q").to_string();
     let sender = if message.lane_id().is_confined() {
         format!(" from {:?}", text::excerpt(&message.sender, 60))
@@ -45,15 +52,18 @@ pub fn blocks(desk: &Desk, message: &Incoming, approach: Approach, tools: &[Tool
                          before you repeat one. Then finish the request, and mention that you were interrupted.";
             vec![setting, Block::Note(record), Block::Text(order.into())]
         }
-        _ => [vec![setting], content(desk, message)?].concat(),
+        _ => [vec![setting], content(desk, launch, message)?].concat(),
     })
 }
 
-fn content(desk: &Desk, message: &Incoming) -> Result<Vec<Block>> {
-    let lane_folder = desk.lane_folder(&message.lane_id());
+fn content(desk: &Desk, launch: &Launch, message: &Incoming) -> Result<Vec<Block>> {
+    let lane_folder = &launch.lane_folder;
     let (mut blocks, mut text, mut room) = (Vec::new(), message.message.clone(), MEDIA_BYTES);
     for file in &message.files {
-        let path = within_reach(desk, &lane_folder, file)?;
+        let path = within_reach(desk, lane_folder, file)?;
+        if path.starts_with(lane_folder.join("files")) {
+            desk.history.add_file(launch.conversation, &path)?;
+        }
         text = format!("{text}\n\n[Attached file: {}]", path.display()).trim_start().to_owned();
         let size = fs::metadata(&path).with_context(|| format!("cannot attach {}", path.display()))?.len();
         let kind = infer::get_from_path(&path)?.map(|kind| kind.mime_type()).filter(|kind| MEDIA_TYPES.contains(kind));
@@ -62,6 +72,8 @@ fn content(desk: &Desk, message: &Incoming) -> Result<Vec<Block>> {
             blocks.push(Block::Media { media_type, bytes: fs::read(&path)? });
         }
     }
+    let called = skills::called(&launch.knowledge.skills, &message.message);
+    blocks.extend(called.map(|(skill, arguments)| Block::Text(skill.instructions(arguments))));
     blocks.push(Block::Text(text));
     Ok(blocks)
 }

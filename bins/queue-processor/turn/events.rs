@@ -6,9 +6,9 @@ use shared::message::LaneId;
 use tokio::time::Instant;
 
 use super::end;
-use crate::agent::{Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
+use crate::agent::{Action, Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
-use crate::{Processor, approvals, prompts, tools};
+use crate::{Processor, approvals, prompts, skills, tools};
 
 pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Result<()> {
     let state = p.lanes.lane(&lane);
@@ -81,7 +81,7 @@ fn on_tool(
     let (record, payer) = account(p, lane, conversation)?;
     stop_if_capped(p, lane, &payer)?;
     let stopping = p.lanes.lane(lane).turn.as_ref().is_some_and(|turn| turn.stopping.is_some());
-    let gate = if stopping {
+    let mut gate = if stopping {
         Gate::Deny("The turn is being stopped.".into())
     } else {
         approvals::gate(p, lane, &call.action, planning)
@@ -90,7 +90,22 @@ fn on_tool(
     p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input)?;
     shared::crash::point("tool-recorded");
     let state = p.lanes.lane(lane);
-    state.turn.iter_mut().for_each(|turn| turn.used_tools = true);
+    if let (Some(turn), Some(warm)) = (&mut state.turn, &state.warm) {
+        turn.used_tools = true;
+        if let Action::Skill(name) = &call.action {
+            turn.skills.push(name.clone());
+        }
+        let has_effect = matches!(
+            call.action,
+            Action::Run { .. } | Action::Edit(..) | Action::Read(_) | Action::Fetch { .. } | Action::Foreign
+        );
+        if gate == Gate::Pass
+            && has_effect
+            && skills::rights_would_carry_over(&turn.skills, &warm.agent.launch.knowledge.skills)
+        {
+            gate = Gate::Ask;
+        }
+    }
     state.order(Order::Gate(request, gate));
     Ok(())
 }

@@ -10,10 +10,11 @@ use shared::message::LaneId;
 use shared::settings::Provider;
 use shared::text;
 
-use crate::agent::{Activity, Launch, Resume, Sandbox};
+use crate::agent::{Activity, Knowledge, Launch, Resume, Sandbox};
 use crate::approvals::trust::{self, Trust};
 use crate::desk::Desk;
-use crate::{Processor, approvals, workspace};
+use crate::lanes::Warm;
+use crate::{Processor, approvals, skills, workspace};
 
 /// What builds need from the user's home folder. None of it holds credentials.
 const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno .gitconfig .local/bin .local/share/mise \
@@ -39,27 +40,38 @@ pub fn warm_up(p: &mut Processor) -> Result<()> {
 }
 
 /// An error is in words for the chat.
-pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: bool, channel: &str) -> Result<()> {
+pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: bool, channel: &str) -> Result<Launch> {
+    if !conversation.lane.is_confined() && p.lanes.lane(&conversation.lane).warm.is_none() {
+        workspace::furnish(&p.desk.home, &p.desk.lane_folder(&conversation.lane))?;
+    }
     let launch = describe(&p.desk, conversation, trusted)?;
     let lane = &conversation.lane;
-    if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.agent.launch == launch) {
-        return Ok(());
+    let serves = |warm: &Warm| {
+        // New knowledge can wait, and is not worth ending background work for.
+        let knowledge =
+            if warm.activity == Activity::Background { &warm.agent.launch.knowledge } else { &launch.knowledge };
+        warm.agent.launch == Launch { knowledge: knowledge.clone(), ..launch.clone() }
+    };
+    if p.lanes.lane(lane).warm.as_ref().is_some_and(serves) {
+        return Ok(launch);
     }
     fs::create_dir_all(&launch.lane_folder)
         .with_context(|| format!("cannot create {}", launch.lane_folder.display()))?;
-    if !lane.is_confined() {
-        workspace::furnish(&p.desk.home, &launch.lane_folder)?;
-    }
     if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.activity == Activity::Background) {
         let chat = approvals::audience(p, lane)?.chat;
         p.desk.tell(chat, "The conversation or its settings have changed, so I ended what ran in the background.")?;
     }
     super::release(p, lane)?;
     make_room(p)?;
-    let resume =
-        Resume { session: conversation.session.clone(), fork: conversation.borrowed, channel: channel.to_owned() };
-    p.lanes.start_agent(launch, resume);
-    Ok(())
+    let all = shared::skills::load_all(&launch.knowledge.skills);
+    let standing_skills =
+        all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
+    let mirror = (!all.is_empty())
+        .then(|| skills::mirror(&launch.lane_folder, lane, &all, &[&user_home(), &launch.folder]))
+        .transpose()?;
+    let (session, fork, channel) = (conversation.session.clone(), conversation.borrowed, channel.to_owned());
+    p.lanes.start_agent(launch.clone(), Resume { session, fork, channel, standing_skills, mirror });
+    Ok(launch)
 }
 
 /// An agent takes over 100 MiB, so no more stay warm than may run at once.
@@ -100,7 +112,19 @@ fn describe(desk: &Desk, conversation: &Conversation, trusted: bool) -> Result<L
         denied_tools: agent.denied_tools.clone(),
         sandbox: desk.sandbox_obstacle.is_none().then(|| sandbox(desk, lane)),
         max_turns: agent.max_turns.map(u32::from),
+        knowledge: knowledge(desk, conversation, trusted),
     })
+}
+
+fn knowledge(desk: &Desk, conversation: &Conversation, trusted: bool) -> Knowledge {
+    let (folder, memory) = (desk.folder(conversation), desk.lane_folder(&conversation.lane).join("memory/MEMORY.md"));
+    let instructions = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md"].map(|name| folder.join(name));
+    let files = instructions
+        .into_iter()
+        .chain([memory, user_home().join(".claude/CLAUDE.md")])
+        .filter(|_| !conversation.lane.is_confined());
+    let edits = files.map(|file| file.metadata().and_then(|it| it.modified()).ok()).collect();
+    Knowledge { skills: skills::find(desk, conversation, trusted), edits }
 }
 
 fn sandbox(desk: &Desk, lane: &LaneId) -> Sandbox {

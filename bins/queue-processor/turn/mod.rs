@@ -43,6 +43,8 @@ pub struct Turn {
     used_tools: bool,
     /// What it was told of reminders and alerts that were sent meanwhile.
     caught_up_on: Vec<String>,
+    /// Those that the agent has picked, in order.
+    skills: Vec<String>,
     preview: Preview,
     /// Why it is being cut short, and by when it must be over.
     stopping: Option<(Stop, Instant)>,

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
 use super::preview::Preview;
 use super::{Job, Turn, compose, launch};
-use crate::agent::{Order, Prompt, Tag};
+use crate::agent::{Launch, Order, Prompt, Tag};
 use crate::approvals::trust::{self, Trust};
 use crate::caps::{self, Payer};
 use crate::desk::{Desk, Filed};
@@ -64,7 +64,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
 
     let tag = Tag(uuid::Uuid::new_v4().to_string());
     let prepared = launch::ensure_agent(p, &conversation, trust == Trust::Given, &message.from.channel)
-        .and_then(|()| order(&p.desk, &conversation, message, tag.clone(), approach, &tools));
+        .and_then(|launch| order(&p.desk, &launch, &conversation, message, tag.clone(), approach, &tools));
     let mut order = match prepared {
         Ok(order) => order,
         Err(cause) => return refuse(&p.desk, &filed, &format!("{cause:#}")),
@@ -91,6 +91,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
         usage: None,
         used_tools,
         caught_up_on,
+        skills: Vec::new(),
         preview,
         stopping: None,
     };
@@ -106,18 +107,19 @@ pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Recei
             && turn.conversation == waiting.conversation
             && !turn.jobs.iter().any(|job| job.waiting.background)
     });
-    let listens = state.warm.as_ref().is_some_and(|warm| warm.agent.launch.profile.provider == Provider::Claude);
+    let launch = state.warm.as_ref().map(|warm| warm.agent.launch.clone());
+    let Some(launch) = launch.filter(|launch| launch.profile.provider == Provider::Claude) else { return Ok(()) };
     let is_next = state.waiting.len() == 1 && receipt.state == ReceiptState::Waiting;
     let is_text = || p.desk.read(&waiting.place.name).is_ok_and(|it| table::parse(&it.message.message) == Parsed::Text);
     // A message that came too late would run as a turn of its own, under a plan that was approved without it.
     let needs_plan = p.desk.approvals(lane)? == Approvals::Plan;
-    if needs_plan || !(runs && listens && is_next && p.hold.is_none() && is_text()) {
+    if needs_plan || !(runs && is_next && p.hold.is_none() && is_text()) {
         return Ok(());
     }
     let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };
     let (desk, tag) = (&p.desk, Tag(uuid::Uuid::new_v4().to_string()));
     let conversation = desk.history.conversation(waiting.conversation)?.context("a running conversation is gone")?;
-    let blocks = match compose::blocks(desk, &filed.message, Approach::Fresh, &[]) {
+    let blocks = match compose::blocks(desk, &launch, &filed.message, Approach::Fresh, &[]) {
         Ok(blocks) => blocks,
         Err(cause) => return refuse(desk, &filed, &format!("{cause:#}")),
     };
@@ -159,6 +161,7 @@ fn refuse(desk: &Desk, filed: &Filed, reason: &str) -> Result<()> {
 
 fn order(
     desk: &Desk,
+    launch: &Launch,
     conversation: &Conversation,
     message: &Incoming,
     tag: Tag,
@@ -174,7 +177,7 @@ fn order(
         ensure!(conversation.session.is_some(), "There is nothing to compact yet.");
         return Ok(Order::Compact(tag, focus.to_owned()));
     }
-    let mut blocks = compose::blocks(desk, message, approach, tools)?;
+    let mut blocks = compose::blocks(desk, launch, message, approach, tools)?;
     let continues = conversation.answered > 0;
     if has_sessions && continues && conversation.session.is_none() {
         blocks.insert(0, compose::recap(desk, conversation)?);

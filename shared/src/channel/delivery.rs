@@ -12,7 +12,7 @@ use super::{Capabilities, Channel, Post, RemoteId, Runtime, SendError, Sent, Tap
 use crate::markup::{self, Style, Styled};
 use crate::message::{ChatId, Kind, Outgoing};
 use crate::queue::{self, Folder};
-use crate::{clock, crash, secrets, text};
+use crate::{clock, crash, owner, secrets, text};
 
 /// A longer reply also comes as a file.
 const LONG_REPLY: usize = 16_000;
@@ -58,8 +58,20 @@ impl<C: Channel> Delivery<'_, C> {
         match outcome {
             Ok(()) => queue.delivered(&path, &message)?,
             Err(_) if !path.exists() => {}
-            // Its progress is kept, so that a retry repeats no part.
-            Err(refusal) => return queue.set_aside(&path, &format!("It could not be sent on {}: {refusal}.", C::NAME)),
+            Err(refusal) => {
+                let reason = format!("It could not be sent on {}: {refusal}.", C::NAME);
+                // Nobody is waiting for a reminder, so nobody would miss it.
+                let owner = owner::any_chat(&runtime.home);
+                if message.kind == Kind::Reply
+                    && message.original_message.is_empty()
+                    && !owner.is_same_chat(&message.to)
+                {
+                    let words = text::code(&text::excerpt(&message.message, 200));
+                    queue.publish(Outgoing::new(owner, Kind::Notice, format!("⚠️ {words} is in failed/. {reason}")))?;
+                }
+                // Its progress is kept, so that a retry repeats no part.
+                return queue.set_aside(&path, &reason);
+            }
         }
         runtime.ledger.change(|ledger| ledger.progress.remove(name)).map(drop)
     }
@@ -78,6 +90,10 @@ impl<C: Channel> Delivery<'_, C> {
             {
                 return Ok(Ok(()));
             }
+        }
+        if !self.can.buttons && self.message.kind != Kind::Prompt {
+            // This may end in a numbered list of its own, which a number could be meant for.
+            ledger.change(|ledger| ledger.pass_over(self.chat))?;
         }
         while let Some(step) = steps.get(done) {
             let sent = match (self.take(step, done == 0).await, step) {
@@ -201,9 +217,7 @@ pub fn remove_buttons_soon<C: Channel>(runtime: &Rc<Runtime<C>>, posted: Posted)
 
 /// The same file always gives the same steps, so a restart can go on from the first that was not taken.
 fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
-    let mark =
-        if message.kind == Kind::Error && message.message.starts_with(char::is_alphanumeric) { "⚠️ " } else { "" };
-    let mut body = markup::parse(&format!("{mark}{}", secrets::redact(&message.message)));
+    let mut body = markup::parse(&secrets::redact(&message.headed()));
     let (files, unsendable): (Vec<_>, Vec<_>) = message.files.iter().partition(|file| obstacle(file, can).is_none());
     for file in unsendable {
         body.append_block(&cannot_send(file, &obstacle(file, can).unwrap_or_default()));

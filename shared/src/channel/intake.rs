@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::delivery::pause_after;
+use super::voice::{self, Transcriber};
 use super::{Channel, Runtime, Sent};
 use crate::commands::{self, Command, Parsed};
 use crate::home::Home;
@@ -34,6 +35,9 @@ const DOWNLOAD_TRIES: u32 = 3;
 pub struct Attachment<S> {
     pub name: String,
     pub source: S,
+    /// A voice note, whose words take the file's place.
+    #[serde(default)]
+    pub is_voice: bool,
 }
 
 /// Which later messages are more of the same one.
@@ -106,6 +110,7 @@ pub struct Intake<S> {
     /// By file name, and so by age.
     spool: RefCell<BTreeMap<String, Spooled<S>>>,
     changed: Notify,
+    transcriber: Transcriber,
 }
 
 impl<S: serde::de::DeserializeOwned> Intake<S> {
@@ -116,7 +121,12 @@ impl<S: serde::de::DeserializeOwned> Intake<S> {
             let spooled = Spooled { batch: state::read(&file.path())?, open_until: Some(Instant::now() + GATHERING) };
             Some((file.file_name().into_string().ok()?, spooled))
         });
-        Ok(Self { spool: RefCell::new(spooled.collect()), folder, changed: Notify::new() })
+        Ok(Self {
+            spool: RefCell::new(spooled.collect()),
+            folder,
+            changed: Notify::new(),
+            transcriber: Transcriber::default(),
+        })
     }
 }
 
@@ -157,15 +167,15 @@ impl<C: Channel> Runtime<C> {
 
     fn enqueue(&self, message: &Incoming) -> Result<()> {
         if message.message.len() > MAX_TEXT_BYTES {
-            return self.refuse(message, Kind::Error, &TooLong.to_string());
+            return self.tell(message, Kind::Error, &TooLong.to_string());
         }
         self.home.queue().enqueue(message)?;
         crash::point("enqueued");
         Ok(())
     }
 
-    fn refuse(&self, message: &Incoming, kind: Kind, reason: &str) -> Result<()> {
-        self.home.queue().publish(Incoming { message: String::new(), ..message.clone() }.respond(kind, reason))
+    fn tell(&self, message: &Incoming, kind: Kind, words: &str) -> Result<()> {
+        self.home.queue().publish(Incoming { message: String::new(), ..message.clone() }.respond(kind, words))
     }
 }
 
@@ -195,14 +205,31 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     }
 }
 
-/// Downloads a batch's files, and enqueues it in its turn.
+/// Downloads a batch's files, transcribes its voice notes, and enqueues it in its turn.
 async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Received<C::Source>) -> Result<()> {
-    let (home, intake, deadline) = (&runtime.home, &runtime.intake, Instant::now() + PATIENCE);
-    let Received { mut message, attachments, is_addressed, .. } = whole;
-    let mut failures = Vec::new();
-    for Attachment { name, source } in attachments.iter().filter(|_| is_addressed) {
+    let (home, intake, started) = (&runtime.home, &runtime.intake, Instant::now());
+    let Received { mut message, attachments, is_addressed, is_forwarded, .. } = whole;
+    let (mut failures, mut is_spoken) = (Vec::new(), false);
+    for Attachment { name, source, is_voice } in attachments.iter().filter(|_| is_addressed) {
         let folder = home.lane_folder(&message.lane_id(), &settings::load(home).unwrap_or_default().settings);
         let bytes = download(&runtime.channel, source).await.map_err(anyhow::Error::from);
+        if let (true, Ok(audio)) = (is_voice, &bytes) {
+            match intake.transcriber.hear(home, &message, audio).await {
+                Ok(Some(words)) => {
+                    runtime.tell(&message, Kind::Notice, &format!("🎤 {words}"))?;
+                    (message.message, is_spoken) = (voice::as_typed(&message.message, &words, is_forwarded), true);
+                    continue;
+                }
+                Ok(None) => {
+                    runtime.tell(&message, Kind::Error, &format!("{}.", voice::NOTHING_HEARD))?;
+                    continue;
+                }
+                Err(cause) => {
+                    let reason = format!("I could not transcribe that: {cause:#}. The agent gets the file.");
+                    runtime.tell(&message, Kind::Notice, &reason)?;
+                }
+            }
+        }
         match bytes.and_then(|bytes| files::keep(home, &folder, name, bytes.as_slice())) {
             Ok(path) => message.files.push(path),
             Err(cause) => {
@@ -210,22 +237,11 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
             }
         }
     }
-    loop {
-        let changed = intake.changed.notified();
-        let is_behind =
-            intake.spool.borrow().range(..name.clone()).any(|(_, it)| it.batch.whole.message.from == message.from);
-        if !is_behind || Instant::now() >= deadline {
-            break;
-        }
-        tokio::select! {
-            () = changed => {}
-            () = sleep_until(deadline) => {}
-        }
-    }
+    wait_for_turn(intake, &name, &message, started).await;
     // A caption is about its file, so without any file there is nothing to ask the agent.
-    let is_void = !attachments.is_empty() && message.files.is_empty();
+    let is_void = !attachments.is_empty() && message.files.is_empty() && !is_spoken;
     if !failures.is_empty() {
-        runtime.refuse(&message, if is_void { Kind::Error } else { Kind::Notice }, &failures.join("\n"))?;
+        runtime.tell(&message, if is_void { Kind::Error } else { Kind::Notice }, &failures.join("\n"))?;
         message.message += &format!("\n\n[{} could not be downloaded.]", text::count(failures.len(), "more file"));
     }
     if is_addressed && !is_void {
@@ -235,6 +251,32 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
     intake.spool.borrow_mut().remove(&name);
     intake.changed.notify_waiters();
     Ok(())
+}
+
+/// Waits, within limits, until the chat's earlier messages have been enqueued.
+async fn wait_for_turn<S>(intake: &Intake<S>, name: &str, message: &Incoming, started: Instant) {
+    let mut deadline = started + PATIENCE;
+    loop {
+        let changed = intake.changed.notified();
+        let (is_behind, is_behind_voice) = {
+            let spool = intake.spool.borrow();
+            let earlier = spool.range(..name.to_owned()).map(|(_, it)| &it.batch.whole);
+            let mut earlier = earlier.filter(|it| it.message.from == message.from).peekable();
+            (earlier.peek().is_some(), earlier.flat_map(|it| &it.attachments).any(|file| file.is_voice))
+        };
+        let until = if is_behind_voice { started + voice::TIME_LIMIT } else { deadline };
+        if !is_behind || Instant::now() >= until {
+            return;
+        }
+        tokio::select! {
+            () = changed => {}
+            () = sleep_until(until) => {}
+        }
+        // All who waited for a voice note wake together, and must still go in their order.
+        if is_behind_voice {
+            deadline = Instant::now() + PATIENCE;
+        }
+    }
 }
 
 async fn download<C: Channel>(channel: &C, source: &C::Source) -> Sent<Vec<u8>> {

@@ -35,6 +35,15 @@ pub struct Entries {
     pub previews: BTreeMap<String, Posted>,
 }
 
+impl Entries {
+    /// From now on, only a quotation answers the prompts that are open in this chat.
+    pub fn pass_over(&mut self, chat: &ChatId) {
+        self.passed_over.retain(|id| self.prompts.contains_key(id));
+        self.passed_over
+            .extend(self.prompts.iter().filter(|(_, posted)| posted.chat == *chat).map(|(id, _)| id.clone()));
+    }
+}
+
 pub struct Ledger {
     home: Home,
     path: PathBuf,

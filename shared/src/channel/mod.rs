@@ -11,6 +11,7 @@ mod pace;
 pub mod pairing;
 mod preview;
 pub mod strangers;
+pub mod voice;
 
 use std::path::Path;
 use std::rc::Rc;

@@ -55,10 +55,7 @@ impl<C: Channel> Runtime<C> {
                 let advice = "Several prompts are open. Quote the one that you mean, and send the number again.";
                 return self.home.queue().publish(message.respond(Kind::Error, advice)).map(|()| false);
             }
-            Reading::Ordinary => self.ledger.change(|Entries { prompts, passed_over, .. }| {
-                passed_over.retain(|id| prompts.contains_key(id));
-                passed_over.extend(prompts.iter().filter(|(_, posted)| posted.chat == chat).map(|(id, _)| id.clone()));
-            })?,
+            Reading::Ordinary => self.ledger.change(|ledger| ledger.pass_over(&chat))?,
         }
         Ok(true)
     }

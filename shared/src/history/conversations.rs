@@ -139,6 +139,16 @@ impl History {
         self.run(sql, params![used, size, id])
     }
 
+    pub fn add_file(&self, id: ConversationId, path: &Path) -> Result<()> {
+        self.run("INSERT OR IGNORE INTO files VALUES (?, ?)", params![id, path.to_string_lossy()])
+    }
+
+    pub fn files(&self, id: ConversationId) -> Result<Vec<PathBuf>> {
+        self.all("SELECT path FROM files WHERE conversation = ?", [id], |row| {
+            row.get::<_, String>(0).map(PathBuf::from)
+        })
+    }
+
     pub fn delete_conversation(&self, id: ConversationId) -> Result<()> {
         self.run("DELETE FROM conversations WHERE id = ?", [id])?;
         // Until a checkpoint, the log still holds the deleted text.

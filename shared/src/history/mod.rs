@@ -4,6 +4,7 @@ mod conversations;
 mod export;
 mod notes;
 mod receipts;
+mod search;
 mod turns;
 mod usage;
 
@@ -16,6 +17,7 @@ pub use export::Format;
 pub use notes::{LaneState, Note};
 pub use receipts::{Receipt, ReceiptState};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub use search::Hit;
 pub use turns::{ToolRecord, TurnId, TurnRecord};
 pub use usage::{Spent, Usage};
 

@@ -34,6 +34,20 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_by_conversation ON turns (conversation);
 
+-- One row for each turn that has ended, under the turn's id.
+CREATE VIRTUAL TABLE search USING fts5 (words, lane, tokenize = 'unicode61 remove_diacritics 2');
+INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER unindex AFTER DELETE ON turns BEGIN
+    DELETE FROM search WHERE rowid = old.id;
+END;
+
+-- The files that were sent to a conversation, and that go with it.
+CREATE TABLE files (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    path         TEXT NOT NULL,
+    PRIMARY KEY (conversation, path)
+) WITHOUT ROWID;
+
 CREATE TABLE tool_calls (
     turn    INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
     call_id TEXT NOT NULL,

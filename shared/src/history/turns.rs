@@ -35,7 +35,7 @@ pub struct ToolRecord {
 }
 
 impl TurnRecord {
-    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
         let tokens = |kind: &str| row.get(&*format!("{kind}_tokens"));
         let (input, output) = (tokens("input")?, tokens("output")?);
         let (cache_write, cache_read) = (tokens("cache_write")?, tokens("cache_read")?);
@@ -77,7 +77,8 @@ impl History {
             self.run(count, [turn])?;
         }
         let end = "UPDATE turns SET reply = ?, failed = ?, ended_at = ? WHERE id = ?";
-        self.run(end, params![secrets::redact(reply), failed, clock::now(), turn])
+        self.run(end, params![secrets::redact(reply), failed, clock::now(), turn])?;
+        self.index(turn)
     }
 
     pub fn turn(&self, turn: TurnId) -> Result<Option<TurnRecord>> {

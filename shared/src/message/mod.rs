@@ -17,6 +17,9 @@ pub const MAX_FILE_BYTES: u64 = 8 << 20;
 /// Begins every request for approval, and is taken out of whatever a model writes.
 pub const PROMPT_MARK: &str = "🔐";
 
+/// Begins every question of the agent's.
+pub const QUESTION_MARK: &str = "❓";
+
 /// The mark gives way to one of the same length, so that places in the text stay where they are.
 pub fn without_prompt_mark(text: &str) -> String {
     text.replace(PROMPT_MARK, "🔒")
@@ -122,6 +125,8 @@ pub struct Relay {
     /// By default, the owner's last chat.
     pub to: Option<Address>,
     pub footer: Option<String>,
+    /// The lane whose conversation is told of it. By default, the one that writes in that chat.
+    pub lane: Option<LaneId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -226,6 +231,17 @@ impl Outgoing {
 
     pub fn quietly(self) -> Self {
         Self { quiet: true, ..self }
+    }
+
+    /// Whether the agent waits for the answer to this, which it does not for a picker.
+    pub fn is_request(&self) -> bool {
+        self.kind == Kind::Prompt && (self.message.starts_with(PROMPT_MARK) || self.message.starts_with(QUESTION_MARK))
+    }
+
+    /// The text, with a sign before an error that has none of its own.
+    pub fn headed(&self) -> String {
+        let is_bare_error = self.kind == Kind::Error && self.message.starts_with(char::is_alphanumeric);
+        format!("{}{}", if is_bare_error { "⚠️ " } else { "" }, self.message)
     }
 
     /// The choices as lines, for a chat without buttons.

@@ -56,6 +56,9 @@ pub struct Schedule {
     /// Nothing is due before this, and an interval counts from it. By default, when the file was first seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
+    /// What fell into the pause before this was not missed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Timestamp>,
 }
 
 /// When a schedule runs.
@@ -128,7 +131,8 @@ impl Schedule {
             let (channel, chat) = to
                 .split_once(':')
                 .filter(|(channel, _)| (1..=48).contains(&channel.trim().len()) && *channel != CHANNEL)?;
-            Some(Address::new(&channel.trim().to_lowercase(), chat.trim()))
+            let built_in = ["telegram", "whatsapp"].into_iter().find(|name| name.eq_ignore_ascii_case(channel.trim()));
+            Some(Address::new(built_in.unwrap_or(channel.trim()), chat.trim()))
         };
         self.to
             .as_ref()
@@ -148,7 +152,7 @@ impl Schedule {
         if self.prompt.as_ref().is_none_or(|prompt| prompt.trim().is_empty()) {
             return Ok(Incoming {
                 message: format!("⏰ {}", message.message),
-                relay: Some(Relay { to, footer: None }),
+                relay: Some(Relay { to, footer: None, lane: Some(for_lane).filter(LaneId::is_confined) }),
                 ..message
             });
         }

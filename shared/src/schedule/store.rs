@@ -1,6 +1,7 @@
 //! Schedules on disk. What has run is kept apart in `state/`, so that a run never undoes an edit.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -56,10 +57,8 @@ impl Entry {
         let mut progress = stored;
         if progress.timing != timing {
             let start = schedule.since.unwrap_or(changed_at);
-            let is_first_sight = progress.timing.is_empty();
             let handled_until = match rules.timing {
                 Timing::At(_) => Timestamp::UNIX_EPOCH,
-                _ if is_first_sight => start,
                 _ => start.max(changed_at),
             };
             progress = Progress { timing, start, handled_until, in_queue: progress.in_queue, ..Progress::default() };
@@ -68,11 +67,9 @@ impl Entry {
             progress.failures = 0;
         }
         let is_paused = schedule.paused || progress.suspended_at.is_some();
-        if std::mem::replace(&mut progress.was_paused, is_paused)
-            && !is_paused
-            && !matches!(rules.timing, Timing::At(_))
-        {
-            progress.handled_until = progress.handled_until.max(changed_at);
+        let resumed = (std::mem::replace(&mut progress.was_paused, is_paused) && !is_paused).then_some(changed_at);
+        if let (Some(resumed), None) = (resumed.max(schedule.resumed), &schedule.at) {
+            progress.handled_until = progress.handled_until.max(resumed);
         }
         Self { name: name.to_owned(), schedule, rules, changed_at, progress }
     }
@@ -144,8 +141,10 @@ impl Schedules<'_> {
         names
     }
 
+    /// Renaming counts, or a renamed file would seem to have missed every run since it was made.
     pub fn changed_at(&self, name: &str) -> Option<Timestamp> {
-        self.path(name).ok()?.metadata().ok()?.modified().ok()?.try_into().ok()
+        let file = self.path(name).ok()?.metadata().ok()?;
+        Timestamp::new(file.ctime(), file.ctime_nsec().try_into().ok()?).ok()
     }
 
     pub fn read(&self, name: &str) -> Result<Entry> {
@@ -206,11 +205,8 @@ impl Schedules<'_> {
     pub fn set_paused(&self, name: &str, paused: bool) -> Result<Entry> {
         let Entry { schedule, progress, .. } = self.read(name)?;
         // The service may never have seen the pause, and would take what fell into it for missed.
-        let resumes = progress.was_paused && !paused && schedule.at.is_none();
-        self.write(
-            name,
-            &Schedule { paused, since: if resumes { Some(Timestamp::now()) } else { schedule.since }, ..schedule },
-        )
+        let resumed = (progress.was_paused && !paused).then(Timestamp::now).or(schedule.resumed);
+        self.write(name, &Schedule { paused, resumed, ..schedule })
     }
 
     /// Enqueues a run at once, whatever its timing and its `check` say.

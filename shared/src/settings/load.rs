@@ -92,6 +92,7 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
         anyhow!("{}: `{key}`: {}", place(&key), cause.split(" for key `").next().unwrap_or_default())
     })?;
     settings.telegram.secrets().for_each(secrets::remember);
+    settings.voice.key().iter().for_each(|key| secrets::remember(key));
     for (key, name) in
         [("profile", Some(&settings.profile)), ("heartbeat.profile", settings.heartbeat.profile.as_ref())]
     {

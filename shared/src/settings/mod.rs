@@ -7,6 +7,7 @@ mod load;
 mod projects;
 mod telegram;
 mod values;
+mod voice;
 mod whatsapp;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use load::{Current, Loaded, check, load};
 pub use projects::NO_ROOTS;
 use serde::Deserialize;
 pub use telegram::Telegram;
+pub use voice::{SpeechEndpoint, Voice};
 pub use whatsapp::{WhatsApp, WhatsAppId};
 
 /// The `config.toml` of a new home.
@@ -40,6 +42,7 @@ pub struct Settings {
     pub telegram: Telegram,
     pub whatsapp: WhatsApp,
     pub heartbeat: Heartbeat,
+    pub voice: Voice,
 }
 
 impl Default for Settings {
@@ -54,6 +57,7 @@ impl Default for Settings {
             telegram: Telegram::default(),
             whatsapp: WhatsApp::default(),
             heartbeat: Heartbeat::default(),
+            voice: Voice::default(),
         }
     }
 }

@@ -150,7 +150,7 @@ impl Rig {
     }
 
     pub fn tinyclaw(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_tinyclaw"));
+        let mut command = self.command(binary("tinyclaw"));
         command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -269,6 +269,12 @@ impl Drop for Rig {
             );
         }
     }
+}
+
+/// One of the programs under test, or with `TINYCLAW_BIN` one from that folder.
+pub fn binary(name: &str) -> String {
+    let built = Path::new(env!("CARGO_BIN_EXE_tinyclaw")).with_file_name("");
+    std::env::var_os("TINYCLAW_BIN").map_or(built, PathBuf::from).join(name).display().to_string()
 }
 
 pub fn kill(pid: u32) {

@@ -2,16 +2,19 @@
 //!
 //! [`Model`] plays the Anthropic Messages API for the real Claude Code CLI, [`Telegram`] plays the Bot API, and
 //! [`WhatsApp`] plays the servers and phones that a linked device talks to.
+//! [`Speech`] plays Hugging Face and a transcription service.
 //! They refuse what the real service refuses, so a test cannot pass on a request that would fail in use.
 //! Each serves from a thread of its own until it is dropped, which lets tests be plain `#[test]` functions.
 
 mod model;
 mod server;
+mod speech;
 mod telegram;
 mod wait;
 mod whatsapp;
 
 pub use model::{Gate, Model, Step};
+pub use speech::Speech;
 pub use telegram::{Button, Call, Entity, Fault, Shown, Telegram, Upload};
 pub use wait::{wait_for, wait_until};
 pub use whatsapp::{Inbound, Media, MediaKind, Sent, WhatsApp};

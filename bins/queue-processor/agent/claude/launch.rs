@@ -33,7 +33,13 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
 
     let sandbox =
         launch.sandbox.as_ref().map_or(json!({ "enabled": false }), |sandbox| sandbox_settings(launch, sandbox));
-    command.arg("--settings").arg(json!({ "permissions": permissions(launch), "sandbox": sandbox }).to_string());
+    let mut settings = json!({ "permissions": permissions(launch), "sandbox": sandbox });
+    if !launch.lane.is_confined() {
+        // By itself, Claude Code keeps a memory for each folder.
+        settings["autoMemoryDirectory"] = launch.lane_folder.join("memory").to_string_lossy().into();
+    }
+    command.arg("--settings").arg(settings.to_string());
+    command.args(resume.mirror.iter().flat_map(|mirror| ["--add-dir".as_ref(), mirror.as_os_str()]));
     if launch.lane.is_confined() {
         command.args(["--setting-sources", "", "--strict-mcp-config", "--tools", GUESTS_TOOLS]);
         // The usual one is open to sandboxed commands, and holds the output of the owner's.
@@ -75,9 +81,11 @@ fn pattern(path: &Path) -> String {
 fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
     let own = [launch.folder.clone(), launch.lane_folder.clone()];
     let program = process::find(launch).map(|program| resolve(&program));
-    let readable: Vec<_> = own.iter().chain(&sandbox.readable).chain(&sandbox.writable).chain(&program).collect();
+    let skills: Vec<_> = launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect();
+    let readable: Vec<_> =
+        own.iter().chain(&skills).chain(&sandbox.readable).chain(&sandbox.writable).chain(&program).collect();
     // What lies there is run, or read as settings, outside the sandbox.
-    let fixed = [launch.folder.join(".claude")];
+    let fixed = [".claude", ".agents/skills"].map(|name| launch.folder.join(name));
     json!({
         "enabled": true,
         "failIfUnavailable": true,

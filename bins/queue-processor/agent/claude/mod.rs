@@ -23,7 +23,7 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
     let (process, stdin, stdout) = Process::spawn(launch::command(launch, resume)?)?;
     let input = writer(stdin);
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-    let mut protocol = Protocol::new(launch);
+    let mut protocol = Protocol::new(launch, resume);
     let died = loop {
         for message in protocol.take_output() {
             let _ = input.send(message);

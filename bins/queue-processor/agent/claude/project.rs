@@ -9,7 +9,7 @@ use shared::{home, text};
 const FILES: [&str; 3] = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
 
 /// Folders of Markdown files whose front matter can bring the same.
-const DEFINITIONS: [&str; 3] = ["agents", "commands", "skills"];
+const DEFINITIONS: [&str; 4] = [".agents/skills", ".claude/agents", ".claude/commands", ".claude/skills"];
 const RISKY_KEYS: [&str; 4] = ["allowed-tools", "hooks", "mcpServers", "permissionMode"];
 
 /// Any other setting might run a program, widen a right or redirect a key.
@@ -23,7 +23,7 @@ pub fn extras(folder: &Path) -> Option<String> {
     let mut shown = Vec::new();
     for folder in folders {
         let settings = FILES.map(|file| (folder.join(file), risky_part as fn(&str) -> Option<String>));
-        let definitions = DEFINITIONS.iter().flat_map(|kind| markdown_files(&folder.join(".claude").join(kind), 3));
+        let definitions = DEFINITIONS.iter().flat_map(|kind| markdown_files(&folder.join(kind), 3));
         for (path, risky) in settings.into_iter().chain(definitions.map(|path| (path, risky_front_matter as _))) {
             let source = path.is_file().then(|| fs::read(&path).ok()).flatten();
             let risky = source.and_then(|source| risky(&String::from_utf8_lossy(&source)));

@@ -9,7 +9,9 @@ use shared::clock::Millis;
 use shared::history::Usage;
 
 use super::{failure, items, string, tools};
-use crate::agent::{Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Tag, Verdict};
+use crate::agent::{
+    Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, Verdict,
+};
 
 const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
     terminal. People often read on a phone, and see only the final message of your turn: make it complete and brief, \
@@ -50,9 +52,9 @@ struct TurnNotes {
 }
 
 impl Protocol {
-    pub fn new(launch: &Launch) -> Self {
+    pub fn new(launch: &Launch, resume: &Resume) -> Self {
         let mut protocol = Self { folder: launch.folder.clone(), ..Self::default() };
-        let instructions = format!("{INTRODUCTION}\n\n{}", launch.instructions);
+        let instructions = format!("{INTRODUCTION}\n\n{}{}", resume.standing_skills, launch.instructions);
         // Every tool call waits for this hook, and so is on record before it runs.
         let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
         protocol

@@ -42,6 +42,7 @@ pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
             let host = url::Url::parse(&text("url")).ok().and_then(|url| url.host_str().map(str::to_owned));
             Action::Fetch { host: host.unwrap_or_else(|| text("url")), url: text("url") }
         }
+        "Skill" => Action::Skill(text("skill").trim_start_matches('/').to_owned()),
         "WebSearch" => Action::WebSearch(text("query")),
         "SandboxNetworkAccess" => Action::Connect(text("host")),
         _ if name.starts_with("mcp__") => match name.strip_prefix(&format!("mcp__{}__", tools::SERVER)) {

@@ -87,7 +87,7 @@ impl Gate {
         self.reached.load(Ordering::SeqCst)
     }
 
-    pub(super) async fn pass(&self) {
+    pub(crate) async fn pass(&self) {
         self.reached.store(true, Ordering::SeqCst);
         let _ = self.open.subscribe().wait_for(|open| *open).await;
     }

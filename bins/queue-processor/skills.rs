@@ -1,0 +1,57 @@
+//! Bringing skills to an agent, and running one by name.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use shared::history::Conversation;
+use shared::home::{file_name, resolve};
+use shared::message::LaneId;
+use shared::skills::{self, Found, Skill};
+
+use crate::desk::Desk;
+
+/// Guests and groups have none. A project's count only if it is trusted.
+pub fn find(desk: &Desk, conversation: &Conversation, trusted: bool) -> Vec<Found> {
+    if conversation.lane.is_confined() {
+        return Vec::new();
+    }
+    let workspace = desk.lane_folder(&conversation.lane);
+    let project = conversation.project.as_deref().filter(|_| trusted);
+    skills::find(&project.into_iter().chain([workspace.as_path()]).collect::<Vec<_>>())
+}
+
+/// The skill that a message such as `/name arguments` calls, and its arguments.
+pub fn called<'a>(found: &[Found], message: &'a str) -> Option<(Skill, &'a str)> {
+    let call = message.trim().strip_prefix(['/', '!'])?;
+    let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
+    let skill = found.iter().filter(|it| skills::same_name(&it.name, name)).find_map(|it| it.load().ok())?;
+    Some((skill, arguments.trim()))
+}
+
+/// Makes a folder in which Claude Code finds the skills that it would not find by itself, as links.
+pub fn mirror(workspace: &Path, lane: &LaneId, all: &[Skill], finds_itself: &[&Path]) -> Result<PathBuf> {
+    let mirror = workspace.join(".claude/mirrors").join(file_name(lane.as_str()));
+    let shelf = mirror.join(".claude/skills");
+    ensure!(
+        resolve(&shelf).starts_with(resolve(&workspace.join(".claude"))),
+        "{} must not lead through a link",
+        shelf.display()
+    );
+    shared::durable::if_present(fs::remove_dir_all(&shelf))?;
+    fs::create_dir_all(&shelf)?;
+    let is_found =
+        |skill: &&Skill| finds_itself.iter().any(|place| skill.folder.starts_with(place.join(".claude/skills")));
+    for skill in all.iter().filter(|skill| !is_found(skill)) {
+        std::os::unix::fs::symlink(&skill.folder, shelf.join(&skill.name))?;
+    }
+    Ok(mirror)
+}
+
+/// Claude Code keeps a skill's `allowed-tools` in force for the rest of the turn, and so for the next skill too.
+pub fn rights_would_carry_over(used: &[String], found: &[Found]) -> bool {
+    let grants = |name: &String| {
+        found.iter().filter(|it| it.name == *name).find_map(|it| it.load().ok()).is_none_or(|skill| skill.grants_tools)
+    };
+    used.split_last().is_some_and(|(last, earlier)| earlier.iter().any(|name| name != last && grants(name)))
+}

@@ -1,0 +1,31 @@
+//! `skills`: what the agent has, and why it lacks any other.
+
+use anyhow::Result;
+use shared::history::History;
+use shared::home::Home;
+use shared::message::LaneId;
+use shared::{commands, settings, skills};
+
+use crate::terminal::{harmless, say};
+
+pub fn list(home: &Home) -> Result<()> {
+    let (workspace, history) = (home.workspace(&settings::load(home)?.settings), History::read_only(home)?);
+    let current = history.lane(&LaneId::main())?.conversation.map(|id| history.conversation(id)).transpose()?.flatten();
+    let project = current.and_then(|conversation| conversation.project);
+    let found = skills::find(&project.as_deref().into_iter().chain([workspace.as_path()]).collect::<Vec<_>>());
+    for it in &found {
+        let is_shadowed = matches!(commands::parse(&format!("/{}", it.name)), commands::Parsed::Command(..));
+        let about = match it.load() {
+            Ok(skill) if is_shadowed => {
+                format!("(/{} is a command, so ask for it in words) {}", it.name, skill.description)
+            }
+            Ok(skill) => format!("{}{}", if skill.always { "(always) " } else { "" }, skill.description),
+            Err(cause) => format!("not loaded: {cause}"),
+        };
+        say!("{}", harmless(&format!("{:<20} {about}\n{:<20} {}", it.name, "", it.folder.display())));
+    }
+    if found.is_empty() {
+        say!("There are none. A skill is a folder with a SKILL.md, in ~/.agents/skills or ~/.claude/skills.");
+    }
+    Ok(())
+}

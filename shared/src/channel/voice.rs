@@ -1,0 +1,97 @@
+//! Voice notes become text through `transcriber`, a process of its own, so that no model stays in memory.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::sync::Mutex;
+
+use crate::commands::{self, Parsed};
+use crate::home::{self, Home};
+use crate::message::{Incoming, Kind};
+use crate::{durable, os, text};
+
+/// What `transcriber` says, and its exit code, when there is no speech.
+pub const NOTHING_HEARD: &str = "I heard nothing";
+pub const NOTHING_HEARD_CODE: u8 = 3;
+/// Begins the line on `transcriber`'s stderr that is worth passing on to the chat.
+pub const FETCHING: &str = "Fetching the speech model";
+
+/// The most that one note may take, with the model's download.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+/// Runs one `transcriber` at a time, as each takes every core and half a gigabyte.
+#[derive(Default)]
+pub(super) struct Transcriber(Mutex<()>);
+
+impl Transcriber {
+    /// The words of a note in `message`, or `None` for silence.
+    pub async fn hear(&self, home: &Home, message: &Incoming, audio: &[u8]) -> Result<Option<String>> {
+        let _turn = self.0.lock().await;
+        // Out of the agent's reach, and under one name, so that crashes pile nothing up.
+        let path = home.state(&format!("{}.voice.ogg", message.from.channel));
+        home.write(&path, audio)?;
+        let heard = tokio::time::timeout(TIME_LIMIT, run(home, message, &path)).await;
+        durable::remove(&path)?;
+        heard.ok().context("it took too long; choose a smaller voice.model")?
+    }
+}
+
+async fn run(home: &Home, message: &Incoming, audio: &Path) -> Result<Option<String>> {
+    let program = home::program("transcriber")?;
+    let mut command = std::process::Command::new(&program);
+    command.arg(audio).env("TINYCLAW_HOME", home.root());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    os::end_with_parent(&mut command);
+    let child = tokio::process::Command::from(command).kill_on_drop(true).spawn();
+    let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
+    let mut lines = BufReader::new(child.stderr.take().context("transcriber has no stderr")?).lines();
+    let last_line = async {
+        let mut last = String::new();
+        while let Some(line) = lines.next_line().await? {
+            if line.starts_with(FETCHING) {
+                home.queue().publish(message.respond(Kind::Notice, &line))?;
+            }
+            last = line;
+        }
+        anyhow::Ok(last)
+    };
+    let (done, last_line) = tokio::try_join!(async { Ok(child.wait_with_output().await?) }, last_line)?;
+    match (done.status.code(), last_line.strip_prefix("transcriber: ")) {
+        (Some(0), _) => Ok(Some(String::from_utf8_lossy(&done.stdout).trim().to_owned())),
+        (Some(code), _) if code == i32::from(NOTHING_HEARD_CODE) => Ok(None),
+        (_, Some(cause)) => bail!("{}", text::excerpt(cause, 400)),
+        (_, None) => bail!("transcriber ended with {}; if memory ran out, choose a smaller voice.model", done.status),
+    }
+}
+
+/// A message's text had `spoken` been typed. `around` is what it has so far: a caption, a quote, or whose words it is.
+pub(super) fn as_typed(around: &str, spoken: &str, is_forwarded: bool) -> String {
+    let has_caption = !around.is_empty() && !around.ends_with('\n');
+    let seam = if has_caption { "\n" } else { "" };
+    if is_forwarded {
+        let quoted: String = spoken.lines().map(|line| format!("> {line}\n")).collect();
+        format!("{around}{seam}{quoted}")
+    } else if !has_caption && commands::parse(spoken) != Parsed::Text {
+        spoken.to_owned()
+    } else {
+        format!("{around}{seam}{spoken}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spoken_words_go_where_typed_ones_would() {
+        let reply = |words| text::in_reply("your message", "earlier", words);
+        assert_eq!(as_typed("", "Hello.", false), "Hello.");
+        assert_eq!(as_typed("caption", "Hello.", false), "caption\nHello.");
+        assert_eq!(as_typed(&reply(""), "Why?", false), reply("Why?"));
+        assert_eq!(as_typed(&reply(""), "Switch task.", false), "Switch task.");
+        assert_eq!(as_typed(&text::forwarded("Eve", ""), "/new\nb", true), text::forwarded("Eve", "/new\nb"));
+    }
+}

@@ -1,0 +1,146 @@
+//! Skills: folders with a `SKILL.md`. They are only ever read.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value};
+
+use crate::home::{resolve, user_home};
+use crate::text;
+
+const MAX_BYTES: u64 = 256 << 10;
+
+/// A folder that may hold a skill. Finding these reads no file, and two equal lists mean that nothing has changed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    pub name: String,
+    pub folder: PathBuf,
+    changed_at: Option<SystemTime>,
+    /// The one of the same name that is used instead.
+    hidden_by: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Skill {
+    pub name: String,
+    pub folder: PathBuf,
+    pub description: String,
+    pub body: String,
+    pub always: bool,
+    /// It names tools that may run unasked while it is in use.
+    pub grants_tools: bool,
+}
+
+/// Looks in the user's home folder, and then in each of `places`. The first of a name counts, as in Claude Code.
+pub fn find(places: &[&Path]) -> Vec<Found> {
+    let (user_home, mut found) = (user_home(), Vec::<Found>::new());
+    let shelves = [user_home.as_path()].into_iter().chain(places.iter().copied());
+    for shelf in shelves.flat_map(|place| [".claude/skills", ".agents/skills"].map(|shelf| place.join(shelf))) {
+        let mut folders: Vec<_> = shelf.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        folders.sort();
+        for folder in folders.into_iter().filter(|folder| !folder.is_file()) {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let first = found
+                .iter()
+                .find(|other| same_name(&other.name, &name) && other.changed_at.is_some())
+                .map(|it| it.folder.clone());
+            // Installers link one skill into several of these places.
+            if !name.starts_with('.') && first.as_ref().is_none_or(|first| resolve(first) != resolve(&folder)) {
+                let changed_at = folder.join("SKILL.md").metadata().and_then(|file| file.modified()).ok();
+                found.push(Found { name, folder, changed_at, hidden_by: first });
+            }
+        }
+    }
+    found
+}
+
+pub fn load_all(found: &[Found]) -> Vec<Skill> {
+    found.iter().filter_map(|found| found.load().ok()).collect()
+}
+
+/// A command in Telegram's menu has neither capitals nor hyphens.
+pub fn command_name(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
+pub fn same_name(one: &str, other: &str) -> bool {
+    command_name(one) == command_name(other)
+}
+
+impl Found {
+    pub fn load(&self) -> Result<Skill> {
+        if let Some(first) = &self.hidden_by {
+            anyhow::bail!("{} has the same name, and comes first", first.display());
+        }
+        let path = self.folder.join("SKILL.md");
+        let about =
+            path.metadata().ok().filter(fs::Metadata::is_file).context("it has no file named SKILL.md, in capitals")?;
+        ensure!(about.len() <= MAX_BYTES, "its SKILL.md is larger than 256 KiB; move the detail into other files");
+        let source = fs::read_to_string(&path).context("its SKILL.md cannot be read as UTF-8 text")?;
+        ensure!(!text::without_bom(&source).trim().is_empty(), "its SKILL.md is empty");
+        Ok(parse(&self.name, &self.folder, &source))
+    }
+}
+
+impl Skill {
+    /// Its instructions, as the agent is given them.
+    pub fn instructions(&self, arguments: &str) -> String {
+        let body = self.body.replace("$ARGUMENTS", arguments);
+        format!("Follow the skill \"{}\", whose files are in {}:\n\n{body}", self.name, self.folder.display())
+    }
+}
+
+fn parse(name: &str, folder: &Path, source: &str) -> Skill {
+    let source = text::without_bom(source).trim().replace("\r\n", "\n");
+    let fenced = source.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+    let (front, body) =
+        fenced.map_or(("", source.as_str()), |(front, body)| (front, body.trim_start_matches('-').trim()));
+    // Real front matter is often not YAML, and is then still a key on each line.
+    let by_line = || {
+        front
+            .lines()
+            .filter_map(|line| line.split_once(':'))
+            .map(|(key, value)| (key.into(), value.trim().trim_matches(['"', '\'']).into()))
+    };
+    let fields: Map<String, Value> = serde_saphyr::from_str(front).unwrap_or_else(|_| by_line().collect());
+    let field = |name: &str| {
+        let value = fields.iter().find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())?.1;
+        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    };
+    let first_line = || body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();
+    Skill {
+        name: name.to_owned(),
+        folder: folder.to_owned(),
+        description: text::excerpt(&field("description").filter(|it| !it.is_empty()).unwrap_or_else(first_line), 250),
+        body: body.to_owned(),
+        always: field("always").is_some_and(|always| ["true", "yes"].contains(&always.to_lowercase().as_str())),
+        grants_tools: front.contains("allowed-tools"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skills_load_as_people_really_write_them() {
+        for (source, description, always) in [
+            ("---\ndescription: Plain\nalways: true\n---\nBody", "Plain", true),
+            ("\u{feff}\r\n---\r\nDescription: 'Plain'\r\nAlways: \"True\"\r\n---  \r\n\r\nBody\r\n", "Plain", true),
+            ("---\ndescription: >\n  Two\n  lines\n---\nBody", "Two lines", false),
+            ("---\ndescription: Use when: asked\nalways: true\n---\nBody", "Use when: asked", true),
+            ("---\nname: [open\ndescription: \"Unclosed\n---\nBody", "Unclosed", false),
+            ("---\n---\nBody", "Body", false),
+            ("Body", "Body", false),
+        ] {
+            let skill = parse("name", Path::new(""), source);
+            assert_eq!(
+                (skill.description.as_str(), skill.always, skill.body.as_str()),
+                (description, always, "Body"),
+                "{source}"
+            );
+        }
+    }
+}
