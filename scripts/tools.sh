@@ -20,13 +20,13 @@ need() {
   fi
 }
 
-# The smallest Whisper, for the tests of voice notes.
+# need_speech_model NAME fetches one of OpenAI's Whisper models.
 need_speech_model() {
-  mkdir -p target/tools/whisper-tiny
+  mkdir -p "target/tools/$1"
   for file in config.json tokenizer.json model.safetensors; do
-    kept=target/tools/whisper-tiny/$file
+    kept=target/tools/$1/$file
     [ -s "$kept" ] && continue
-    curl -fsSL --retry 3 -o "$kept.part" "https://huggingface.co/openai/whisper-tiny/resolve/main/$file" || return
+    curl -fsSL --retry 3 -o "$kept.part" "https://huggingface.co/openai/$1/resolve/main/$file" || return
     mv "$kept.part" "$kept"
   done
 }
@@ -38,7 +38,7 @@ need_test_tools() {
   need curl curl
   need espeak-ng espeak-ng
   need opusenc opus-tools
-  need_speech_model
+  need_speech_model whisper-tiny
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap
     need socat socat

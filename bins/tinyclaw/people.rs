@@ -117,7 +117,9 @@ fn list(home: &Home) -> Result<()> {
     for channel in CHANNELS {
         let lists = lists(&settings, channel).map(|ids| ids.iter().map(shown).collect::<Vec<_>>());
         for (name, ids) in LISTS.iter().zip(&lists) {
-            ids.iter().try_for_each(|id| anyhow::Ok(say!("{:<9}{channel}:{id}", name.trim_end_matches('s'))))?;
+            for id in ids {
+                say!("{:<9}{channel}:{id}", name.trim_end_matches('s'));
+            }
         }
         for stranger in Strangers::read(home, channel).seen.iter().filter(|it| !lists.concat().contains(&it.id)) {
             let last = clock::local(stranger.last_at, &settings.timezone);

@@ -97,7 +97,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
     let confirmation = match action {
         Action::Preview(options) => return preview(settings, &options),
         Action::List => return list(&schedules),
-        Action::Del { name } => return schedules.remove(&name).and_then(|()| Ok(say!("Deleted `{name}`."))),
+        Action::Del { name } => schedules.remove(&name).map(|()| format!("Deleted `{name}`."))?,
         Action::Pause { name } => schedules.set_paused(&name, true)?.describe(settings),
         Action::Resume { name } => schedules.set_paused(&name, false)?.describe(settings),
         Action::Run { name } => schedules.run_now(&name).map(|()| format!("Running `{name}` now."))?,

@@ -81,7 +81,7 @@ fn a_check_and_a_file_from_elsewhere_need_approval_and_protected_files_are_never
 fn the_agent_sends_a_message_and_a_file_before_its_turn_ends() {
     let (rig, gate) = (Rig::claude("").with_telegram().started(), Gate::new());
     rig.write("claw/workspace/report.txt", "the report");
-    let send = |tool: &str, arguments| Step::tool(&format!("mcp__tinyclaw__send_{tool}"), arguments);
+    let send = |tool: &str, arguments| Step::tool(format!("mcp__tinyclaw__send_{tool}"), arguments);
     let file = send("file", json!({ "path": "report.txt", "caption": "Here" }));
     rig.model.on("work", [send("message", json!({ "text": "Half-way" })), file, Step::say("all done").paused(&gate)]);
     rig.telegram.say(OWNER, "work");

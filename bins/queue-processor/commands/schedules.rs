@@ -61,7 +61,7 @@ fn list(schedules: &Schedules) -> String {
     let lines: String = names.iter().take(LISTED).map(|name| format!("- {}\n", line(name))).collect();
     match names.len() {
         0 => NONE.into(),
-        ..=LISTED => lines,
+        1..=LISTED => lines,
         all => format!("{lines}\n{} more are in /schedules.", all - LISTED),
     }
 }

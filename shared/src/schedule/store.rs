@@ -243,7 +243,7 @@ fn parse(source: &str) -> Result<Schedule> {
         let key = key.trim().to_lowercase();
         match key.as_str() {
             "version" => ensure!(
-                value == VERSION || value == VERSION.to_string(),
+                value.to_string().trim_matches('"').parse() == Ok(VERSION),
                 "its `version` is {value}, and this TinyClaw reads {VERSION}"
             ),
             _ if IGNORED.contains(&key.as_str()) => {}

@@ -8,10 +8,6 @@ fn document(rig: &Rig, name: &str, content: &str) -> Value {
     json!({ "file_id": rig.telegram.add_file(content), "file_name": name })
 }
 
-fn prompts(rig: &Rig) -> u32 {
-    rig.query("SELECT count(*) FROM turns")
-}
-
 #[test]
 fn each_kind_of_message_reaches_the_agent_in_words() {
     let rig = parrot("");
@@ -119,7 +115,7 @@ fn a_file_that_is_too_big_fails_or_hangs_blocks_nothing() {
     rig.telegram.fail("file", 1, Fault::Hang);
     rig.telegram.post(OWNER, OWNER, json!({ "document": document(&rig, "stuck.txt", "a") }));
     rig.echo("next");
-    assert_eq!(prompts(&rig), 1);
+    assert_eq!(rig.query::<u32>("SELECT count(*) FROM turns"), 1);
 }
 
 #[test]
