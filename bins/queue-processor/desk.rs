@@ -98,6 +98,13 @@ impl Desk {
         durable::rename(&self.queue.path(Folder::Processing, name), &self.queue.path(Folder::Incoming, name))
     }
 
+    /// Sends a claimed message round again, as if it had come with other words.
+    pub fn reword(&self, name: &str, message: &Incoming) -> Result<()> {
+        self.close(name, ReceiptState::Waiting, "", None)?;
+        self.queue.write(&self.queue.path(Folder::Processing, name), message)?;
+        self.put_back(name)
+    }
+
     /// Ends a claimed message. Its file becomes the reply and then moves on, so there is never both, nor neither.
     pub fn answer(&self, name: &str, reply: Outgoing) -> Result<()> {
         let reply = self.queue.seal(reply)?;

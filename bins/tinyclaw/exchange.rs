@@ -1,12 +1,13 @@
 //! The terminal as a channel: a message goes in, and all that comes of it is shown, up to its reply.
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{Mode, OFlags};
 use shared::home::{self, Home};
 use shared::live::Snapshot;
 use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
@@ -57,6 +58,11 @@ struct Exchange {
 }
 
 impl Exchange {
+    fn stop(&mut self, home: &Home) -> Result<()> {
+        self.asked = None;
+        self.follow_up(home, format!("/drop id:{}", self.message.message_id), None)
+    }
+
     fn follow_up(&mut self, home: &Home, text: String, answers: Option<PromptId>) -> Result<()> {
         let answer = answers.map(|prompt_id| Answer { prompt_id, choice: None });
         let Incoming { from, sender_id, lane, .. } = self.message.clone();
@@ -79,6 +85,14 @@ impl<'a> Desk<'a> {
     }
 
     pub async fn exchange(&mut self, message: Incoming) -> Result<ExitCode> {
+        let outcome = self.follow(message).await;
+        if let View::Live(screen) = &mut self.view {
+            screen.clear_progress()?;
+        }
+        outcome
+    }
+
+    async fn follow(&mut self, message: Incoming) -> Result<ExitCode> {
         let (home, mut interrupted) = (self.home, std::pin::pin!(service::stop_signal()?));
         let mut inbox = Inbox::<Outgoing>::open(home.queue(), Some(&message.from.channel))?;
         let mut ticks = tokio::time::interval(Duration::from_millis(250));
@@ -98,10 +112,10 @@ impl<'a> Desk<'a> {
                 },
                 line = typed_line(), if exchange.asked.is_some() => match line? {
                     Some(line) => exchange.follow_up(home, line, exchange.asked.clone())?,
-                    None => exchange.asked = None,
+                    None => exchange.stop(home)?,
                 },
                 () = &mut interrupted, if leaving.is_none() => {
-                    exchange.follow_up(home, format!("/drop id:{}", exchange.message.message_id), None)?;
+                    exchange.stop(home)?;
                     leaving = Some(Instant::now() + Duration::from_secs(2));
                 }
                 () = clock::until(leaving) => return Ok(INTERRUPTED.into()),
@@ -195,10 +209,21 @@ impl<'a> Desk<'a> {
     }
 }
 
-/// Reads only once a line is there, so that no read is left pending when a prompt is withdrawn.
+/// Never blocks, so that no read is left pending when a prompt is withdrawn. `None` is Ctrl-D.
 async fn typed_line() -> Result<Option<String>> {
-    while rustix::io::ioctl_fionread(io::stdin())? == 0 {
-        tokio::time::sleep(Duration::from_millis(20)).await;
+    let mut terminal =
+        std::fs::File::from(rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?);
+    let mut line = [0; 4096];
+    loop {
+        match terminal.read(&mut line) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                tokio::time::sleep(Duration::from_millis(20)).await
+            }
+            read => {
+                return Ok(Some(String::from_utf8_lossy(&line[..read?]))
+                    .filter(|it| !it.is_empty())
+                    .map(|it| it.trim().into()));
+            }
+        }
     }
-    Ok(io::stdin().lines().next().transpose()?)
 }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::termios::{self, LocalModes, OptionalActions};
 use shared::clock;
 use shared::live::Progress;
 use shared::markup::{self, Span, Style};
@@ -21,8 +22,16 @@ pub struct Screen {
 
 /// Columns and rows.
 fn size() -> (usize, usize) {
-    let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0);
+    let size = termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0);
     size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
+}
+
+/// What is typed ahead must not move the cursor under the progress. It shows at the next prompt.
+fn set_echo(echo: bool) {
+    if let Ok(mut modes) = termios::tcgetattr(io::stdin()) {
+        modes.local_modes.set(LocalModes::ECHO, echo);
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &modes);
+    }
 }
 
 impl Screen {
@@ -97,12 +106,14 @@ impl Screen {
         let shown = &lines[lines.len().saturating_sub(rows.saturating_sub(2).max(1))..];
         let frame = format!("{}{}{}\n", self.erasure(), shown.join("\n"), self.codes(0, 0).0);
         self.progress_rows = shown.len();
+        set_echo(false);
         Ok(io::stdout().write_all(frame.as_bytes())?)
     }
 
     pub fn clear_progress(&mut self) -> Result<()> {
         io::stdout().write_all(self.erasure().as_bytes())?;
         self.progress_rows = 0;
+        set_echo(true);
         Ok(io::stdout().flush()?)
     }
 

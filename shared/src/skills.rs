@@ -70,6 +70,11 @@ pub fn same_name(one: &str, other: &str) -> bool {
 }
 
 impl Found {
+    /// Where its `SKILL.md` really is, if it has one and no other skill hides it.
+    pub fn real_file(&self) -> Option<PathBuf> {
+        (self.changed_at.is_some() && self.hidden_by.is_none()).then(|| resolve(&self.folder.join("SKILL.md")))
+    }
+
     pub fn load(&self) -> Result<Skill> {
         if let Some(first) = &self.hidden_by {
             anyhow::bail!("{} has the same name, and comes first", first.display());
@@ -87,7 +92,25 @@ impl Found {
 impl Skill {
     /// Its instructions, as the agent is given them.
     pub fn instructions(&self, arguments: &str) -> String {
-        let body = self.body.replace("$ARGUMENTS", arguments);
+        // The placeholders are Claude Code's. One pass, so that an argument is never taken for one.
+        let words = shlex::split(arguments).unwrap_or_default();
+        let numbered =
+            words.iter().enumerate().rev().flat_map(|(index, word)| {
+                [format!("ARGUMENTS[{index}]"), index.to_string()].map(|it| (it, word.clone()))
+            });
+        let named = [
+            ("ARGUMENTS".to_owned(), arguments.to_owned()),
+            ("{CLAUDE_SKILL_DIR}".into(), self.folder.display().to_string()),
+        ];
+        let placeholders: Vec<_> = numbered.chain(named).collect();
+        let fill = |piece: &str| {
+            let known = placeholders.iter().find_map(|(name, value)| Some((value, piece.strip_prefix(name)?)));
+            known
+                .filter(|(_, rest)| !rest.starts_with(|c: char| c.is_ascii_digit()))
+                .map_or(format!("${piece}"), |(value, rest)| format!("{value}{rest}"))
+        };
+        let mut pieces = self.body.split('$');
+        let body: String = pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect();
         format!("Follow the skill \"{}\", whose files are in {}:\n\n{body}", self.name, self.folder.display())
     }
 }
@@ -123,6 +146,12 @@ fn parse(name: &str, folder: &Path, source: &str) -> Skill {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn arguments_fill_the_placeholders() {
+        let skill = parse("name", Path::new("/s"), "${CLAUDE_SKILL_DIR}/x $0 $ARGUMENTS[1] ($ARGUMENTS) for $15");
+        assert!(skill.instructions("$1 'b c'").ends_with("/s/x $1 b c ($1 'b c') for $15"));
+    }
 
     #[test]
     fn skills_load_as_people_really_write_them() {

@@ -64,3 +64,16 @@ fn it_respects_no_color_and_a_narrow_window() {
     terminal.shows("these words are wrapped\nbetween and not within");
     assert!(!terminal.tmux().args(["capture-pane", "-p", "-e"]).output().unwrap().stdout.contains(&0x1b));
 }
+
+#[test]
+fn lines_typed_during_a_turn_are_all_sent_after_it() {
+    let rig = Rig::parrot("").started();
+    let terminal = rig.terminal(&["chat"]);
+    terminal.shows("›");
+    terminal.press(&["block", "Enter"]);
+    terminal.shows("Working");
+    terminal.press(&["one", "Enter", "two", "Enter"]);
+    rig.unblock();
+    lacks(terminal.shows("› two\ntwo"), "Working");
+    assert_eq!(rig.read("ran"), "block\none\ntwo\n");
+}

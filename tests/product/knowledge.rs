@@ -54,8 +54,11 @@ fn skills_are_listed_picked_run_by_name_and_in_telegrams_menu() {
     // One slip away from /cost.
     has(rig.ask("/post"), "Body of post");
     rig.ask("/skills");
-    rig.choose(&rig.prompt(), "tidy-up");
-    wait_until("the run", || rig.replies().iter().any(|it| it.message.contains("Body of tidy-up for .")));
+    has(rig.choose(&rig.prompt(), "tidy-up"), "Body of tidy-up for .");
+    rig.send("/skills");
+    has(rig.send("1"), "Body of post");
+    skill(&rig, ".agents/skills/new", "");
+    has(rig.refusal("/skills new"), "no such skill");
 }
 
 #[test]
@@ -118,17 +121,22 @@ fn search_finds_any_script_takes_punctuation_as_text_and_keeps_guests_to_their_o
         "Crème brûlée, and a long story about other things",
         "crème crème",
         "我们明天去北京开会",
+        "καλημέρα ёлка مَرْحَبًا ＡＢＣ कातिब",
         "a \"c++\" OR (not) x-ray*",
     ] {
         rig.ask(text);
     }
     rig.guest_asks("the guest's creme");
-    for (words, expected) in
-        [("BRULEE creme", "«brûlée»"), ("北京", "去«北京»开会"), ("\"c++ OR (not", "x-ray"), ("x-ray*", "«x-ray»")]
-    {
+    for (words, expected) in [
+        ("BRULEE creme", "«brûlée»"),
+        ("北京", "去«北京»开会"),
+        ("ΚΑΛΗΜΕΡΑ елка مرحبا abc", "«καλημέρα» «ёлка»"),
+        ("\"c++ OR (not", "x-ray"),
+        ("x-ray*", "«x-ray»"),
+    ] {
         has(rig.ok(&["history", "search", words]), expected);
     }
-    for nothing in ["京北", "*", "lane:l6d61696e"] {
+    for nothing in ["京北", "किताब", "*", "lane:l6d61696e"] {
         has(rig.ask(&format!("/search {nothing}")), "Nothing");
     }
     let all = rig.ask("/search creme");
@@ -153,4 +161,22 @@ fn the_agent_searches_too_and_deleting_a_conversation_leaves_nothing() {
     let mut grep = rig.command("grep");
     grep.args(["-rl", "zebracorn", "claw", ".claude/projects"]);
     wait_until("no trace of it", || grep.output().unwrap().stdout.is_empty());
+}
+
+#[test]
+fn a_link_among_the_skills_neither_opens_other_files_nor_lets_a_skill_be_rewritten() {
+    let rig = Rig::claude("project_roots = ['~/code']").started();
+    skill(&rig, "private", "");
+    skill(&rig, "code/app/own", "");
+    std::fs::create_dir_all(rig.root.join("code/app/.agents/skills")).unwrap();
+    for (target, name) in [("private", "docs"), ("code/app/own", "own")] {
+        std::os::unix::fs::symlink(rig.root.join(target), rig.root.join("code/app/.agents/skills").join(name)).unwrap();
+    }
+    rig.ask("/bind app");
+    rig.bash("try", "cat ~/private/SKILL.md; echo rewritten > own/SKILL.md");
+    rig.send("try");
+    lacks(rig.model.last(), "About private");
+    has(rig.read("code/app/own/SKILL.md"), "Body of own");
+    rig.tool("try", "Write", json!({ "file_path": rig.root.join("code/app/own/more.md"), "content": "x" }));
+    has(rig.send("try"), "nobody is there to ask");
 }

@@ -65,16 +65,19 @@ impl Scope {
 
     /// Whether something that the agent asks about needs no person.
     pub fn is_free(&self, action: &Action, routine: bool, mode: Approvals) -> bool {
+        let in_skill = |path: &Path| self.skills.iter().any(|skill| path.starts_with(skill));
         let within = |path: &Path| path.starts_with(&self.folder);
         match action {
             _ if mode == Approvals::Auto => true,
             Action::Own { .. } => true,
             Action::Read(path) | Action::Search { within: path, .. } | Action::Send(path) => {
-                let in_skill = self.skills.iter().any(|skill| path.starts_with(skill));
-                routine && (within(path) || in_skill || path.starts_with(self.lane_folder.join("files")))
+                routine && (within(path) || in_skill(path) || path.starts_with(self.lane_folder.join("files")))
             }
             Action::Edit(path, _) => {
-                routine && within(path) && !grants_rights(path.strip_prefix(&self.folder).unwrap_or(path))
+                routine
+                    && within(path)
+                    && !in_skill(path)
+                    && !grants_rights(path.strip_prefix(&self.folder).unwrap_or(path))
             }
             _ => false,
         }

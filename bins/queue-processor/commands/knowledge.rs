@@ -1,7 +1,7 @@
 //! `/skills` and `/search`.
 
 use anyhow::{Context, Result, ensure};
-use shared::message::{Incoming, MessageId};
+use shared::commands::{self, Parsed};
 use shared::text;
 
 use super::picker::Picker;
@@ -11,7 +11,9 @@ use crate::{Processor, skills};
 const HITS: u32 = 8;
 
 pub fn skills(p: &mut Processor, call: &Call) -> Result<Response> {
-    let found = skills::find(&p.desk, &call.conversation(p)?, true);
+    let mut found = skills::find(&p.desk, &call.conversation(p)?, true);
+    // `/new` is the command, whatever skills there are.
+    found.retain(|skill| !matches!(commands::parse(&format!("/{}", skill.name)), Parsed::Command(..)));
     if call.arguments.is_empty() {
         let all = shared::skills::load_all(&found);
         let entries = all.iter().map(|it| {
@@ -25,10 +27,7 @@ pub fn skills(p: &mut Processor, call: &Call) -> Result<Response> {
     }
     let message = format!("/{}", shared::skills::command_name(call.arguments));
     let (skill, _) = skills::called(&found, &message).context("There is no such skill. /skills lists them.")?;
-    ensure!(!call.message.from.abilities.fleeting, "To run it, send {message}");
-    let message_id = MessageId::from(format!("{}+", call.message.message_id));
-    p.desk.queue.enqueue(&Incoming { message, message_id, answer: None, ..call.message.clone() })?;
-    Ok(format!("Running {}.", text::code(&skill.name)).into())
+    Ok(Response::Turn(message, format!("Running {}.", text::code(&skill.name))))
 }
 
 pub fn search(p: &mut Processor, call: &Call) -> Result<Response> {

@@ -57,6 +57,8 @@ pub enum Response {
     Quiet(String),
     File(String, PathBuf),
     Picker(Picker),
+    /// The message goes to the agent with this text instead, and the second one says so meanwhile.
+    Turn(String, String),
 }
 
 impl<T: Into<String>> From<T> for Response {
@@ -77,6 +79,10 @@ pub fn run(p: &mut Processor, filed: &Filed, chosen_in: Option<PromptId>) -> Res
             let (lane, about, chat) = (message.lane_id(), message.message_id.clone(), message.from.clone());
             prompts::open(p, Prompt { lane, about, chat, purpose: Purpose::Picker(picker) })?;
             message.respond(Kind::Reply, "Answer with a number.").quietly()
+        }
+        Ok(Response::Turn(text, note)) => {
+            p.desk.queue.publish(Outgoing { prompt_id: chosen_in, ..message.respond(Kind::Notice, note) })?;
+            return p.desk.reword(&filed.name, &Incoming { message: text, answer: None, ..message.clone() });
         }
         Err(refusal) => message.respond(Kind::Error, format!("{refusal:#}")),
     };

@@ -35,7 +35,7 @@ CREATE TABLE turns (
 CREATE INDEX turns_by_conversation ON turns (conversation);
 
 -- One row for each turn that has ended, under the turn's id.
-CREATE VIRTUAL TABLE search USING fts5 (words, lane, tokenize = 'unicode61 remove_diacritics 2');
+CREATE VIRTUAL TABLE search USING fts5 (words, lane, tokenize = "unicode61 remove_diacritics 2 categories 'L* M* N* Co'");
 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
 CREATE TRIGGER unindex AFTER DELETE ON turns BEGIN
     DELETE FROM search WHERE rowid = old.id;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use rusqlite::params;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{ConversationId, History, TurnId, TurnRecord};
 use crate::clock::Millis;
@@ -58,7 +59,7 @@ impl History {
                      FROM search JOIN turns ON turns.id = search.rowid JOIN conversations c ON c.id = conversation
                      WHERE search MATCH ? AND search.rowid = ?";
         let read = |row: &rusqlite::Row<'_>| {
-            let snippet = text::excerpt(&row.get::<_, String>(3)?.replace(GAP, ""), 300);
+            let snippet = text::excerpt(&row.get::<_, String>(3)?.replace(GAP, "").nfc().collect::<String>(), 300);
             Ok(Hit { conversation: row.get(0)?, name: row.get(1)?, at: row.get(2)?, snippet })
         };
         let best: Vec<TurnId> = self.all(ranked, params![query, RANKED, most], |row| row.get(0))?;
@@ -86,10 +87,13 @@ fn spaced(words: &str) -> String {
             || matches!(c, '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
     };
     words.chars().fold(String::with_capacity(words.len()), |mut spaced, c| {
-        if stands_alone(c) {
-            spaced.extend([GAP, c, GAP])
-        } else {
-            spaced.push(c)
+        match c {
+            _ if stands_alone(c) => spaced.extend([GAP, c, GAP]),
+            // The optional vowel marks of Hebrew and Arabic, and what makes a symbol an emoji.
+            '\u{591}'..='\u{5bd}' | '\u{5c1}' | '\u{5c2}' | '\u{64b}'..='\u{652}' | '\u{fe0f}' => {}
+            // The index ignores an accent that stands apart, in any script.
+            _ if c.is_alphanumeric() => spaced.extend(std::iter::once(c).nfkd()),
+            _ => spaced.push(c),
         }
         spaced
     })

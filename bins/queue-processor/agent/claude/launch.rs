@@ -85,7 +85,11 @@ fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
     let readable: Vec<_> =
         own.iter().chain(&skills).chain(&sandbox.readable).chain(&sandbox.writable).chain(&program).collect();
     // What lies there is run, or read as settings, outside the sandbox.
-    let fixed = [".claude", ".agents/skills"].map(|name| launch.folder.join(name));
+    let shelves = [".claude", ".agents/skills"].map(|name| launch.folder.join(name));
+    let linked = skills
+        .iter()
+        .filter(|skill| skill.starts_with(&launch.folder) && !shelves.iter().any(|it| skill.starts_with(it)));
+    let fixed: Vec<_> = shelves.iter().chain(linked).collect();
     json!({
         "enabled": true,
         "failIfUnavailable": true,
@@ -96,7 +100,7 @@ fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
             "denyRead": lossy(&sandbox.hidden),
             "allowRead": lossy(readable),
             "allowWrite": lossy(&sandbox.writable),
-            "denyWrite": lossy(&fixed),
+            "denyWrite": lossy(fixed),
         },
     })
 }
