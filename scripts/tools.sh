@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Sourced by the other scripts, from the top of the checkout: installs what they need.
 
-CLAUDE_CODE_VERSION=2.1.358
+AGENTS="@anthropic-ai/claude-code@2.1.358 opencode-ai@1.19.5 @agentclientprotocol/codex-acp@2.14.1 @openai/codex@0.177.4"
 
 # need PROGRAM PACKAGE installs the package unless the program is there.
 need() {
@@ -31,6 +31,20 @@ need_speech_model() {
   done
 }
 
+# Codex needs it. The machine's own Node serves if it is new enough, and else conda-forge's.
+need_node_22() {
+  [ -x target/tools/node22/bin/node ] && return
+  if node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null; then
+    mkdir -p target/tools/node22/bin
+    ln -sf "$(command -v node)" target/tools/node22/bin/node
+  elif command -v micromamba >/dev/null 2>&1; then
+    micromamba create -y -q -p "$PWD/target/tools/node22" -c conda-forge nodejs=22
+  else
+    echo "Install Node 22 or newer, or micromamba, and run this again." >&2
+    return 1
+  fi
+}
+
 need_test_tools() {
   need tmux tmux
   need git git
@@ -43,10 +57,10 @@ need_test_tools() {
     need bwrap bubblewrap
     need socat socat
   fi
-  installed=target/tools/node_modules/@anthropic-ai/claude-code/package.json
-  if ! grep -qs "\"version\": \"$CLAUDE_CODE_VERSION\"" "$installed"; then
-    need npm npm
-    mkdir -p target/tools
-    npm install --prefix target/tools --no-audit --no-fund "@anthropic-ai/claude-code@$CLAUDE_CODE_VERSION"
+  need_node_22
+  if [ "$(cat target/tools/agents 2>/dev/null)" != "$AGENTS" ]; then
+    # shellcheck disable=SC2086 # one word for each package
+    PATH=$PWD/target/tools/node22/bin:$PATH npm install --prefix target/tools --save-exact --no-audit --no-fund $AGENTS
+    echo "$AGENTS" >target/tools/agents
   fi
 }

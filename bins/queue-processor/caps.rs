@@ -92,7 +92,7 @@ impl Spending {
 
 fn reached(settings: &Settings, payer: &Payer, spent: Spending) -> impl Iterator<Item = Cap> {
     let dollars = |name: &str, cap: Option<f64>, spent: f64| {
-        cap.filter(|cap| spent >= *cap).map(|cap| Cap { name: name.into(), amount: money(cap) })
+        cap.filter(|cap| spent >= *cap).map(|cap| Cap { name: name.into(), amount: shared::text::money(Some(cap)) })
     };
     let agent = &settings.agent;
     let tokens = agent.daily_token_cap.filter(|cap| spent.by_all.tokens >= *cap);
@@ -145,22 +145,6 @@ pub fn lift(desk: &Desk) -> Result<Vec<String>> {
     Ok(newly)
 }
 
-pub fn money(dollars: f64) -> String {
-    if dollars > 0.0 && dollars < 0.01 { format!("${dollars:.4}") } else { format!("${dollars:.2}") }
-}
-
-pub fn tokens(count: u64) -> String {
-    let scaled = |unit: f64, suffix| {
-        let value = count as f64 / unit;
-        format!("{}{suffix}", format!("{value:.*}", usize::from(value < 10.0)).trim_end_matches(".0"))
-    };
-    match count {
-        ..1000 => count.to_string(),
-        1000..999_500 => scaled(1e3, "k"),
-        _ => scaled(1e6, "M"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use shared::settings::Agent;
@@ -170,7 +154,7 @@ mod tests {
     #[test]
     fn each_payer_meets_their_own_cap_and_everybody_the_daily_ones() {
         let names = |agent: &Agent, payer, cost| {
-            let spent = Spending { by_all: Spent { tokens: 100, cost }, unattended: cost, by_payer: cost };
+            let spent = Spending { by_all: Spent { tokens: 100, cost, unpriced: 0 }, unattended: cost, by_payer: cost };
             let settings = Settings { agent: agent.clone(), ..Settings::default() };
             reached(&settings, &payer, spent).map(|cap| cap.name).collect::<Vec<_>>()
         };
@@ -182,14 +166,5 @@ mod tests {
         assert_eq!(names(&usual, Payer::Heartbeat, 1.0), ["heartbeat.cost_cap"]);
         let tight = Agent { daily_cost_cap: Some(0.5), daily_token_cap: Some(100), ..usual };
         assert_eq!(names(&tight, Payer::Background, 0.5), ["daily_cost_cap", "daily_token_cap"]);
-    }
-
-    #[test]
-    fn figures_are_short() {
-        assert_eq!(
-            [999, 1000, 5240, 40_400, 999_900, 2_500_000].map(tokens),
-            ["999", "1k", "5.2k", "40k", "1M", "2.5M"]
-        );
-        assert_eq!([0.0, 0.0012, 0.049].map(money), ["$0.00", "$0.0012", "$0.05"]);
     }
 }

@@ -56,7 +56,10 @@ impl Desk {
 
     pub fn profile(&self, conversation: &Conversation) -> Profile {
         let own = conversation.profile.as_ref().and_then(|name| self.settings().profile_named(name));
-        own.unwrap_or_else(|| self.settings().default_profile())
+        match (own, &conversation.model) {
+            (Some(own), Some(model)) => own.with_model(model),
+            (own, _) => own.unwrap_or_else(|| self.settings().default_profile()),
+        }
     }
 
     pub fn schedules(&self) -> Schedules<'_> {

@@ -1,13 +1,17 @@
-//! A usage limit or an expired login would fail every message alike, so it holds the queue instead.
+//! A usage limit or an expired login would fail every message alike, so it puts the profile on hold instead.
 //!
-//! While the hold lasts, one message at a time tries again. The first sign of life from the model ends it.
+//! Its fallback answers meanwhile, or else its messages wait. One message at a time tries it again, and the first sign
+//! of life from the model ends the hold.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use shared::clock::{self, Millis};
-use shared::message::{Address, MessageId};
+use shared::history::Conversation;
+use shared::message::{Address, LaneId, MessageId};
+use shared::settings::{Profile, Provider};
 use tokio::time::Instant;
 
 use crate::Processor;
@@ -16,29 +20,43 @@ use crate::agent::Outage;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5 * 60);
 
+/// By the name of the profile.
+pub type Holds = BTreeMap<String, Hold>;
+
 pub struct Hold {
+    profile: Profile,
     outage: Outage,
     /// By the wall clock, which goes on while a laptop sleeps.
     retry_at: Millis,
     failures: u32,
-    told: Vec<Address>,
+    /// Each with whether it was told of a fallback.
+    told: Vec<(Address, bool)>,
 }
 
 impl Hold {
     pub fn explain(&self, zone: &TimeZone) -> String {
-        match self.outage {
-            Outage::Login => {
-                "Claude Code is not logged in, or its login or API key is no longer valid. On the computer, \
-                              run `claude auth login`, or set a new key and run `tinyclaw restart`."
-                    .into()
-            }
-            Outage::Credit => "The Claude account has no credit left. Add some in the Anthropic Console.".into(),
+        let (profile, name) = (&self.profile, &self.profile.name);
+        let whose = if name == "claude" { String::new() } else { format!(" of the profile `{name}`") };
+        match &self.outage {
+            Outage::Login => match profile.provider {
+                _ if profile.key().is_some() || profile.endpoint().is_some() => format!(
+                    "The endpoint of the profile `{name}` wants a valid key. Correct `api_key` (or `api_key_env`) and \
+                     `base_url` under [profiles.{name}] in config.toml."
+                ),
+                Provider::Codex => "Codex is not logged in. On the computer, run `tinyclaw login openai`.".into(),
+                Provider::Acp => format!("`{}` is not logged in. Log in with it on the computer.", profile.program()),
+                _ => "Claude Code is not logged in, or its login or API key is no longer valid. On the computer, run \
+                      `tinyclaw login claude`, or set a new key and run `tinyclaw restart`."
+                    .into(),
+            },
+            Outage::Credit => format!("The account{whose} has no credit left. Add some on the vendor's billing page."),
             Outage::Limit { resets_at: Some(at) } => {
-                format!("The usage limit is reached. It resets at {}.", clock::local(at, zone))
+                format!("The usage limit{whose} is reached. It resets at {}.", clock::local(*at, zone))
             }
             Outage::Limit { resets_at: None } => {
-                "The usage limit is reached. The API does not say when it resets, so I keep trying.".into()
+                format!("The usage limit{whose} is reached. The API does not say when it resets, so I keep trying.")
             }
+            Outage::Down => format!("The model of the profile `{name}` is down or out of reach."),
         }
     }
 
@@ -55,57 +73,135 @@ fn retry_at(outage: &Outage, failures: u32, now: Millis) -> Millis {
     }
 }
 
+fn is_free(p: &Processor, profile: &Profile) -> bool {
+    let is_being_tried = || p.lanes.running().any(|turn| turn.profile == profile.name);
+    p.holds.get(&profile.name).is_none_or(|hold| hold.is_due() && !is_being_tried())
+}
+
+/// The profile's fallback, if that can work in this lane now.
+pub fn fallback(p: &Processor, lane: &LaneId, profile: &Profile) -> Option<Profile> {
+    p.desk.settings().fallback_of(profile).filter(|other| is_free(p, other) && crate::turn::may_serve(other, lane))
+}
+
+/// The profile that answers in this conversation now. `None` if it has to wait.
+pub fn serving(p: &Processor, conversation: &Conversation) -> Option<Profile> {
+    let chosen = p.desk.profile(conversation);
+    if is_free(p, &chosen) { Some(chosen) } else { fallback(p, &conversation.lane, &chosen) }
+}
+
+/// The lanes whose next message has to wait. Forgets the holds that nothing depends on.
+pub fn review(p: &mut Processor) -> Result<Vec<LaneId>> {
+    if !p.lanes.anybody_waits() && p.lanes.running().next().is_none() {
+        p.holds.retain(|_, hold| p.desk.settings().fallback_of(&hold.profile).is_some());
+    }
+    let mut held = Vec::new();
+    for (id, lane) in p.lanes.all().filter(|_| !p.holds.is_empty()) {
+        let next = lane.waiting.values().next().map(|it| p.desk.history.conversation(it.conversation)).transpose()?;
+        held.extend(next.flatten().filter(|conversation| serving(p, conversation).is_none()).map(|_| id.clone()));
+    }
+    Ok(held)
+}
+
+/// The hold for which the lane's messages wait.
+pub fn on<'a>(p: &'a Processor, lane: &LaneId) -> Option<&'a Hold> {
+    let conversation = (!p.holds.is_empty()).then(|| p.desk.history.existing_conversation(lane).ok())???;
+    let profile = p.desk.profile(&conversation);
+    p.holds.get(&profile.name).filter(|_| fallback(p, lane, &profile).is_none())
+}
+
 /// Begins or prolongs the hold, and tells the owner and the sender unless they know.
-pub fn begin(p: &mut Processor, outage: Outage, sender: Option<(&Address, &MessageId)>) -> Result<()> {
-    let (failures, told) = match p.hold.take() {
-        Some(hold) if std::mem::discriminant(&hold.outage) == std::mem::discriminant(&outage) => {
-            (hold.failures, hold.told)
-        }
-        _ => (0, Vec::new()),
-    };
-    p.hold =
-        Some(Hold { retry_at: retry_at(&outage, failures + 1, clock::now()), outage, failures: failures + 1, told });
+pub fn begin(
+    p: &mut Processor,
+    lane: &LaneId,
+    profile: Profile,
+    outage: Outage,
+    sender: Option<(&Address, &MessageId)>,
+) -> Result<()> {
+    let earlier = p.holds.remove(&profile.name);
+    let alike = earlier.filter(|hold| std::mem::discriminant(&hold.outage) == std::mem::discriminant(&outage));
+    let (failures, told) = alike.map_or((1, Vec::new()), |hold| (hold.failures + 1, hold.told));
+    // Each try costs two handovers, and nobody waits meanwhile.
+    let (stand_in, name) = (fallback(p, lane, &profile), profile.name.clone());
+    let retry_at = retry_at(&outage, if stand_in.is_some() { u32::MAX } else { failures }, clock::now());
+    p.holds.insert(name.clone(), Hold { profile, outage, retry_at, failures, told });
     if let Some((chat, about)) = sender {
-        tell(p, chat, about)?;
+        tell(p, &name, stand_in.as_ref(), chat, about)?;
     }
     let owner = p.desk.owners_chat()?;
     // An owner who waits at the terminal has been told there.
     if sender.is_none_or(|(chat, _)| !chat.abilities.fleeting) {
-        tell(p, &owner, &MessageId::default())?;
+        tell(p, &name, stand_in.as_ref(), &owner, &MessageId::default())?;
     }
     Ok(())
 }
 
-/// Explains the hold to a chat that has not heard of it. Returns whether it did.
-pub fn tell(p: &mut Processor, chat: &Address, about: &MessageId) -> Result<bool> {
-    let Some(hold) = &mut p.hold else { return Ok(false) };
+/// Explains the hold of the profile `name` to a chat that has not heard of it. Returns whether it did.
+pub fn tell(
+    p: &mut Processor,
+    name: &str,
+    stand_in: Option<&Profile>,
+    chat: &Address,
+    about: &MessageId,
+) -> Result<bool> {
+    let Some(hold) = p.holds.get_mut(name) else { return Ok(false) };
     // Each `send` is a new listener.
-    let listener = if chat.abilities.fleeting { Address::new(&chat.channel, about.as_str()) } else { chat.clone() };
-    if hold.told.iter().any(|told| told.is_same_chat(&listener)) {
+    let listener = Address {
+        chat_id: if chat.abilities.fleeting { about.as_str().into() } else { chat.chat_id.clone() },
+        ..chat.clone()
+    };
+    if hold.told.iter().any(|(told, of_fallback)| told.is_same_chat(&listener) && *of_fallback == stand_in.is_some()) {
         return Ok(false);
     }
-    hold.told.push(listener);
+    hold.told.push((listener, stand_in.is_some()));
     let cause = hold.explain(&p.desk.settings().timezone);
-    p.desk.tell_about(chat.clone(), about, format!("⏸ {cause}\n\nMessages wait, and then run by themselves."))?;
-    Ok(true)
+    let words = match stand_in {
+        Some(other) => format!("↪️ {cause}\n\nThe fallback `{}` answers meanwhile.", other.name),
+        None => format!("⏸ {cause}\n\nMessages wait, and then run by themselves."),
+    };
+    p.desk.tell_about(chat.clone(), about, words).map(|()| true)
+}
+
+/// Explains to a chat why the lane's messages wait, if a hold is the cause.
+pub fn tell_waiting(p: &mut Processor, lane: &LaneId, chat: &Address, about: &MessageId) -> Result<bool> {
+    let name = on(p, lane).map(|hold| hold.profile.name.clone());
+    name.map_or(Ok(false), |name| tell(p, &name, None, chat, about))
+}
+
+/// The profile's model has shown life.
+pub fn end(p: &mut Processor, name: &str) -> Result<()> {
+    let told = p.holds.remove(name).into_iter().flat_map(|hold| hold.told);
+    let mut chats = told.filter(|(chat, of_fallback)| *of_fallback && !chat.abilities.fleeting);
+    chats.try_for_each(|(chat, _)| {
+        p.desk.tell(chat, format!("↩️ The profile `{name}` works again, and has taken over."))
+    })
 }
 
 pub fn retry_now(p: &mut Processor) {
-    if let Some(hold) = &mut p.hold {
-        hold.retry_at = 0;
-    }
+    p.holds.values_mut().for_each(|hold| hold.retry_at = 0);
 }
 
 /// Whoever has just logged in or paid will try it out, and should not wait for the next retry.
 pub fn person_wrote(p: &mut Processor) {
-    if p.hold.as_ref().is_some_and(|hold| !matches!(hold.outage, Outage::Limit { .. })) {
-        retry_now(p);
-    }
+    let settings = p.desk.settings();
+    let mendable = p.holds.values_mut().filter(|hold| matches!(hold.outage, Outage::Login | Outage::Credit));
+    mendable.filter(|hold| settings.fallback_of(&hold.profile).is_none()).for_each(|hold| hold.retry_at = 0);
+}
+
+/// A profile that has been edited or removed may be mended.
+pub fn settings_changed(p: &mut Processor) {
+    let settings = p.desk.settings();
+    p.holds.retain(|name, hold| settings.profile_named(name).is_some_and(|now| now == hold.profile));
+}
+
+/// A hold whose fallback has bridged it is of no more interest once its time is up.
+pub fn problem(p: &Processor) -> Option<String> {
+    let matters = |hold: &&Hold| !hold.is_due() || p.desk.settings().fallback_of(&hold.profile).is_none();
+    p.holds.values().find(matters).map(|hold| hold.explain(&p.desk.settings().timezone))
 }
 
 pub fn deadline(p: &Processor) -> Option<Instant> {
-    let hold = p.hold.as_ref().filter(|hold| !hold.is_due())?;
-    Some(Instant::now() + Duration::from_millis(hold.retry_at.abs_diff(clock::now())).min(SLOWEST_RETRY))
+    let soonest = p.holds.values().filter(|hold| !hold.is_due()).map(|hold| hold.retry_at).min()?;
+    Some(Instant::now() + Duration::from_millis(soonest.abs_diff(clock::now())).min(SLOWEST_RETRY))
 }
 
 #[cfg(test)]

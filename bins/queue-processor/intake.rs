@@ -14,7 +14,7 @@ use crate::{Processor, commands, hold, jobs, prompts, skills, turn};
 
 pub fn admit_all(p: &mut Processor, arrivals: Vec<Arrival>) -> Result<()> {
     if p.desk.current.refresh() {
-        p.desk.settings_changed()?;
+        crate::settings_changed(p)?;
     }
     arrivals.into_iter().try_for_each(|arrival| match arrival {
         Arrival::Ready(place) => admit(p, place),

@@ -79,7 +79,7 @@ pub fn begin_conversation(desk: &Desk, lane: &LaneId, job: &Job) -> Result<Conve
     let approvals = history.lane(&job.for_lane)?.approvals.filter(|mode| *mode != Approvals::Auto);
     history.change_lane(lane, |state| state.approvals = approvals)?;
     let begun = history.begin_conversation(lane, None, project.as_deref())?;
-    history.set_profile(begun.id, job.profile.as_deref())?;
+    history.set_profile(begun.id, job.profile.as_deref(), None)?;
     history.conversation(begun.id)?.context("the new conversation is gone")
 }
 
@@ -90,7 +90,7 @@ pub fn forget_earlier_beats(p: &mut Processor, lane: &LaneId, latest: &Conversat
     }
     for earlier in p.desk.history.conversations(Some(lane), 10)?.iter().filter(|it| it.id.0 < latest.id.0) {
         p.desk.history.delete_conversation(earlier.id)?;
-        agent::forget(Some(&p.desk.lane_folder(lane)), earlier)?;
+        agent::forget(Some(&p.desk.lane_folder(lane)), &turn::handover::forget(&p.desk.history, earlier.clone())?)?;
     }
     Ok(())
 }

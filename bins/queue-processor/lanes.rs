@@ -146,7 +146,7 @@ impl Lanes {
     }
 
     /// The message that should run next, if any may.
-    pub fn next(&mut self, room: Room) -> Option<(LaneId, Waiting)> {
+    pub fn next(&mut self, room: Room, held: &[LaneId]) -> Option<(LaneId, Waiting)> {
         self.by_id.retain(|_, lane| {
             let leaving = lane.leaving.as_ref().is_some_and(|agent| !agent.is_finished());
             !lane.waiting.is_empty()
@@ -158,8 +158,11 @@ impl Lanes {
         let owner_is_busy =
             self.by_id.get(&LaneId::main()).is_some_and(|lane| lane.turn.is_some() || !lane.waiting.is_empty());
         let busy: Vec<_> = self.running().map(|turn| turn.folder.as_path()).collect();
-        let heads =
-            self.by_id.iter().filter(|(_, lane)| lane.turn.is_none() && !lane.blocked).filter_map(|(id, lane)| {
+        let heads = self
+            .by_id
+            .iter()
+            .filter(|(id, lane)| lane.turn.is_none() && !lane.blocked && !held.contains(id))
+            .filter_map(|(id, lane)| {
                 let (place, head) = lane.waiting.first_key_value()?;
                 // Subagents and turns that the agent began by itself work on the same files.
                 let rival = |(other, lane): (&LaneId, &Lane)| other != id && lane.works_aside_in(&head.folder);

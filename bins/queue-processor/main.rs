@@ -32,9 +32,10 @@ use shared::queue::Inbox;
 use shared::service::{self, Health, Lock, Service};
 use tokio::sync::mpsc;
 
+use crate::agent::acp::relay;
 use crate::agent::keeper;
 use crate::desk::Desk;
-use crate::hold::Hold;
+use crate::hold::Holds;
 use crate::lanes::Lanes;
 use crate::prompts::Prompts;
 use crate::waiting::Untold;
@@ -47,7 +48,7 @@ pub struct Processor {
     desk: Desk,
     lanes: Lanes,
     prompts: Prompts,
-    hold: Option<Hold>,
+    holds: Holds,
     untold: Untold,
     /// No new turn begins.
     closing: bool,
@@ -60,6 +61,9 @@ fn main() -> ExitCode {
         (Some(flag), None) if flag == WHILE_STDIN => Service::Processor.run(async |home| serve(home, true).await),
         (Some(flag), Some(program)) if flag == keeper::FLAG => {
             service::exit_code("tinyclaw", service::block_on(keeper::keep(program, arguments)).flatten())
+        }
+        (Some(flag), Some(socket)) if flag == relay::FLAG => {
+            service::exit_code("tinyclaw", service::block_on(relay::pass_on(socket.as_ref())).flatten())
         }
         _ => {
             service::exit_code("queue-processor", Err(anyhow::anyhow!("it takes no arguments; see `tinyclaw --help`")))
@@ -76,7 +80,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
     let mut inbox = Inbox::<Incoming>::open(desk.queue.clone(), None)?;
     let (reporter, mut reports) = mpsc::unbounded_channel();
     let (lanes, prompts) = (Lanes::new(reporter), Prompts::recover(&desk)?);
-    let mut p = Processor { desk, lanes, prompts, hold: None, untold: Untold::default(), closing: false };
+    let mut p = Processor { desk, lanes, prompts, holds: Holds::new(), untold: Untold::default(), closing: false };
     if !while_stdin {
         turn::warm_up(&mut p)?;
     }
@@ -95,7 +99,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
             _ = &mut stdin_ended, if while_stdin && !p.closing => p.closing = true,
             Some(report) = reports.recv() => turn::on_report(&mut p, report)?,
             arrivals = inbox.next() => intake::admit_all(&mut p, arrivals?)?,
-            () = p.desk.current.changed() => p.desk.settings_changed()?,
+            () = p.desk.current.changed() => settings_changed(&mut p)?,
             () = clock::until(deadlines.into_iter().flatten().min()) => {
                 turn::tick(&mut p)?;
                 prompts::expire(&mut p)?;
@@ -107,6 +111,11 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
     turn::shut_down(&mut p).await
 }
 
+fn settings_changed(p: &mut Processor) -> Result<()> {
+    hold::settings_changed(p);
+    p.desk.settings_changed()
+}
+
 fn health(p: &Processor) -> Health {
-    p.hold.as_ref().map_or(Health::Running, |hold| Health::degraded(&hold.explain(&p.desk.settings().timezone)))
+    hold::problem(p).map_or(Health::Running, |problem| Health::degraded(&problem))
 }

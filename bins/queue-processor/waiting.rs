@@ -40,7 +40,7 @@ pub fn tell(p: &mut Processor) -> Result<()> {
 }
 
 fn notify(p: &mut Processor, lane: &LaneId, chat: &Address, about: &MessageId, count: usize) -> Result<()> {
-    if hold::tell(p, chat, about)? {
+    if hold::tell_waiting(p, lane, chat, about)? {
         return Ok(());
     }
     let what = if count == 1 { "Queued".into() } else { format!("Queued {}", text::count(count, "message")) };
@@ -50,7 +50,7 @@ fn notify(p: &mut Processor, lane: &LaneId, chat: &Address, about: &MessageId, c
 
 /// What the lane's messages wait for.
 pub fn cause(p: &mut Processor, lane: &LaneId) -> &'static str {
-    let (asking, held) = (p.prompts.holds_up(lane), p.hold.is_some());
+    let (asking, held) = (p.prompts.holds_up(lane), hold::on(p, lane).is_some());
     match p.lanes.lane(lane) {
         _ if asking => "an answer to a prompt",
         lane if lane.turn.is_some() => "the running turn",

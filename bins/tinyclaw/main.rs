@@ -4,7 +4,9 @@ mod chat;
 mod exchange;
 mod history;
 mod link;
+mod login;
 mod logs;
+mod models;
 mod people;
 mod prerequisites;
 mod queue;
@@ -80,6 +82,12 @@ enum Command {
     /// List, add or remove the people and groups that may write
     #[command(subcommand)]
     User(people::User),
+    /// List, choose, add or remove model profiles
+    #[command(subcommand)]
+    Model(models::Action),
+    /// Sign in to Claude or ChatGPT, or see who is billed
+    #[command(subcommand)]
+    Login(login::Action),
     /// What runs in a service's pane
     #[command(hide = true)]
     RunService { name: String },
@@ -119,6 +127,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Schedule(action) => schedule::run(home, action)?,
         Command::Pair(options) => link::pair(home, options).await?,
         Command::User(action) => people::user(home, action)?,
+        Command::Model(action) => models::run(home, action)?,
+        Command::Login(action) => login::run(home, action).await?,
         Command::RunService { name } => runner::run(home, &name).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,11 +1,11 @@
-//! What must be on the machine: tmux, Claude Code and a login.
+//! What must be on the machine, tmux and an agent, and the offer to install it.
 
-use std::process::Stdio;
-use std::time::Duration;
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
-use shared::home;
+use shared::agents;
+use shared::home::Home;
 use shared::settings::Profile;
 
 use crate::terminal;
@@ -26,19 +26,33 @@ pub fn ensure_tmux(accepted: bool) -> Result<()> {
             true => (*command).to_owned(),
             false => format!("sudo {}", command.replace("&& ", "&& sudo ")),
         });
-    ensure_program("tmux", command.as_deref(), accepted)
+    ensure_program("tmux", || which::which("tmux").is_ok(), command.as_deref(), accepted)
 }
 
-pub fn ensure_claude(profile: &Profile, accepted: bool) -> Result<()> {
-    let command = match which::which("npm") {
-        Ok(_) => "npm install -g @anthropic-ai/claude-code",
-        Err(_) => "curl -fsSL https://claude.ai/install.sh | bash",
-    };
-    if profile.program() == "claude" { ensure_program("claude", Some(command), accepted) } else { Ok(()) }
+pub fn ensure_agent(home: &Home, profile: &Profile, accepted: bool) -> Result<()> {
+    let (program, is_there) = (profile.program(), || agents::find(home, profile.program()).is_some());
+    if let Some(package) = agents::package(program).filter(|_| !is_there()) {
+        let command = match which::which("npm") {
+            Ok(npm) => format!("npm install -g {}{package}", npm_prefix(&npm)),
+            Err(_) if program == "claude" => "curl -fsSL https://claude.ai/install.sh | bash".into(),
+            Err(_) => {
+                bail!("{program} is missing, and so is npm. Install Node from https://nodejs.org, and try again.")
+            }
+        };
+        ensure_program(program, is_there, Some(&command), accepted)?;
+    }
+    agents::node_obstacle(profile).map_or(Ok(()), |obstacle| bail!(obstacle))
 }
 
-fn ensure_program(name: &str, command: Option<&str>, accepted: bool) -> Result<()> {
-    if which::which(name).is_ok() {
+/// A Node from the system's packages installs where only root may write.
+fn npm_prefix(npm: &Path) -> String {
+    let said = Command::new(npm).args(["prefix", "-g"]).output().map(|done| done.stdout).unwrap_or_default();
+    let writable = rustix::fs::access(String::from_utf8_lossy(&said).trim(), rustix::fs::Access::WRITE_OK).is_ok();
+    if writable { String::new() } else { format!("--prefix {} ", agents::USER_PREFIX) }
+}
+
+fn ensure_program(name: &str, is_there: impl Fn() -> bool, command: Option<&str>, accepted: bool) -> Result<()> {
+    if is_there() {
         return Ok(());
     }
     let Some(command) = command else {
@@ -46,39 +60,9 @@ fn ensure_program(name: &str, command: Option<&str>, accepted: bool) -> Result<(
     };
     let accepted = accepted
         || (terminal::is_attended() && terminal::confirm(&format!("{name} is missing. Run `{command}`?"), true)?);
-    ensure!(accepted, "{name} is missing. Install it, or start with --yes:\n\n    {command}\n");
-    let status = std::process::Command::new("/bin/sh").args(["-c", command]).status().context("cannot run a shell")?;
+    ensure!(accepted, "{name} is missing. Install it, or add --yes:\n\n    {command}\n");
+    let status = Command::new("/bin/sh").args(["-c", command]).status().context("cannot run a shell")?;
     ensure!(status.success(), "`{command}` failed. Install {name} another way, and start again.");
-    ensure!(
-        which::which(name).is_ok(),
-        "{name} is installed, but not on PATH yet. Open a new terminal, and start again."
-    );
+    ensure!(is_there(), "{name} is installed, but not on PATH yet. Open a new terminal, and start again.");
     Ok(())
-}
-
-/// Who pays, by Claude Code's own account. It makes no model call, and TinyClaw sees no credential.
-pub async fn billing(profile: &Profile) -> String {
-    if !profile.runs_claude_code() {
-        return format!("Messages go to `{}`, not to Claude Code.", profile.program());
-    }
-    let mut ask = tokio::process::Command::new(home::expand(profile.program().as_ref()));
-    let ask = ask.args(["auth", "status"]).stdin(Stdio::null()).kill_on_drop(true).output();
-    let said = tokio::time::timeout(Duration::from_secs(10), ask).await.ok().and_then(Result::ok);
-    match said.and_then(|done| serde_json::from_slice(&done.stdout).ok()) {
-        Some(status) => describe(&status),
-        None => "Claude Code did not say how it is logged in; try `claude auth status`.".into(),
-    }
-}
-
-fn describe(status: &Value) -> String {
-    let field = |name: &str| status[name].as_str();
-    match (field("apiProvider"), field("apiKeySource"), field("email")) {
-        _ if status["loggedIn"] != true => {
-            "Claude Code is not logged in. Run `claude auth login`; messages wait until then.".into()
-        }
-        (Some(provider), ..) if provider != "firstParty" => format!("Billed to your {provider} account."),
-        (_, Some(source), _) => format!("Billed to the API key from {source}, which goes before any login."),
-        (.., Some(email)) => format!("Billed to the Claude login of {email}."),
-        _ => format!("Billed to Claude Code's login ({}).", field("authMethod").unwrap_or("of an unknown kind")),
-    }
 }

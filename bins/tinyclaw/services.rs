@@ -11,7 +11,7 @@ use shared::settings::{self, Loaded, Settings};
 
 use crate::status::{self, State};
 use crate::terminal::{say, wait_until};
-use crate::{link, prerequisites, runner, tmux};
+use crate::{link, login, prerequisites, runner, tmux};
 
 const TIME_TO_START: Duration = Duration::from_secs(8);
 
@@ -49,7 +49,7 @@ fn prepare(home: &Home, options: &Start) -> Result<Loaded> {
     furnish(home)?;
     let loaded = settings::check(home)?;
     prerequisites::ensure_tmux(options.yes)?;
-    prerequisites::ensure_claude(&loaded.settings.default_profile(), options.yes)?;
+    prerequisites::ensure_agent(home, &loaded.settings.default_profile(), options.yes)?;
     loaded.keep_as_last_good(home)?;
     Ok(loaded)
 }
@@ -91,10 +91,10 @@ async fn bring_up(home: &Home, settings: &Settings) -> Result<()> {
 async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     let settings = &loaded.settings;
     bring_up(home, settings).await?;
-    let billing = prerequisites::billing(&settings.default_profile()).await;
+    let billing = login::billing(home, &settings.default_profile()).await;
     let report = status::Report::gather(home, loaded)?;
     report.print()?;
-    say!("{billing}");
+    say!("{}", billing.words());
     if runs_an_older_build(home) {
         say!("A newer build is here; `tinyclaw restart` switches to it.");
     }

@@ -10,7 +10,7 @@ use crate::terminal::{harmless, say};
 
 pub fn list(home: &Home) -> Result<()> {
     let (workspace, history) = (home.workspace(&settings::load(home)?.settings), History::read_only(home)?);
-    let current = history.lane(&LaneId::main())?.conversation.map(|id| history.conversation(id)).transpose()?.flatten();
+    let current = history.existing_conversation(&LaneId::main())?;
     let project = current.and_then(|conversation| conversation.project);
     let found = skills::find(&project.as_deref().into_iter().chain([workspace.as_path()]).collect::<Vec<_>>());
     for it in &found {

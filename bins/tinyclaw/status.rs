@@ -114,15 +114,13 @@ impl Report {
     }
 }
 
-fn advice(settings: &Settings) -> Option<String> {
-    let agent = &settings.agent;
-    match settings.default_profile().provider {
-        Provider::Claude => os::sandbox_obstacle()
-            .filter(|_| agent.sandbox)
-            .map(|cure| format!("There is no sandbox, so commands ask. To get it, {cure}, and restart.")),
-        Provider::Command => (agent.daily_cost_cap.is_some() || agent.daily_token_cap.is_some())
-            .then(|| "This profile reports no usage, so the daily caps cannot be enforced.".into()),
-    }
+fn advice(settings: &Settings) -> impl Iterator<Item = String> {
+    let profile = settings.default_profile();
+    let obstacle =
+        (settings.agent.sandbox && profile.provider != Provider::Command).then(os::sandbox_obstacle).flatten();
+    let sandbox = obstacle.map(|cure| format!("There is no sandbox, so commands ask. To get it, {cure}, and restart."));
+    let in_use = [settings.fallback_of(&profile), Some(profile)].into_iter().flatten();
+    sandbox.into_iter().chain(in_use.filter_map(|profile| settings.idle_caps(&profile)))
 }
 
 pub fn print(home: &Home, json: bool) -> Result<ExitCode> {

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
+use inquire::PasswordDisplayMode;
 
 /// `println!`, but a closed pipe is an error and not a panic.
 macro_rules! say {
@@ -25,6 +26,14 @@ pub fn confirm(question: &str, usual: bool) -> Result<bool> {
     let answered = io::stdin().read_line(&mut answer)? > 0;
     let answer = answer.trim().to_lowercase();
     Ok(answered && if answer.is_empty() { usual } else { answer == "y" || answer == "yes" })
+}
+
+/// A line that is not shown while it is typed.
+pub fn secret(question: &str) -> Result<String> {
+    Ok(inquire::Password::new(question)
+        .without_confirmation()
+        .with_display_mode(PasswordDisplayMode::Masked)
+        .prompt()?)
 }
 
 /// Other people's and models' text without the control characters that a terminal would obey.

@@ -24,6 +24,8 @@ pub enum Command {
     Prompt,
     Search,
     Skills,
+    Models,
+    Model,
     Projects,
     Project,
     Bind,
@@ -82,6 +84,8 @@ pub const TABLE: &[Spec] = {
         row(Prompt, &["prompt"], "[TEXT|clear]", Guest, "Set standing instructions for this lane"),
         row(Search, &["search"], "WORDS", Guest, "Search the history"),
         row(Skills, &["skills"], "[NAME]", Owner, "Pick a skill to run"),
+        row(Models, &["models"], "", Owner, "Pick a profile or a model for this conversation"),
+        row(Model, &["model"], "[PROFILE] [MODEL]", Owner, "Switch to one by name, or back to default"),
         row(Projects, &["projects"], "", Owner, "Pick a project"),
         row(Project, &["project"], "[new] NAME", Owner, "Work in a project, or create one"),
         row(Bind, &["bind"], "PATH", Owner, "Work in a folder under the project roots"),
@@ -102,7 +106,8 @@ pub const TABLE: &[Spec] = {
     ]
 };
 
-const PHRASES: &[(&str, &str)] = &[("switch task", "tasks"), ("切换任务", "tasks")];
+const PHRASES: &[(&str, &str)] =
+    &[("switch task", "tasks"), ("切换任务", "tasks"), ("switch model", "models"), ("切换模型", "models")];
 
 impl Spec {
     pub fn name(&self) -> &'static str {

@@ -1,5 +1,6 @@
 //! What TinyClaw's processes share. Nothing here knows an agent's wire format or a chat network's library.
 
+pub mod agents;
 pub mod channel;
 pub mod clock;
 pub mod commands;

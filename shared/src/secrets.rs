@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
+use secrecy::{ExposeSecret, SecretString};
+
 /// Anything shorter would blank out ordinary words.
 const SHORTEST: usize = 7;
 
@@ -16,6 +18,32 @@ static AGENTS: LazyLock<Vec<String>> = LazyLock::new(|| {
 });
 
 static OURS: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+/// A setting that never shows in a log.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+pub struct Secret(SecretString);
+
+impl Secret {
+    pub fn get(&self) -> Option<&str> {
+        Some(self.0.expose_secret().trim()).filter(|secret| !secret.is_empty())
+    }
+
+    pub fn or_variable(&self, variable: Option<&str>) -> Option<String> {
+        let from_variable = || Some(std::env::var(variable?).ok()?.trim().to_owned()).filter(|it| !it.is_empty());
+        self.get().map(str::to_owned).or_else(from_variable)
+    }
+}
+
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+/// 122 random bits, fit for a URL.
+pub fn token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
 
 /// Notes a secret from the settings.
 pub fn remember(secret: &str) {
@@ -29,8 +57,9 @@ pub fn remember(secret: &str) {
 pub fn harmless_environment() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(name, value)| {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        let is_secret =
-            OURS.read().unwrap_or_else(PoisonError::into_inner).iter().any(|it| value.contains(it.as_str()));
+        // A profile may name the very variable from which Claude Code takes its key in the other profiles.
+        let is_secret = !AGENT_CREDENTIALS.contains(&&*name)
+            && OURS.read().unwrap_or_else(PoisonError::into_inner).iter().any(|it| value.contains(it.as_str()));
         !(is_secret
             || name.starts_with("TINYCLAW_")
             || ["TMUX", "TMUX_PANE", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"].contains(&&*name))

@@ -30,6 +30,28 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// An unknown cost never passes for zero.
+pub fn money(dollars: Option<f64>) -> String {
+    match dollars {
+        Some(dollars) if dollars > 0.0 && dollars < 0.01 => format!("${dollars:.4}"),
+        Some(dollars) => format!("${dollars:.2}"),
+        None => "cost unknown".into(),
+    }
+}
+
+/// `950`, `1.2k`, `35M`.
+pub fn tokens(count: u64) -> String {
+    let scaled = |unit: f64, suffix| {
+        let value = count as f64 / unit;
+        format!("{}{suffix}", format!("{value:.*}", usize::from(value < 10.0)).trim_end_matches(".0"))
+    };
+    match count {
+        ..1000 => count.to_string(),
+        1000..999_500 => scaled(1e3, "k"),
+        _ => scaled(1e6, "M"),
+    }
+}
+
 /// Markdown that shows `text` as inline code, whatever it holds.
 pub fn code(text: &str) -> String {
     let ticks = "`".repeat(longest_run_of_backticks(text) + 1);
@@ -70,6 +92,15 @@ fn longest_run_of_backticks(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn figures_are_short() {
+        assert_eq!(
+            [999, 1000, 5240, 40_400, 999_900, 2_500_000].map(tokens),
+            ["999", "1k", "5.2k", "40k", "1M", "2.5M"]
+        );
+        assert_eq!([0.0, 0.0012, 0.049].map(Some).map(money), ["$0.00", "$0.0012", "$0.05"]);
+    }
 
     #[test]
     fn an_excerpt_is_one_short_line() {

@@ -62,7 +62,7 @@ fn guests_and_background_work_have_caps_of_their_own_and_the_owner_hears_once() 
 
 #[test]
 fn an_outage_holds_the_queue_tells_once_and_then_people_go_first() {
-    for (status, cause) in [(429, "usage limit"), (401, "claude auth login")] {
+    for (status, cause) in [(429, "usage limit"), (401, "tinyclaw login claude")] {
         let rig = Rig::claude("").started();
         rig.ask("hello");
         rig.model.outage(Some(status));
@@ -101,7 +101,7 @@ fn without_a_login_start_says_how_and_messages_wait() {
     for profile in ["claude", "plain"] {
         let mut rig = Rig::claude(&format!("profile = '{profile}'"));
         rig.env.remove("ANTHROPIC_API_KEY");
-        has(rig.ok(&["start"]), "Run `claude auth login`");
+        has(rig.ok(&["start"]), "Run `tinyclaw login claude`");
         let id = rig.post("hello");
         rig.notice("not logged in");
         rig.write(".claude/settings.json", &json!({ "apiKeyHelper": format!("echo {KEY}") }).to_string());

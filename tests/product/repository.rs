@@ -33,6 +33,7 @@ fn each_outside_format_is_known_in_one_place() {
         ("teloxide::", "bins/telegram-client"),
         ("whatsapp_rust::", "bins/whatsapp-client"),
         ("control_request", "agent/claude"),
+        ("agent_client_protocol", "agent/acp"),
         ("\"tmux\"", "bins/tinyclaw"),
     ] {
         for (path, source) in product() {
@@ -60,7 +61,8 @@ fn the_docs_explain_every_setting() {
     let keys = shared::settings::TEMPLATE.lines().filter_map(|line| line.strip_prefix('#')?.split_once(" = "));
     for (key, _) in keys {
         assert!(
-            include_str!("../../docs/configuration.md").contains(&format!("`{key}`")),
+            concat!(include_str!("../../docs/configuration.md"), include_str!("../../docs/models.md"))
+                .contains(&format!("`{key}`")),
             "docs/configuration.md lacks `{key}`"
         );
     }

@@ -34,7 +34,7 @@ async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Re
     let input = text_of(&prompt.blocks, launch.profile.runs_claude_code());
     if launch.profile.command.is_empty() {
         command.args(prompt.continues.then_some("-c")).arg("-p");
-        command.args(launch.profile.model.iter().map(|model| format!("--model={model}")));
+        claude::choose_model(&launch.profile, &mut command);
     }
     lay_deny_rules(launch, &folder)?;
 

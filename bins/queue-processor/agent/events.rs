@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
+use shared::agents::Model;
 use shared::clock::Millis;
 use shared::history::Usage;
+use shared::settings::Profile;
+use shared::text;
 
 /// Names one attempt at one message, so that results need never be paired with prompts by order.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +37,14 @@ pub struct Prompt {
     pub planning: bool,
     /// Join the running turn instead of waiting for it.
     pub steers: bool,
+}
+
+impl Prompt {
+    /// One of the agent's own commands.
+    pub fn bare(tag: Tag, text: &str) -> Self {
+        let blocks = vec![Block::Text(text.into())];
+        Self { tag, blocks, channel: String::new(), continues: true, planning: false, steers: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +80,9 @@ pub enum Event {
     Mcp(RequestId, Value),
     /// Spent since the last such event.
     Usage(Usage),
+    /// Dollars, since the session began.
+    SessionCost(f64),
+    Models(Vec<Model>),
     Context {
         used: u64,
         size: Option<u64>,
@@ -99,7 +113,37 @@ pub enum Failure {
     Outage(Outage),
     /// The API refused this conversation as it stands.
     Rejected(String),
+    /// An outage only if a fallback can bridge it, as it may as well be a wrong address.
+    Down(String),
     Other(String),
+}
+
+impl Failure {
+    /// For an endpoint's answer that is no outage. Without a status, there was no answer.
+    pub fn of_status(profile: &Profile, status: Option<u16>, said: &str) -> Self {
+        let (said, name) = (text::excerpt(said, 500), &profile.name);
+        let names_model = ["not found", "not exist", "not supported", "invalid model", "unknown model"]
+            .iter()
+            .any(|sign| said.to_lowercase().contains(sign) && said.to_lowercase().contains("model"));
+        match status {
+            Some(500..) => Self::Down(format!(
+                "The model's servers are overloaded or failing ({said}). Send the message again in a little while."
+            )),
+            Some(status) if status == 404 || names_model => Self::Other(format!(
+                "The endpoint does not know this model or this address ({said}). Pick another with /models, or correct \
+                 `model` and `base_url` of the profile `{name}`."
+            )),
+            Some(400 | 413 | 422) => Self::Rejected(format!(
+                "The model refused this request ({said}). Try again, or begin afresh with /new."
+            )),
+            None if profile.base_url.is_some() => Self::Down(format!(
+                "I could not get an answer from the model ({said}). Check that it is up, and `base_url` of the profile \
+                 `{name}`."
+            )),
+            None => Self::Down(format!("I could not get an answer from the model ({said}). Try again.")),
+            Some(_) => Self::Other(format!("I could not get an answer from the model ({said}). Try again.")),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +151,7 @@ pub enum Outage {
     Login,
     Credit,
     Limit { resets_at: Option<Millis> },
+    Down,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +195,13 @@ pub enum Action {
     Foreign,
     /// Changes nothing by itself.
     Other,
+}
+
+impl Action {
+    pub fn fetch(url: &str) -> Self {
+        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned));
+        Self::Fetch { host: host.unwrap_or_else(|| url.to_owned()), url: url.to_owned() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,12 +1,14 @@
 //! Agents behind one small vocabulary. Only a driver knows an agent's wire format.
 
+pub mod acp;
 pub mod claude;
 mod command;
 mod events;
 pub mod keeper;
 mod process;
+pub mod project;
 
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use events::*;
@@ -16,6 +18,10 @@ use shared::message::LaneId;
 use shared::settings::{Profile, Provider};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
+
+const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
+    terminal. People often read on a phone, and see only the final message of your turn: make it complete and brief, \
+    in plain Markdown.";
 
 /// Everything that is fixed when an agent starts. If any of it changes, the agent is replaced.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,7 +83,7 @@ pub struct Report {
 
 /// A driver's line to the processor.
 #[derive(Clone)]
-struct Reporter {
+pub struct Reporter {
     lane: LaneId,
     agent: AgentId,
     reports: mpsc::UnboundedSender<Report>,
@@ -121,6 +127,9 @@ impl Agent {
                 }
                 let ended = match launch.profile.provider {
                     Provider::Claude => claude::drive(&launch, &resume, inbox, &reporter).await,
+                    Provider::Codex | Provider::OpenAi | Provider::Acp => {
+                        acp::drive(&launch, &resume, inbox, &reporter).await
+                    }
                     Provider::Command => command::drive(&launch, inbox, &reporter).await,
                 };
                 if let Err(cause) = ended {
@@ -142,11 +151,24 @@ impl Agent {
     }
 }
 
+fn standing_instructions(launch: &Launch, resume: &Resume) -> String {
+    format!("{INTRODUCTION}\n\n{}{}", resume.standing_skills, launch.instructions)
+}
+
+/// Agents fold `..` away before they follow any link, so the same must happen here.
+fn locate(path: &Path) -> PathBuf {
+    let mut folded = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(folded.pop()),
+            other => folded.push(other),
+        }
+    }
+    shared::home::resolve(&folded)
+}
+
 /// Removes what the agents keep of a conversation: its transcript, and its own folder in `lane_folder`.
-pub fn forget(
-    lane_folder: Option<&std::path::Path>,
-    conversation: &shared::history::Conversation,
-) -> std::io::Result<()> {
+pub fn forget(lane_folder: Option<&Path>, conversation: &shared::history::Conversation) -> std::io::Result<()> {
     if let Some(session) = conversation.session.as_deref().filter(|_| !conversation.borrowed) {
         claude::sessions::delete(session)?;
     }

@@ -4,9 +4,11 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use shared::os::Fence;
 use shared::service::Service;
-use shared::{home, secrets, text};
+use shared::settings::Provider;
+use shared::{agents, home, secrets, text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -25,22 +27,28 @@ pub struct Process {
 }
 
 pub fn find(launch: &Launch) -> Result<PathBuf> {
-    let program = launch.profile.program();
-    which::which_in(home::expand(Path::new(program)), std::env::var_os("PATH"), launch.home.root()).map_err(|_| {
-        let cure = match program {
-            "claude" => "Run `tinyclaw start` on the computer, which offers to install it.",
-            _ => "Install it, or correct the profile's `command` in config.toml.",
-        };
-        anyhow!("I cannot find the program {}. {cure}", text::code(program))
-    })
+    let (home, profile) = (&launch.home, &launch.profile);
+    agents::find(home, profile.program()).with_context(|| agents::obstacle(home, profile).unwrap_or_default())
 }
 
 /// The profile's program, to which a driver adds its arguments.
 pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command> {
-    let mut command = Command::new(home::program(Service::Processor.name())?);
-    command.arg0("tinyclaw-keeper").arg(keeper::FLAG).arg(find(launch)?).args(launch.profile.command.iter().skip(1));
+    fenced_command(launch, folder, channel, None)
+}
+
+pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, fence: Option<Fence>) -> Result<Command> {
+    let (mut command, profile) = (Command::new(home::program(Service::Processor.name())?), &launch.profile);
+    command.arg0("tinyclaw-keeper").arg(keeper::FLAG).args(fence.and_then(|fence| fence.command()).unwrap_or_default());
+    command.arg(find(launch)?).args(profile.command.iter().skip(1));
     command.current_dir(folder).process_group(0).env_clear();
     command.envs(secrets::harmless_environment());
+    if matches!(profile.provider, Provider::Acp | Provider::Command) {
+        command.envs(profile.api_key_env.iter().zip(profile.key()));
+    }
+    if profile.provider.speaks_acp() {
+        let unasked = secrets::AGENT_CREDENTIALS.iter().filter(|name| profile.api_key_env.as_deref() != Some(name));
+        unasked.for_each(|name| _ = command.env_remove(name));
+    }
     command
         .env(home::VARIABLE, launch.home.root())
         .env("PWD", folder)

@@ -15,14 +15,14 @@ use self::policy::Scope;
 use self::questions::Questionnaire;
 use self::rules::Rule;
 use self::trust::Project;
-use crate::agent::{Action, Ask, Gate, Order, RequestId, ToolCall, Verdict};
+use crate::agent::{Action, Ask, Gate, Launch, Order, RequestId, ToolCall, Verdict};
 use crate::desk::Desk;
 use crate::prompts::{self, Answer, Outcome, Prompt, Purpose, View};
 use crate::{Processor, jobs};
 
 /// Something that waits for a person.
 pub enum Request {
-    Tool { id: RequestId, call: ToolCall, rule: Rule },
+    Tool { id: RequestId, call: Box<ToolCall>, rule: Rule },
     Plan { id: RequestId, plan: String },
     Questions { id: RequestId, form: Questionnaire },
     Trust(Project),
@@ -98,6 +98,11 @@ pub fn gate(p: &mut Processor, lane: &LaneId, action: &Action, planning: bool) -
     scope(p, lane).map_or_else(|| Gate::Deny("The agent has ended.".into()), |scope| scope.gate(action, planning))
 }
 
+/// Whether a file may be put before the agent as its instructions.
+pub fn may_load(launch: &Launch, file: &std::path::Path) -> bool {
+    Scope::of(launch).gate(&Action::Read(file.to_owned()), false) == Gate::Pass
+}
+
 pub struct Audience {
     pub chat: Address,
     pub about: MessageId,
@@ -132,7 +137,7 @@ pub fn on_ask(p: &mut Processor, lane: &LaneId, id: RequestId, ask: Ask) -> Resu
                 p.lanes.lane(lane).order(Order::Verdict(id, Verdict::Allow));
                 return Ok(());
             }
-            Request::Tool { id, call, rule }
+            Request::Tool { id, call: Box::new(call), rule }
         }
         (Ask::Plan(plan), _) => Request::Plan { id, plan },
         (Ask::Questions(questions), _) => Request::Questions { id, form: Questionnaire::new(questions) },

@@ -94,8 +94,11 @@ impl Scope {
 
 /// What is in these is run or obeyed outside the sandbox.
 fn grants_rights(path: &Path) -> bool {
-    path.iter()
-        .any(|part| [".agents", ".claude", ".git", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
+    path.iter().any(|part| {
+        [".agents", ".claude", ".codex", ".git", ".mcp.json", ".opencode", "opencode.json", "opencode.jsonc"]
+            .iter()
+            .any(|name| part.eq_ignore_ascii_case(name))
+    })
 }
 
 #[cfg(test)]

@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shared::history::{Conversation, Note};
 use shared::message::{LaneId, MessageId};
-use shared::settings::Provider;
+use shared::settings::{Profile, Provider};
 
 use super::{Audience, Request, wording};
 use crate::Processor;
-use crate::agent::claude;
+use crate::agent::project;
 use crate::lanes::Waiting;
 
 #[derive(Debug, PartialEq)]
@@ -42,11 +42,10 @@ impl Project {
     }
 }
 
-pub fn of(p: &mut Processor, conversation: &Conversation) -> Result<Trust> {
-    // The other providers do not run in the project's folder.
-    let folder = conversation.project.clone().filter(|_| p.desk.profile(conversation).provider == Provider::Claude);
-    let Some(project) = folder.and_then(|folder| Some(Project { extras: claude::project::extras(&folder)?, folder }))
-    else {
+pub fn of(p: &mut Processor, conversation: &Conversation, profile: &Profile) -> Result<Trust> {
+    // A command does not run in the project's folder.
+    let folder = conversation.project.clone().filter(|_| profile.provider != Provider::Command);
+    let Some(project) = folder.and_then(|folder| Some(Project { extras: project::extras(&folder)?, folder })) else {
         return Ok(Trust::Given);
     };
     Ok(if p.desk.history.note::<Project>(&project.folder.to_string_lossy())?.as_ref() == Some(&project) {

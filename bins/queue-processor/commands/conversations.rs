@@ -9,7 +9,7 @@ use shared::{clock, text};
 
 use super::picker::Picker;
 use super::{Call, Response};
-use crate::{Processor, agent, caps, turn};
+use crate::{Processor, agent, turn};
 
 const OFFERED: u32 = 200;
 const NAME_CHARACTERS: usize = 80;
@@ -75,7 +75,7 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
     if history.lane(&doomed.lane)?.conversation == Some(doomed.id) {
         history.begin_conversation(&doomed.lane, None, doomed.project.as_deref())?;
     }
-    let files = history.files(doomed.id)?;
+    let (files, doomed) = (history.files(doomed.id)?, turn::handover::forget(history, doomed)?);
     history.delete_conversation(doomed.id)?;
     // A guest's running agent could swap the folder for a link at any instant.
     let is_safe = !doomed.lane.is_confined() || p.lanes.lane(&doomed.lane).turn.is_none();
@@ -103,11 +103,11 @@ pub fn context(p: &mut Processor, call: &Call) -> Result<Response> {
     let conversation = call.conversation(p)?;
     Ok(match (conversation.context_used, conversation.context_size) {
         (Some(used), Some(size @ 1..)) => {
-            let (percent, [used, size]) = ((used * 100).div_ceil(size), [used, size].map(caps::tokens));
+            let (percent, [used, size]) = ((used * 100).div_ceil(size), [used, size].map(text::tokens));
             let bar: String = (0..10).map(|tenth| if tenth * 10 < percent { '▓' } else { '░' }).collect();
             format!("{bar} {percent}% · {used} of {size} tokens\n/compact makes room.").into()
         }
-        (Some(used), _) => format!("The context holds {} tokens.", caps::tokens(used)).into(),
+        (Some(used), _) => format!("The context holds {} tokens.", text::tokens(used)).into(),
         (None, _) => "░░░░░░░░░░ The agent has reported no context for this conversation yet.".into(),
     })
 }

@@ -2,6 +2,7 @@
 
 mod conversations;
 mod knowledge;
+mod models;
 mod modes;
 mod money;
 pub mod picker;
@@ -135,6 +136,7 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         Command::Cron => schedules::cron,
         Command::Search => knowledge::search,
         Command::Skills => knowledge::skills,
+        Command::Models | Command::Model => models::model,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Compact => bail!("/compact runs as a turn."),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::ToSpan;
-use shared::settings::Provider;
+use shared::text;
 
 use super::{Call, Response};
 use crate::caps::{self, Payer};
@@ -20,20 +20,19 @@ pub fn cost(p: &mut Processor, call: &Call) -> Result<Response> {
     let mut lines = Vec::new();
     for (period, first) in [("Today", today), ("This week", monday), ("This month", today.first_of_month())] {
         let spent = p.desk.history.spent(first, today, only)?;
-        lines.push(format!("{period}: {} · {} tokens", caps::money(spent.cost), caps::tokens(spent.tokens)));
+        lines.push(format!("{period}: {} · {} tokens", spent.money(), text::tokens(spent.tokens)));
     }
-    lines.extend(cap.map(|cap| format!("Daily cap: {}", caps::money(cap))));
-    if settings.default_profile().provider == Provider::Command {
-        lines.push("This profile reports no usage, so its turns are not counted, and no cap limits them.".into());
-    }
+    lines.extend(cap.map(|cap| format!("Daily cap: {}", text::money(Some(cap)))));
+    let profile = p.desk.profile(&call.conversation(p)?);
+    lines.extend(settings.idle_caps(&profile).filter(|_| call.is_private()));
     Ok(lines.join("\n").into())
 }
 
 pub fn lift(p: &mut Processor, _: &Call) -> Result<Response> {
     hold::retry_now(p);
-    Ok(match (caps::lift(&p.desk)?.as_slice(), &p.hold) {
-        ([], Some(_)) => "No cap of mine is reached. I am trying the model again now.".into(),
-        ([], None) => "No cap is reached.".into(),
+    Ok(match (caps::lift(&p.desk)?.as_slice(), p.holds.is_empty()) {
+        ([], false) => "No cap of mine is reached. I am trying the model again now.".into(),
+        ([], true) => "No cap is reached.".into(),
         (lifted, _) => format!("Lifted until midnight: `{}`. Send again what was refused.", lifted.join("`, `")).into(),
     })
 }

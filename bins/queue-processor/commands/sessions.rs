@@ -55,14 +55,15 @@ pub fn continue_newest(p: &mut Processor, call: &Call) -> Result<Response> {
 }
 
 fn take_over(desk: &Desk, call: &Call, session: &Session) -> Result<Response> {
-    ensure!(
-        desk.settings().default_profile().provider == Provider::Claude,
-        "Only a `claude` profile can take over a session."
-    );
+    let claude = desk.settings().all_profiles().into_iter().find(|profile| profile.provider == Provider::Claude);
+    let profile = (desk.settings().default_profile().provider != Provider::Claude)
+        .then(|| claude.map(|it| it.name).context("Only a `claude` profile can take over a session."))
+        .transpose()?;
     let project = Some(session.folder.as_path()).filter(|folder| *folder != desk.lane_folder(&call.lane));
     let history = &desk.history;
     let conversation = history.durably(|| {
         let conversation = history.begin_conversation(&call.lane, Some(&session.title), project)?;
+        history.set_profile(conversation.id, profile.as_deref(), None)?;
         history.set_session(conversation.id, Some(&session.id), true).map(|()| conversation)
     })?;
     let (title, place) = (text::code(&conversation.title()), conversations::place(&conversation));

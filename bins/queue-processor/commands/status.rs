@@ -9,7 +9,7 @@ use shared::{clock, text};
 
 use super::{Call, Response};
 use crate::agent::{Activity, claude};
-use crate::{Processor, caps, jobs, waiting};
+use crate::{Processor, jobs, waiting};
 
 const EXPLAINED: u32 = 5;
 
@@ -35,7 +35,8 @@ pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
     }
     let (desk, settings) = (&p.desk, p.desk.settings());
     let mut lines = vec![format!("**{doing}**"), format!("Conversation: {}", text::code(&conversation.title()))];
-    lines.extend(p.hold.iter().map(|hold| format!("⏸ {}", hold.explain(&settings.timezone))));
+    let profile = desk.profile(&conversation);
+    lines.extend(p.holds.get(&profile.name).map(|hold| format!("⏸ {}", hold.explain(&settings.timezone))));
     if call.is_private() {
         let folder = desk.folder(&conversation);
         let (approvals, when_busy) = (desk.approvals(&call.lane)?, desk.when_busy(&call.lane)?);
@@ -43,11 +44,12 @@ pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
             jobs::running(p, false).iter().map(|lane| format!("Running meanwhile: {}", text::code(lane.name()))),
         );
         lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
-        lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), settings.profile));
+        lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), text::literal(&profile.label())));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));
         lines.push(desk.sandbox_obstacle.map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")));
         lines.extend(desk.current.loaded().problem.iter().map(|problem| format!("⚠️ {problem}")));
-        let command = conversation.session.and_then(|session| claude::sessions::desk_command(&folder, &session));
+        let session = conversation.session.filter(|_| profile.runs_claude_code());
+        let command = session.and_then(|session| claude::sessions::desk_command(&folder, &session));
         lines
             .extend(command.map(|command| format!("To carry on at the desk:\n{}", text::code_block("bash", &command))));
     }
@@ -86,7 +88,7 @@ fn story(p: &mut Processor, call: &Call, receipt: &Receipt) -> Result<String> {
             _ => "delivered".into(),
         }
     }));
-    steps.extend(turn.and_then(|turn| turn.usage).map(|usage| caps::money(usage.cost)));
+    steps.extend(turn.and_then(|turn| turn.usage).map(|usage| text::money(usage.cost)));
     let prompt = prompt.map_or("A message".into(), |prompt| text::code(&text::excerpt(&prompt, 40)));
     Ok(format!("{prompt}\n{}", steps.join(" · ")))
 }

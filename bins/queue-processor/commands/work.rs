@@ -8,12 +8,12 @@ use super::{Call, Response};
 use crate::agent::Activity;
 use crate::lanes::Waiting;
 use crate::turn::{self, Stop};
-use crate::{Processor, jobs, waiting};
+use crate::{Processor, hold, jobs, waiting};
 
 const LISTED: usize = 20;
 
 pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
-    let held = p.hold.is_some();
+    let held = hold::on(p, &call.lane).is_some();
     let lane = p.lanes.lane(&call.lane);
     if let Some(turn) = &lane.turn {
         let chat = &call.message.from;

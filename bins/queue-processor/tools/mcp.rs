@@ -1,4 +1,4 @@
-//! The few MCP messages that serving tools takes. They arrive inside the agent's own stream, so there is no transport.
+//! The few MCP messages that serving tools takes. The drivers carry them, so there is no transport here.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -20,8 +20,7 @@ pub fn handle(p: &mut Processor, lane: &LaneId, conversation: ConversationId, re
         }),
         "tools/list" => json!({ "tools": TOOLS.iter().map(Tool::listing).collect::<Value>() }),
         "tools/call" => {
-            let outcome = call(p, lane, conversation, params);
-            json!({ "isError": outcome.is_err(), "content": [{ "type": "text", "text": outcome.unwrap_or_else(|error| format!("{error:#}")) }] })
+            return tool_result(&id, call(p, lane, conversation, params).map_err(|error| format!("{error:#}")));
         }
         method if method == "ping" || method.starts_with("notifications/") => json!({}),
         _ => {
@@ -29,6 +28,11 @@ pub fn handle(p: &mut Processor, lane: &LaneId, conversation: ConversationId, re
         }
     };
     json!({ "jsonrpc": "2.0", "id": id, "result": result })
+}
+
+pub fn tool_result(id: &Value, outcome: Result<String, String>) -> Value {
+    let (Ok(text) | Err(text)) = &outcome;
+    json!({ "jsonrpc": "2.0", "id": id, "result": { "isError": outcome.is_err(), "content": [{ "type": "text", "text": text }] } })
 }
 
 fn call(p: &mut Processor, lane: &LaneId, conversation: ConversationId, params: &Value) -> Result<String> {

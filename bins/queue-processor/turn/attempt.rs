@@ -29,9 +29,11 @@ pub fn decide(receipt: &Receipt, used_tools: bool, has_session: bool, profile: &
         _ if receipt.attempts >= MAX_ATTEMPTS => Approach::GiveUp,
         (Provider::Command, ReceiptState::Running) if !profile.replay => Approach::Abandon,
         (Provider::Claude, ReceiptState::Held) if has_session => Approach::Retry,
-        // A message that steered a turn may have led to that turn's tools.
-        (Provider::Claude, state) if used_tools || state == ReceiptState::Steered => Approach::Resume,
         (Provider::Command, state) if used_tools && state != ReceiptState::SetAside => Approach::Abandon,
+        (Provider::Command, _) => Approach::Fresh,
+        // A message that steered a turn may have led to that turn's tools, and an unknown agent may act unannounced.
+        (_, ReceiptState::Steered) | (Provider::Acp, ReceiptState::Running) => Approach::Resume,
+        _ if used_tools => Approach::Resume,
         _ => Approach::Fresh,
     }
 }
@@ -57,6 +59,8 @@ mod tests {
             (&claude, Held, 0, true, true, Approach::Retry),
             (&claude, Held, 0, true, false, Approach::Resume),
             (&claude, Held, 0, false, false, Approach::Fresh),
+            (&Profile { provider: Provider::Codex, ..Profile::default() }, Running, 1, false, true, Approach::Fresh),
+            (&Profile { provider: Provider::Acp, ..Profile::default() }, Running, 1, false, true, Approach::Resume),
             (&command, Running, 1, false, false, Approach::Abandon),
             (&command, Held, 0, false, false, Approach::Fresh),
             (&replay, Running, 1, false, false, Approach::Fresh),

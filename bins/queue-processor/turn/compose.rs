@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use shared::history::{Conversation, ToolRecord};
+use shared::history::{Conversation, ToolRecord, TurnId};
 use shared::home::resolve;
 use shared::message::Incoming;
 use shared::{files, text};
@@ -99,13 +99,15 @@ pub fn sent_meanwhile(sent: &[String]) -> Option<Block> {
     (!sent.is_empty()).then(|| Block::Text(told + "\n\nThe new message follows."))
 }
 
-/// The recent history, for an agent that has no session to go on from.
-pub fn recap(desk: &Desk, conversation: &Conversation) -> Result<Block> {
-    let mut recap = "Your earlier session is gone. For context only, these were the last exchanges:".to_owned();
-    for turn in desk.history.latest_answers(conversation.id, RECAP_TURNS)?.iter().rev() {
+/// The recent turns after `known`, for an agent whose session lacks them.
+pub fn recap(desk: &Desk, conversation: &Conversation, known: TurnId) -> Result<Option<Block>> {
+    let mut recap = "For context only, these were the last exchanges, which your session lacks:".to_owned();
+    let mut turns = desk.history.latest_answers(conversation.id, RECAP_TURNS)?;
+    turns.retain(|turn| turn.id.0 > known.0);
+    for turn in turns.iter().rev() {
         for (who, said) in [("User", &turn.prompt), ("You", &turn.reply)] {
             recap.extend(said.iter().map(|said| format!("\n\n{who}: {}", text::head(said, RECAP_CHARACTERS))));
         }
     }
-    Ok(Block::Text(recap + "\n\nThe new message follows."))
+    Ok((!turns.is_empty()).then(|| Block::Text(recap + "\n\nThe new message follows.\n")))
 }

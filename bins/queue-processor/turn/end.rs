@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::history::{ConversationId, Receipt, ReceiptState, Usage};
+use shared::history::{ConversationId, Receipt, ReceiptState, Spent, Usage};
 use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
+use shared::settings::Profile;
 use shared::{clock, text};
 
-use super::{Job, Turn, events, release};
+use super::{Job, Turn, events, handover, release};
 use crate::agent::{Activity, Failure, Outage, Tag};
 use crate::desk::Desk;
-use crate::{Processor, approvals, caps, hold, jobs};
+use crate::{Processor, approvals, hold, jobs};
 
 /// A conversation that the API refuses this often in a row is taken to be the cause.
 const MAX_REJECTIONS: u32 = 2;
@@ -42,9 +43,11 @@ pub fn on_end(
 
 fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Result<()> {
     let Some(mut turn) = p.lanes.lane(lane).turn.take() else { return Ok(()) };
-    // A script's success says nothing of the model.
-    if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.agent.launch.profile.runs_claude_code()) {
-        p.hold = None;
+    hold::end(p, &turn.profile)?;
+    handover::caught_up(&p.desk.history, turn.conversation)?;
+    if turn.usage.is_none_or(|usage| usage.cost.is_none()) {
+        let (history, unpriced) = (&p.desk.history, Spent { unpriced: 1, ..Spent::default() });
+        history.lightly(|| history.add_spending(p.desk.settings().now().date(), turn.payer.key(), unpriced))?;
     }
     let done: Vec<_> = turn.jobs.extract_if(.., |job| tags.contains(&job.tag)).collect();
     let footer =
@@ -79,9 +82,13 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
     if turn.jobs.len() > 1 || (turn.stopping.is_some() && turn.used_tools) {
         release(p, lane)?;
     }
+    let profile = p.desk.settings().profile_named(&turn.profile).unwrap_or_default();
     let reason = match (&turn.stopping, failure) {
         (Some((stop, _)), _) => stop.why.clone(),
-        (None, Failure::Outage(outage)) => return suspend(p, lane, turn, outage),
+        (None, Failure::Outage(outage)) => return suspend(p, lane, turn, profile, outage),
+        (None, Failure::Down(_)) if stands_in(p, lane, &turn, &profile)? => {
+            return suspend(p, lane, turn, profile, Outage::Down);
+        }
         (None, Failure::Rejected(reason)) => {
             let conversation = p.desk.history.conversation(turn.conversation)?;
             let rejections = conversation.map_or(0, |it| it.rejections) + 1;
@@ -95,8 +102,8 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
             }
             reason
         }
-        (None, Failure::Other(reason)) => reason,
-        (None, Failure::Interrupted) => "Claude Code broke off this turn. Send the message again to retry.".into(),
+        (None, Failure::Down(reason) | Failure::Other(reason)) => reason,
+        (None, Failure::Interrupted) => "The agent broke off this turn. Send the message again to retry.".into(),
     };
     tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
     let is_known = turn.stopping.as_ref().is_some_and(|(stop, _)| stop.is_known);
@@ -107,6 +114,12 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
     release_if_spent(p, lane, &turn.jobs)
 }
 
+/// A fallback's own fallback is not followed.
+fn stands_in(p: &Processor, lane: &LaneId, turn: &Turn, failed: &Profile) -> Result<bool> {
+    let chosen = p.desk.history.conversation(turn.conversation)?.map(|it| p.desk.profile(&it).name);
+    Ok(chosen.as_ref() == Some(&failed.name) && hold::fallback(p, lane, failed).is_some())
+}
+
 /// A run's own conversation gets no second message, so its agent would stay warm for nothing.
 fn release_if_spent(p: &mut Processor, lane: &LaneId, ended: &[Job]) -> Result<()> {
     let was_fresh = ended.iter().any(|job| job.filed.message.job.as_ref().is_some_and(|job| job.fresh));
@@ -115,13 +128,13 @@ fn release_if_spent(p: &mut Processor, lane: &LaneId, ended: &[Job]) -> Result<(
 }
 
 /// Puts the turn's messages back in line until the outage is over.
-fn suspend(p: &mut Processor, lane: &LaneId, turn: Turn, outage: Outage) -> Result<()> {
+fn suspend(p: &mut Processor, lane: &LaneId, turn: Turn, profile: Profile, outage: Outage) -> Result<()> {
     if outage == Outage::Login {
         // Only a new process is sure to read a new login.
         release(p, lane)?;
     }
     let sender = turn.jobs.first().map(|job| &job.waiting).filter(|waiting| !waiting.background);
-    hold::begin(p, outage, sender.map(|waiting| (&waiting.from, &waiting.message_id)))?;
+    hold::begin(p, lane, profile, outage, sender.map(|waiting| (&waiting.from, &waiting.message_id)))?;
     line_up_again(p, lane, turn, ReceiptState::Held)
 }
 
@@ -167,7 +180,7 @@ fn unprompted(
         Err(Failure::Outage(_)) => {
             "Background work has ended, but the model is unavailable. Ask me about it later.".into()
         }
-        Err(Failure::Rejected(reason) | Failure::Other(reason)) => {
+        Err(Failure::Rejected(reason) | Failure::Down(reason) | Failure::Other(reason)) => {
             format!("While following up on background work: {reason}")
         }
     };
@@ -208,6 +221,6 @@ fn says_nothing(reply: &str) -> bool {
 }
 
 fn footer(usage: Usage, took: Duration) -> String {
-    let [sent, cached, written] = [usage.input + usage.cache_write, usage.cache_read, usage.output].map(caps::tokens);
-    format!("↑{sent} ⚡{cached} ↓{written} · {} · {}", caps::money(usage.cost), clock::span(took))
+    let [sent, cached, written] = [usage.input + usage.cache_write, usage.cache_read, usage.output].map(text::tokens);
+    format!("↑{sent} ⚡{cached} ↓{written} · {} · {}", text::money(usage.cost), clock::span(took))
 }

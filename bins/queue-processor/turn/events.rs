@@ -1,26 +1,29 @@
 //! What agents report, whether or not a message of ours is running.
 
 use anyhow::Result;
+use shared::agents::Models;
 use shared::history::{ConversationId, TurnId, Usage};
 use shared::message::LaneId;
 use tokio::time::Instant;
 
-use super::end;
+use super::{end, handover};
 use crate::agent::{Action, Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
-use crate::{Processor, approvals, prompts, skills, tools};
+use crate::{Processor, approvals, hold, prompts, skills, tools};
 
 pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Result<()> {
-    let state = p.lanes.lane(&lane);
     // An agent that has been ended may still have had its say.
-    let Some(warm) = state.warm.as_mut().filter(|warm| warm.agent.id == agent) else { return Ok(()) };
-    warm.last_heard = Instant::now();
-    let conversation = warm.agent.launch.conversation;
-    if let Some(turn) = &mut state.turn
-        && turn.preview.show(&event)
-    {
-        p.hold = None;
+    let state = p.lanes.lane(&lane);
+    if state.warm.as_ref().is_none_or(|warm| warm.agent.id != agent) {
+        return Ok(());
     }
+    if let Some(alive) = state.turn.as_mut().and_then(|turn| turn.preview.show(&event).then(|| turn.profile.clone())) {
+        hold::end(p, &alive)?;
+    }
+    let state = p.lanes.lane(&lane);
+    let Some(warm) = &mut state.warm else { return Ok(()) };
+    warm.last_heard = Instant::now();
+    let (conversation, profile) = (warm.agent.launch.conversation, &warm.agent.launch.profile);
     let history = &p.desk.history;
     match event {
         Event::Text(_) | Event::Thinking(_) => Ok(()),
@@ -47,7 +50,15 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             Ok(())
         }
         Event::Withdrawn(request) => prompts::withdraw(p, &lane, Some(&request)),
-        Event::Usage(usage) => on_usage(p, &lane, conversation, usage),
+        Event::Usage(usage) => {
+            let cost = profile.cost(usage);
+            on_usage(p, &lane, conversation, Usage { cost, ..usage })
+        }
+        Event::SessionCost(total) => {
+            let cost = Some(handover::newly_billed(history, conversation, total)?);
+            on_usage(p, &lane, conversation, Usage { cost, ..Usage::default() })
+        }
+        Event::Models(models) => history.lightly(|| history.set_note(&profile.name, &Models(models))),
         Event::End { tags, outcome } => end::on_end(p, &lane, conversation, &tags, outcome),
         Event::SessionLost => end::restart_session(p, &lane, conversation),
         Event::Died(cause) => {
@@ -87,7 +98,7 @@ fn on_tool(
         approvals::gate(p, lane, &call.action, planning)
     };
     // Synced before the tool may run: after a crash, this is how it is known not to run the message again.
-    p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input)?;
+    p.desk.history.durably(|| p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input))?;
     shared::crash::point("tool-recorded");
     let state = p.lanes.lane(lane);
     if let (Some(turn), Some(warm)) = (&mut state.turn, &state.warm) {

@@ -3,13 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use shared::history::Conversation;
 use shared::home::{expand, resolve, user_home};
 use shared::message::LaneId;
-use shared::settings::Provider;
-use shared::text;
+use shared::os::Fence;
+use shared::settings::{Profile, Provider};
+use shared::{agents, text};
 
+use super::handover;
 use crate::agent::{Activity, Knowledge, Launch, Resume, Sandbox};
 use crate::approvals::trust::{self, Trust};
 use crate::desk::Desk;
@@ -25,14 +27,16 @@ const SYSTEM: &str = "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys u
 
 /// Starts the owner's agent ahead of the first message.
 pub fn warm_up(p: &mut Processor) -> Result<()> {
-    let (lane, settings) = (LaneId::main(), p.desk.settings());
-    if settings.default_profile().provider != Provider::Claude || settings.agent.keep_warm.is_zero() {
+    let lane = LaneId::main();
+    let known = p.desk.history.existing_conversation(&lane)?;
+    let profile = known.map_or_else(|| p.desk.settings().default_profile(), |it| p.desk.profile(&it));
+    if profile.provider == Provider::Command || p.desk.settings().agent.keep_warm.is_zero() {
         return Ok(());
     }
-    let conversation = p.desk.history.current_conversation(&lane)?;
+    let conversation = handover::to(&p.desk.history, p.desk.history.current_conversation(&lane)?, &profile)?;
     let channel = p.desk.history.lane(&lane)?.last_chat.unwrap_or_else(shared::owner::terminal).channel;
-    if trust::of(p, &conversation)? == Trust::Given
-        && let Err(error) = ensure_agent(p, &conversation, true, &channel)
+    if trust::of(p, &conversation, &profile)? == Trust::Given
+        && let Err(error) = ensure_agent(p, &conversation, profile, true, &channel)
     {
         tracing::warn!("cannot warm the agent up: {error:#}");
     }
@@ -40,11 +44,17 @@ pub fn warm_up(p: &mut Processor) -> Result<()> {
 }
 
 /// An error is in words for the chat.
-pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: bool, channel: &str) -> Result<Launch> {
+pub fn ensure_agent(
+    p: &mut Processor,
+    conversation: &Conversation,
+    profile: Profile,
+    trusted: bool,
+    channel: &str,
+) -> Result<Launch> {
     if !conversation.lane.is_confined() && p.lanes.lane(&conversation.lane).warm.is_none() {
         workspace::furnish(&p.desk.home, &p.desk.lane_folder(&conversation.lane))?;
     }
-    let launch = describe(&p.desk, conversation, trusted)?;
+    let launch = describe(&p.desk, conversation, profile, trusted)?;
     let lane = &conversation.lane;
     let serves = |warm: &Warm| {
         // New knowledge can wait, and is not worth ending background work for.
@@ -54,6 +64,9 @@ pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: boo
     };
     if p.lanes.lane(lane).warm.as_ref().is_some_and(serves) {
         return Ok(launch);
+    }
+    if let Some(obstacle) = agents::obstacle(&launch.home, &launch.profile) {
+        bail!(obstacle);
     }
     fs::create_dir_all(&launch.lane_folder)
         .with_context(|| format!("cannot create {}", launch.lane_folder.display()))?;
@@ -66,7 +79,7 @@ pub fn ensure_agent(p: &mut Processor, conversation: &Conversation, trusted: boo
     let all = shared::skills::load_all(&launch.knowledge.skills);
     let standing_skills =
         all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
-    let mirror = (!all.is_empty())
+    let mirror = (!all.is_empty() && launch.profile.provider == Provider::Claude)
         .then(|| skills::mirror(&launch.lane_folder, lane, &all, &[&user_home(), &launch.folder]))
         .transpose()?;
     let (session, fork, channel) = (conversation.session.clone(), conversation.borrowed, channel.to_owned());
@@ -84,13 +97,28 @@ fn make_room(p: &mut Processor) -> Result<()> {
     }
 }
 
-fn describe(desk: &Desk, conversation: &Conversation, trusted: bool) -> Result<Launch> {
-    let (settings, lane) = (desk.settings(), &conversation.lane);
-    let (profile, agent) = (desk.profile(conversation), &settings.agent);
+/// Only the `claude` driver can keep a guest from the owner's files. A script is the owner's own affair.
+pub fn may_serve(profile: &Profile, lane: &LaneId) -> bool {
+    !lane.is_confined() || profile.provider == Provider::Claude || !profile.has_model()
+}
+
+fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted: bool) -> Result<Launch> {
+    let (settings, lane, agent) = (desk.settings(), &conversation.lane, &desk.settings().agent);
     ensure!(
-        !(lane.is_confined() && profile.provider == Provider::Command && profile.runs_claude_code()),
+        may_serve(&profile, lane),
         "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
          `profile = \"claude\"`."
+    );
+    let obstacle = desk.sandbox_obstacle.or((!Fence::IS_POSSIBLE).then_some("this system has no sandbox for it"));
+    if let (Provider::Codex | Provider::Acp, Some(obstacle), true) = (profile.provider, obstacle, agent.sandbox) {
+        bail!(
+            "This agent may read files unasked, and without the sandbox that includes TinyClaw's tokens: {obstacle}. To \
+             accept that instead, set `agent.sandbox = false`."
+        );
+    }
+    ensure!(
+        trusted || profile.provider != Provider::Acp,
+        "I cannot keep this agent from loading the project's own settings. /bind it again to trust them, or /unbind."
     );
     if let Some(project) = &conversation.project {
         let shown = text::code(&project.to_string_lossy());

@@ -4,6 +4,7 @@ mod attempt;
 mod compose;
 mod end;
 mod events;
+pub mod handover;
 mod launch;
 mod preview;
 mod start;
@@ -15,7 +16,7 @@ use anyhow::Result;
 pub use attempt::{CRASHED_TOO_OFTEN, MAX_ATTEMPTS};
 pub use end::shut_down;
 pub use events::on_report;
-pub use launch::warm_up;
+pub use launch::{may_serve, warm_up};
 use shared::clock;
 use shared::history::{ConversationId, TurnId, Usage};
 use shared::message::LaneId;
@@ -37,6 +38,8 @@ pub struct Turn {
     pub jobs: Vec<Job>,
     pub conversation: ConversationId,
     pub folder: PathBuf,
+    /// The name of the one that answers.
+    pub profile: String,
     pub began: Instant,
     payer: Payer,
     usage: Option<Usage>,

@@ -47,6 +47,7 @@ impl Preview {
             Event::Tool { call, .. } => {
                 progress.thinking = None;
                 progress.tools.push(wording::summary(call));
+                progress.tools.dedup();
                 progress.tools.drain(..progress.tools.len().saturating_sub(LATEST_TOOLS));
             }
             Event::Ask(..) | Event::ToolDone { .. } => {}

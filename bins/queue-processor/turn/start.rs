@@ -3,35 +3,29 @@
 use anyhow::{Context, Result, ensure};
 use shared::commands::{self as table, Command, Parsed};
 use shared::crash;
-use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord};
+use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
 use shared::message::{Incoming, Kind, LaneId};
 use shared::queue::Unreadable;
-use shared::settings::{Approvals, Provider};
+use shared::settings::{Approvals, Profile, Provider};
 use tokio::time::Instant;
 
 use super::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
 use super::preview::Preview;
-use super::{Job, Turn, compose, launch};
+use super::{Job, Turn, compose, handover, launch};
 use crate::agent::{Launch, Order, Prompt, Tag};
 use crate::approvals::trust::{self, Trust};
 use crate::caps::{self, Payer};
 use crate::desk::{Desk, Filed};
 use crate::lanes::{Room, Waiting};
-use crate::{Processor, intake, jobs};
+use crate::{Processor, hold, intake, jobs};
 
 /// Starts every turn for which there is room.
 pub fn start_all(p: &mut Processor) -> Result<()> {
     loop {
-        if !p.lanes.anybody_waits() && p.lanes.running().next().is_none() {
-            p.hold = None;
-        }
-        let settings = &p.desk.settings().agent;
-        let turns = match &p.hold {
-            _ if p.closing => 0,
-            Some(hold) => usize::from(hold.is_due()),
-            None => settings.max_parallel.get(),
-        };
-        let Some((lane, waiting)) = p.lanes.next(Room { turns, shared_folders: settings.parallel_in_folder }) else {
+        let (held, settings) = (hold::review(p)?, &p.desk.settings().agent);
+        let turns = if p.closing { 0 } else { settings.max_parallel.get() };
+        let Some((lane, waiting)) = p.lanes.next(Room { turns, shared_folders: settings.parallel_in_folder }, &held)
+        else {
             return Ok(());
         };
         start(p, &lane, waiting)?;
@@ -41,15 +35,22 @@ pub fn start_all(p: &mut Processor) -> Result<()> {
 fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     let conversation = p.desk.history.conversation(waiting.conversation)?;
     let conversation = conversation.map_or_else(|| p.desk.history.current_conversation(lane), Ok)?;
-    let trust = trust::of(p, &conversation)?;
+    let chosen = p.desk.profile(&conversation);
+    let profile = hold::serving(p, &conversation).unwrap_or_else(|| chosen.clone());
+    let trust = trust::of(p, &conversation, &profile)?;
     if let Trust::Unasked(project) = trust {
         return trust::ask(p, &conversation, &waiting, project);
     }
     let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };
+    if profile.name != chosen.name && !waiting.background {
+        hold::tell(p, &chosen.name, Some(&profile), &waiting.from, &waiting.message_id)?;
+    }
     let (desk, message) = (&p.desk, &filed.message);
+    let conversation = handover::to(&desk.history, conversation, &profile)?;
     let tools = receipt.turn.map(|turn| desk.history.tool_calls(turn)).transpose()?.unwrap_or_default();
-    let profile = desk.profile(&conversation);
-    let approach = attempt::decide(&receipt, !tools.is_empty(), conversation.session.is_some(), &profile);
+    let has_session =
+        conversation.session.is_some() && handover::knows_up_to(&desk.history, conversation.id)?.is_none();
+    let approach = attempt::decide(&receipt, !tools.is_empty(), has_session, &profile);
     let payer = Payer::of(message);
     match (approach, caps::refusal(desk, &payer, &message.from)?) {
         (Approach::GiveUp, _) => return desk.give_up(&filed, CRASHED_TOO_OFTEN),
@@ -63,21 +64,22 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     }
 
     let tag = Tag(uuid::Uuid::new_v4().to_string());
-    let prepared = launch::ensure_agent(p, &conversation, trust == Trust::Given, &message.from.channel)
-        .and_then(|launch| order(&p.desk, &launch, &conversation, message, tag.clone(), approach, &tools));
+    let prepared =
+        launch::ensure_agent(p, &conversation, profile.clone(), trust == Trust::Given, &message.from.channel)
+            .and_then(|launch| order(&p.desk, &launch, &conversation, message, tag.clone(), approach, &tools));
     let mut order = match prepared {
         Ok(order) => order,
         Err(cause) => return refuse(&p.desk, &filed, &format!("{cause:#}")),
     };
     let mut caught_up_on = Vec::new();
     if let Order::Prompt(prompt) = &mut order
-        && profile.runs_claude_code()
+        && profile.has_model()
         && approach == Approach::Fresh
     {
         caught_up_on = jobs::unseen(&p.desk, lane)?;
         prompt.blocks.splice(1..1, compose::sent_meanwhile(&caught_up_on));
     }
-    let job = record(&p.desk, &conversation, Claim { filed, waiting, receipt, tag }, ReceiptState::Running)?;
+    let job = record(&p.desk, &conversation, &profile, Claim { filed, waiting, receipt, tag }, ReceiptState::Running)?;
     crash::point("begun");
     p.lanes.lane(lane).order(order);
     let (preview, folder) = (Preview::new(&p.desk.home, &job), p.desk.folder(&conversation));
@@ -86,6 +88,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
         jobs,
         conversation: conversation.id,
         folder,
+        profile: profile.name,
         began,
         payer,
         usage: None,
@@ -113,7 +116,7 @@ pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Recei
     let is_text = || p.desk.read(&waiting.place.name).is_ok_and(|it| table::parse(&it.message.message) == Parsed::Text);
     // A message that came too late would run as a turn of its own, under a plan that was approved without it.
     let needs_plan = p.desk.approvals(lane)? == Approvals::Plan;
-    if needs_plan || !(runs && is_next && p.hold.is_none() && is_text()) {
+    if needs_plan || !(runs && is_next && !p.holds.contains_key(&launch.profile.name) && is_text()) {
         return Ok(());
     }
     let Some((filed, receipt)) = claim(p, &waiting)? else { return Ok(()) };
@@ -125,7 +128,8 @@ pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Recei
     };
     let channel = filed.message.from.channel.clone();
     let prompt = Prompt { tag: tag.clone(), blocks, channel, continues: true, planning: false, steers: true };
-    let job = record(desk, &conversation, Claim { filed, waiting, receipt, tag }, ReceiptState::Steered)?;
+    let job =
+        record(desk, &conversation, &launch.profile, Claim { filed, waiting, receipt, tag }, ReceiptState::Steered)?;
     let state = p.lanes.lane(lane);
     state.order(Order::Prompt(prompt));
     state.turn.iter_mut().zip([job]).for_each(|(turn, job)| turn.jobs.push(job));
@@ -168,19 +172,26 @@ fn order(
     approach: Approach,
     tools: &[ToolRecord],
 ) -> Result<Order> {
-    let has_sessions = desk.profile(conversation).provider == Provider::Claude;
+    let provider = launch.profile.provider;
     if let Parsed::Command(spec, focus) = table::parse(&message.message)
         && spec.command == Command::Compact
         && !message.background
     {
-        ensure!(has_sessions, "This profile cannot compact its context. /new begins afresh.");
+        ensure!(
+            !matches!(provider, Provider::Command | Provider::Acp),
+            "This profile cannot compact its context. /new begins afresh."
+        );
         ensure!(conversation.session.is_some(), "There is nothing to compact yet.");
         return Ok(Order::Compact(tag, focus.to_owned()));
     }
     let mut blocks = compose::blocks(desk, launch, message, approach, tools)?;
     let continues = conversation.answered > 0;
-    if has_sessions && continues && conversation.session.is_none() {
-        blocks.insert(0, compose::recap(desk, conversation)?);
+    let is_lost = provider != Provider::Command && continues && conversation.session.is_none();
+    let known = handover::knows_up_to(&desk.history, conversation.id)?.filter(|_| launch.profile.has_model());
+    if let Some(known) = is_lost.then_some(TurnId(0)).or(known) {
+        blocks.splice(0..0, compose::recap(desk, conversation, known)?);
+    }
+    if is_lost && known.is_none() {
         desk.notify(
             message,
             "I could not continue the earlier session, so I began a fresh one with our recent history.",
@@ -192,7 +203,13 @@ fn order(
 }
 
 /// Counts the attempt before the agent hears of the message.
-fn record(desk: &Desk, conversation: &Conversation, claim: Claim, state: ReceiptState) -> Result<Job> {
+fn record(
+    desk: &Desk,
+    conversation: &Conversation,
+    profile: &Profile,
+    claim: Claim,
+    state: ReceiptState,
+) -> Result<Job> {
     let Claim { filed, waiting, receipt, tag } = claim;
     let (history, message) = (&desk.history, &filed.message);
     let write = || {
@@ -202,8 +219,8 @@ fn record(desk: &Desk, conversation: &Conversation, claim: Claim, state: Receipt
         history.update_receipt(&Receipt { state, attempts: receipt.attempts + 1, turn: Some(turn), ..receipt })?;
         Ok(turn)
     };
-    // A tool call is synced before it runs. A command or a steered message can act with no such call.
-    let acts_unseen = state == ReceiptState::Steered || desk.profile(conversation).provider == Provider::Command;
+    // A tool call is synced before it runs. A command, an unknown agent or a steered message can act with no such call.
+    let acts_unseen = state == ReceiptState::Steered || matches!(profile.provider, Provider::Command | Provider::Acp);
     let record = if acts_unseen { history.durably(write) } else { history.lightly(write) }?;
     Ok(Job { filed, waiting, record, tag })
 }

@@ -20,6 +20,8 @@ pub struct Conversation {
     pub project: Option<PathBuf>,
     /// `None` follows the settings.
     pub profile: Option<String>,
+    /// `None` follows the profile.
+    pub model: Option<String>,
     pub session: Option<String>,
     /// The session is somebody else's, and must be forked.
     pub borrowed: bool,
@@ -43,6 +45,7 @@ impl Conversation {
             name: row.get("name")?,
             project: row.get::<_, Option<String>>("project")?.map(PathBuf::from),
             profile: row.get("profile")?,
+            model: row.get("model")?,
             session: row.get("session")?,
             borrowed: row.get("borrowed")?,
             answered: row.get("answered")?,
@@ -61,8 +64,11 @@ impl History {
 
     /// The conversation that the lane points at, begun if there is none.
     pub fn current_conversation(&self, lane: &LaneId) -> Result<Conversation> {
-        let current = self.lane(lane)?.conversation.map(|id| self.conversation(id)).transpose()?.flatten();
-        current.map_or_else(|| self.begin_conversation(lane, None, None), Ok)
+        self.existing_conversation(lane)?.map_or_else(|| self.begin_conversation(lane, None, None), Ok)
+    }
+
+    pub fn existing_conversation(&self, lane: &LaneId) -> Result<Option<Conversation>> {
+        Ok(self.lane(lane)?.conversation.map(|id| self.conversation(id)).transpose()?.flatten())
     }
 
     /// Begins a conversation, and points the lane at it.
@@ -104,8 +110,8 @@ impl History {
         {
             return Ok(found);
         }
-        let mut named = self.conversations(lane, u32::MAX)?;
-        named.retain(|it| it.name.as_ref().is_some_and(|name| name.to_lowercase() == wanted.to_lowercase()));
+        let (mut named, folded) = (self.conversations(lane, u32::MAX)?, wanted.to_lowercase());
+        named.retain(|it| it.name.as_ref().is_some_and(|name| name.to_lowercase() == folded));
         let numbers: Vec<_> = named.iter().map(|it| format!("#{}", it.id)).collect();
         match named.pop() {
             Some(only) if named.is_empty() => Ok(only),
@@ -126,8 +132,8 @@ impl History {
         self.run("UPDATE conversations SET session = ?, borrowed = ? WHERE id = ?", params![session, borrowed, id])
     }
 
-    pub fn set_profile(&self, id: ConversationId, profile: Option<&str>) -> Result<()> {
-        self.run("UPDATE conversations SET profile = ? WHERE id = ?", params![profile, id])
+    pub fn set_profile(&self, id: ConversationId, profile: Option<&str>, model: Option<&str>) -> Result<()> {
+        self.run("UPDATE conversations SET profile = ?, model = ? WHERE id = ?", params![profile, model, id])
     }
 
     pub fn set_rejections(&self, id: ConversationId, rejections: u32) -> Result<()> {

@@ -16,7 +16,7 @@ pub use conversations::{Conversation, ConversationId};
 pub use export::Format;
 pub use notes::{LaneState, Note};
 pub use receipts::{Receipt, ReceiptState};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 pub use search::Hit;
 pub use turns::{ToolRecord, TurnId, TurnRecord};
 pub use usage::{Spent, Usage};
@@ -24,7 +24,7 @@ pub use usage::{Spent, Usage};
 use crate::home::Home;
 
 /// Step `n` takes a database from version `n` to `n + 1`. Released steps never change.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("upgrade-2.sql")];
 
 pub struct History(Connection);
 
@@ -53,8 +53,11 @@ impl History {
         if home.history().exists() {
             let history = Self(Connection::open(home.history())?);
             history.0.pragma_update(None, "query_only", true)?;
-            if history.version()? > 0 {
-                return Ok(history);
+            match history.version()? {
+                0 => {}
+                version if version == MIGRATIONS.len() => return Ok(history),
+                // No processor has run since the upgrade.
+                _ => return Self::open(home).and_then(|_| Self::read_only(home)),
             }
         }
         let empty = Self(Connection::open_in_memory()?);
@@ -69,8 +72,13 @@ impl History {
     }
 
     fn migrate(&self) -> Result<()> {
-        for (step, sql) in MIGRATIONS.iter().enumerate().skip(self.version()?) {
-            self.durably(|| Ok(self.0.execute_batch(&format!("{sql}; PRAGMA user_version = {}", step + 1))?))?;
+        while self.version()? < MIGRATIONS.len() {
+            let transaction = Transaction::new_unchecked(&self.0, TransactionBehavior::Immediate)?;
+            let step = self.version()?;
+            if let Some(sql) = MIGRATIONS.get(step) {
+                self.0.execute_batch(&format!("{sql}; PRAGMA user_version = {}", step + 1))?;
+            }
+            transaction.commit()?;
         }
         Ok(())
     }
@@ -132,3 +140,23 @@ macro_rules! row_id {
     };
 }
 use row_id;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_of_the_first_version_opens_whole() {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = Home::at(scratch.path());
+        let rows = "PRAGMA user_version = 1;
+            INSERT INTO conversations (lane, name, used_at) VALUES ('main', 'old', 1);
+            INSERT INTO turns (conversation, channel, prompt, reply, started_at, cost) VALUES (1, 'cli', 'hi', 'ho', 1, 0.5);
+            INSERT INTO spending VALUES ('2027-01-01', 'owner', 7, 0.5)";
+        Connection::open(home.history()).unwrap().execute_batch(&format!("{}; {rows}", MIGRATIONS[0])).unwrap();
+        let (history, day) = (History::read_only(&home).unwrap(), jiff::civil::date(2027, 1, 1));
+        assert_eq!(history.conversation(ConversationId(1)).unwrap().unwrap().title(), "#1 old");
+        assert_eq!(history.turn(TurnId(1)).unwrap().unwrap().usage.unwrap().cost, Some(0.5));
+        assert_eq!(history.spent(day, day, None).unwrap(), Spent { tokens: 7, cost: 0.5, unpriced: 0 });
+    }
+}

@@ -39,6 +39,7 @@ impl TurnRecord {
         let tokens = |kind: &str| row.get(&*format!("{kind}_tokens"));
         let (input, output) = (tokens("input")?, tokens("output")?);
         let (cache_write, cache_read) = (tokens("cache_write")?, tokens("cache_read")?);
+        let usage = Usage { input, cache_write, cache_read, output, cost: row.get("cost")? };
         Ok(Self {
             id: row.get("id")?,
             channel: row.get("channel")?,
@@ -47,13 +48,7 @@ impl TurnRecord {
             failed: row.get("failed")?,
             started_at: row.get("started_at")?,
             ended_at: row.get("ended_at")?,
-            usage: row.get::<_, Option<f64>>("cost")?.map(|cost| Usage {
-                input,
-                cache_write,
-                cache_read,
-                output,
-                cost,
-            }),
+            usage: Some(usage).filter(|usage| *usage != Usage::default()),
         })
     }
 }
@@ -98,7 +93,9 @@ impl History {
         self.all(sql, params![conversation, most], TurnRecord::read)
     }
 
+    /// An agent may tell of a call more than once before it ends, and the last word counts.
     pub fn begin_tool_call(&self, turn: TurnId, call: &str, name: &str, input: &Value) -> Result<()> {
+        self.run("DELETE FROM tool_calls WHERE turn = ? AND call_id = ? AND failed IS NULL", params![turn, call])?;
         let sql = "INSERT INTO tool_calls (turn, call_id, name, input, at) VALUES (?, ?, ?, ?, ?)";
         self.run(sql, params![turn, call, name, secrets::redact(&input.to_string()), clock::now()])
     }

@@ -6,6 +6,7 @@ use rusqlite::params;
 use serde::Serialize;
 
 use super::{History, TurnId};
+use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -14,7 +15,8 @@ pub struct Usage {
     pub cache_write: u64,
     pub cache_read: u64,
     pub output: u64,
-    pub cost: f64,
+    /// `None` is unknown.
+    pub cost: Option<f64>,
 }
 
 impl Usage {
@@ -23,15 +25,15 @@ impl Usage {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        self.combine(other, u64::saturating_add, self.cost + other.cost)
+        self.combine(other, u64::saturating_add, self.cost.into_iter().chain(other.cost).reduce(|a, b| a + b))
     }
 
     /// Never less than nothing.
     pub fn minus(self, other: Self) -> Self {
-        self.combine(other, u64::saturating_sub, (self.cost - other.cost).max(0.0))
+        self.combine(other, u64::saturating_sub, self.cost.map(|cost| (cost - other.cost.unwrap_or(0.0)).max(0.0)))
     }
 
-    fn combine(self, other: Self, tokens: fn(u64, u64) -> u64, cost: f64) -> Self {
+    fn combine(self, other: Self, tokens: fn(u64, u64) -> u64, cost: Option<f64>) -> Self {
         Self {
             input: tokens(self.input, other.input),
             cache_write: tokens(self.cache_write, other.cache_write),
@@ -46,6 +48,20 @@ impl Usage {
 pub struct Spent {
     pub tokens: u64,
     pub cost: f64,
+    /// Turns whose cost is unknown, and so not in `cost`.
+    pub unpriced: u64,
+}
+
+impl Spent {
+    pub fn money(&self) -> String {
+        match self.unpriced {
+            0 => text::money(Some(self.cost)),
+            _ if self.cost == 0.0 => text::money(None),
+            turns => {
+                format!("{} and {} of unknown cost", text::money(Some(self.cost)), text::count(turns as usize, "turn"))
+            }
+        }
+    }
 }
 
 impl History {
@@ -53,21 +69,29 @@ impl History {
         let Usage { input, cache_write, cache_read, output, cost } = usage;
         self.run(
             "UPDATE turns SET input_tokens = input_tokens + ?, cache_write_tokens = cache_write_tokens + ?,
-                 cache_read_tokens = cache_read_tokens + ?, output_tokens = output_tokens + ?, cost = coalesce(cost, 0) + ?
+                 cache_read_tokens = cache_read_tokens + ?, output_tokens = output_tokens + ?,
+                 cost = coalesce(coalesce(cost, 0) + ?, cost)
              WHERE id = ?",
             params![input, cache_write, cache_read, output, cost, turn],
         )?;
+        self.add_spending(day, payer, Spent { tokens: usage.tokens(), cost: cost.unwrap_or(0.0), unpriced: 0 })
+    }
+
+    pub fn add_spending(&self, day: Date, payer: &str, spent: Spent) -> Result<()> {
         self.run(
-            "INSERT INTO spending VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET tokens = tokens + ?3, cost = cost + ?4",
-            params![day.to_string(), payer, usage.tokens(), cost],
+            "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET tokens = tokens + ?3, cost = cost + ?4, unpriced = unpriced + ?5",
+            params![day.to_string(), payer, spent.tokens, spent.cost, spent.unpriced],
         )
     }
 
     /// What one payer, or everybody, has spent on the days from `first` to `last`.
     pub fn spent(&self, first: Date, last: Date, payer: Option<&str>) -> Result<Spent> {
-        let sql = "SELECT coalesce(sum(tokens), 0), total(cost) FROM spending
+        let sql = "SELECT coalesce(sum(tokens), 0), total(cost), coalesce(sum(unpriced), 0) FROM spending
                    WHERE day BETWEEN ?1 AND ?2 AND (?3 IS NULL OR payer = ?3)";
         let values = params![first.to_string(), last.to_string(), payer];
-        Ok(self.one(sql, values, |row| Ok(Spent { tokens: row.get(0)?, cost: row.get(1)? }))?.unwrap_or_default())
+        Ok(self
+            .one(sql, values, |row| Ok(Spent { tokens: row.get(0)?, cost: row.get(1)?, unpriced: row.get(2)? }))?
+            .unwrap_or_default())
     }
 }

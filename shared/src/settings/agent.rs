@@ -1,4 +1,4 @@
-//! `[agent]` and `[profiles.*]`.
+//! `[agent]`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -88,43 +88,4 @@ pub enum WhenBusy {
     Queue,
     Steer,
     Interrupt,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Profile {
-    #[serde(deserialize_with = "values::choice")]
-    pub provider: Provider,
-    pub model: Option<String>,
-    /// The program and its arguments. Empty means Claude Code.
-    #[serde(deserialize_with = "values::command")]
-    pub command: Vec<String>,
-    /// A `command` turn that a crash cut off may be run again.
-    pub replay: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
-#[strum(serialize_all = "lowercase")]
-pub enum Provider {
-    #[default]
-    Claude,
-    Command,
-}
-
-impl Profile {
-    pub(super) fn built_in(name: &str) -> Option<Self> {
-        match name {
-            "claude" => Some(Self::default()),
-            "plain" => Some(Self { provider: Provider::Command, ..Self::default() }),
-            _ => None,
-        }
-    }
-
-    pub fn program(&self) -> &str {
-        self.command.first().map_or("claude", String::as_str)
-    }
-
-    pub fn runs_claude_code(&self) -> bool {
-        self.provider == Provider::Claude || std::path::Path::new(self.program()).ends_with("claude")
-    }
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 use toml_edit::{Document, Item};
 
-use super::{Settings, TEMPLATE};
+use super::{Profile, Settings, TEMPLATE};
 use crate::home::Home;
 use crate::watch::Watch;
 use crate::{clock, durable, logging, secrets, text};
@@ -93,16 +93,39 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
     })?;
     settings.telegram.secrets().for_each(secrets::remember);
     settings.voice.key().iter().for_each(|key| secrets::remember(key));
-    for (key, name) in
-        [("profile", Some(&settings.profile)), ("heartbeat.profile", settings.heartbeat.profile.as_ref())]
-    {
-        if let Some(name) = name.filter(|name| settings.profile_named(name).is_none()) {
-            bail!(r#"{}: there is no profile `{name}`; use "claude" or "plain", or add [profiles.{name}]"#, place(key));
-        }
-    }
+    settings.profiles.values().filter_map(Profile::key).for_each(|key| secrets::remember(&key));
     unknown.sort();
     let warn = |key: &String| format!("{}: unknown setting `{key}`; the nearest is `{}`", place(key), nearest(key));
-    Ok(Loaded { warnings: unknown.iter().map(warn).collect(), settings, problem: None, text: text.to_owned() })
+    let warnings = unknown.iter().map(warn).chain(check_profiles(&settings, place)?).collect();
+    Ok(Loaded { warnings, settings, problem: None, text: text.to_owned() })
+}
+
+/// Gives warnings. `place` says where a key is set.
+fn check_profiles(settings: &Settings, place: impl Fn(&str) -> String) -> Result<Vec<String>> {
+    let (mut warnings, Settings { profile, fallback, heartbeat, .. }) = (Vec::new(), settings);
+    let general = [
+        ("profile", Some(profile)),
+        ("fallback", fallback.as_ref()),
+        ("heartbeat.profile", heartbeat.profile.as_ref()),
+    ];
+    let mut named = general.map(|(key, name)| (key.to_owned(), name)).to_vec();
+    for (name, profile) in &settings.profiles {
+        let table = format!("profiles.{name}");
+        for unused in profile.check().with_context(|| format!("{}: `{table}`", place(&table)))? {
+            let key = format!("{table}.{unused}");
+            warnings.push(format!("{}: `{key}` has no effect with this provider", place(&key)));
+        }
+        named.push((format!("{table}.fallback"), profile.fallback.as_ref()));
+    }
+    for (key, name) in named {
+        if let Some(name) = name.filter(|name| settings.profile_named(name).is_none()) {
+            bail!(
+                r#"{}: there is no profile `{name}`; use "claude" or "plain", or add [profiles.{name}]"#,
+                place(&key)
+            );
+        }
+    }
+    Ok(warnings)
 }
 
 fn fold_case(value: Value) -> Result<Value> {
@@ -311,6 +334,9 @@ mod tests {
             ("[telegram]\nowner = ['@ada']", "line 2: `telegram.owner`: `@ada` is not a numeric id"),
             ("agent.denied_tools = 'Bash(a, b), rm -rf'", "line 1: `agent.denied_tools`: `rm -rf` is not a rule"),
             ("profile = 'gpt'", "line 1: there is no profile `gpt`"),
+            ("[profiles.a]\nfallback = 'b'", "line 2: there is no profile `b`"),
+            ("\n[profiles.a]\nprovider = 'OpenAI'", "line 2: `profiles.a`"),
+            ("profiles.a.api_key_env = 'sk-hush'", "line 1: `profiles.a`"),
         ] {
             let refusal = read(text).err().unwrap().to_string();
             assert!(refusal.starts_with(expected) && !refusal.contains("hush"), "{refusal}");

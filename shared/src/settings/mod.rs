@@ -4,6 +4,7 @@ mod agent;
 mod edit;
 mod heartbeat;
 mod load;
+mod profile;
 mod projects;
 mod telegram;
 mod values;
@@ -13,11 +14,12 @@ mod whatsapp;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use agent::{Agent, Approvals, Profile, Provider, WhenBusy};
-pub use edit::edit;
+pub use agent::{Agent, Approvals, WhenBusy};
+pub use edit::{edit, edit_document, entry};
 pub use heartbeat::Heartbeat;
 use jiff::tz::TimeZone;
 pub use load::{Current, Loaded, check, load};
+pub use profile::{Effort, Profile, Provider};
 pub use projects::NO_ROOTS;
 use serde::Deserialize;
 pub use telegram::Telegram;
@@ -31,6 +33,8 @@ pub const TEMPLATE: &str = include_str!("template.toml");
 #[serde(default)]
 pub struct Settings {
     pub profile: String,
+    #[serde(deserialize_with = "values::word")]
+    pub fallback: Option<String>,
     #[serde(deserialize_with = "values::zone")]
     pub timezone: TimeZone,
     #[serde(deserialize_with = "values::list")]
@@ -49,6 +53,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             profile: "claude".into(),
+            fallback: None,
             timezone: TimeZone::system(),
             project_roots: Vec::new(),
             log_level: LogLevel::Info,
@@ -63,16 +68,6 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn profile_named(&self, name: &str) -> Option<Profile> {
-        let name = name.trim().to_lowercase();
-        self.profiles.get(&name).cloned().or_else(|| Profile::built_in(&name))
-    }
-
-    /// Loading has made sure that it exists.
-    pub fn default_profile(&self) -> Profile {
-        self.profile_named(&self.profile).unwrap_or_default()
-    }
-
     pub fn now(&self) -> jiff::ZonedDateTime {
         jiff::Timestamp::now().to_zoned_datetime(self.timezone.clone())
     }

@@ -1,15 +1,15 @@
 //! `[telegram]`.
 
-use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
 use super::values;
+use crate::secrets::Secret;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Telegram {
-    token: SecretString,
+    token: Secret,
     #[serde(deserialize_with = "values::ids")]
     pub owner: Vec<i64>,
     #[serde(deserialize_with = "values::ids")]
@@ -28,7 +28,7 @@ pub struct Telegram {
 
 impl Telegram {
     pub fn token(&self) -> Option<&str> {
-        Some(self.token.expose_secret().trim()).filter(|token| !token.is_empty())
+        self.token.get()
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {

@@ -32,6 +32,15 @@ pub fn choice<'de, D: Deserializer<'de>, T: FromStr + VariantNames>(input: D) ->
     word.trim().to_lowercase().parse().map_err(refuse)
 }
 
+pub fn some_choice<'de, D: Deserializer<'de>, T: FromStr + VariantNames>(input: D) -> Result<Option<T>, D::Error> {
+    choice(input).map(Some)
+}
+
+/// A name without the spaces around it. An empty one is none.
+pub fn word<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(String::deserialize(input)?.trim().to_owned()).filter(|word| !word.is_empty()))
+}
+
 pub fn zone<'de, D: Deserializer<'de>>(input: D) -> Result<TimeZone, D::Error> {
     let name = String::deserialize(input)?;
     TimeZone::get(name.trim())

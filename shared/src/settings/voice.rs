@@ -1,11 +1,11 @@
 //! `[voice]`.
 
 use anyhow::{Context, Result};
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use url::Url;
 
 use super::values;
+use crate::secrets::Secret;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
@@ -13,11 +13,11 @@ pub struct Voice {
     /// A Whisper model's name on Hugging Face, or a folder that holds one.
     pub model: String,
     pub language: String,
-    #[serde(deserialize_with = "provider")]
+    #[serde(deserialize_with = "values::some_choice")]
     provider: Option<Provider>,
     #[serde(deserialize_with = "values::url")]
     base_url: Option<Url>,
-    api_key: SecretString,
+    api_key: Secret,
     api_key_env: Option<String>,
     remote_model: Option<String>,
 }
@@ -29,7 +29,7 @@ impl Default for Voice {
             language: "auto".into(),
             provider: None,
             base_url: None,
-            api_key: SecretString::default(),
+            api_key: Secret::default(),
             api_key_env: None,
             remote_model: None,
         }
@@ -42,10 +42,6 @@ enum Provider {
     Groq,
 }
 
-fn provider<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Provider>, D::Error> {
-    values::choice(input).map(Some)
-}
-
 /// An OpenAI-compatible transcription service.
 pub struct SpeechEndpoint {
     pub url: String,
@@ -56,8 +52,7 @@ pub struct SpeechEndpoint {
 impl Voice {
     pub(super) fn key(&self) -> Option<String> {
         let variable = self.api_key_env.as_deref().or(self.provider.map(|Provider::Groq| "GROQ_API_KEY"));
-        let keys = [Some(self.api_key.expose_secret().to_owned()), variable.and_then(|name| std::env::var(name).ok())];
-        keys.into_iter().flatten().map(|key| key.trim().to_owned()).find(|key| !key.is_empty())
+        self.api_key.or_variable(variable)
     }
 
     /// `None` without a key: audio then stays on this machine.

@@ -1,5 +1,6 @@
 //! One scratch installation: its own HOME, a cleared environment and a dummy key.
 
+mod providers;
 mod script;
 mod terminal;
 
@@ -11,6 +12,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+pub use providers::{Agent, PROFILE_KEY};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 pub use stand_ins::{Gate, Step, wait_for, wait_until};
@@ -55,8 +57,6 @@ impl Rig {
     }
 
     pub fn in_folder(name: &str, settings: &str) -> Self {
-        let claude = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/node_modules/.bin/claude");
-        assert!(cfg!(feature = "testing") && claude.exists(), "run these tests through scripts/test.sh");
         let scratch = tempfile::Builder::new().prefix("tc").tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let (home, model, whatsapp) = (root.join(name), Model::start(), WhatsApp::start());
@@ -86,7 +86,7 @@ impl Rig {
             _scratch: scratch,
         };
         rig.program("parrot", PARROT);
-        symlink(claude, rig.root.join("bin/claude")).unwrap();
+        symlink(tool("node_modules/.bin/claude"), rig.root.join("bin/claude")).unwrap();
         rig.write(rig.home.join("config.toml"), settings);
         rig
     }
@@ -269,6 +269,13 @@ impl Drop for Rig {
             );
         }
     }
+}
+
+/// One of the programs that `scripts/test.sh` installs.
+pub fn tool(path: &str) -> PathBuf {
+    let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(path);
+    assert!(cfg!(feature = "testing") && program.exists(), "run these tests through scripts/test.sh");
+    program
 }
 
 /// One of the programs under test, or with `TINYCLAW_BIN` one from that folder.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use shared::clock::Millis;
+use shared::settings::Profile;
 use shared::text;
 
 use super::{items, string};
@@ -23,7 +24,7 @@ pub fn outage_in_text(output: &str) -> Option<Outage> {
     output.starts_with("Not logged in").then_some(Outage::Login)
 }
 
-pub fn of_result(result: &Value, kind: &str, resets_at: Option<Millis>) -> Failure {
+pub fn of_result(profile: &Profile, result: &Value, kind: &str, resets_at: Option<Millis>) -> Failure {
     let status = result["api_error_status"].as_u64();
     let said =
         result["result"].as_str().or(items(&result["errors"]).find_map(Value::as_str)).unwrap_or("no reason given");
@@ -36,13 +37,8 @@ pub fn of_result(result: &Value, kind: &str, resets_at: Option<Millis>) -> Failu
         ("max_turns", ..) => Failure::Other(
             "I stopped, as this took more steps than `agent.max_turns` allows. Say “continue” to go on.".into(),
         ),
-        ("prompt_too_long" | "image_error", ..) | (_, _, Some(400 | 413 | 422)) => {
-            Failure::Rejected(format!("The model refused this request ({said}). Try again, or begin afresh with /new."))
-        }
-        (_, _, Some(500..)) => Failure::Other(format!(
-            "The model's servers are overloaded or failing ({said}). Send the message again in a little while."
-        )),
-        ("api_error", ..) => Failure::Other(format!("I could not get an answer from the model ({said}). Try again.")),
+        ("prompt_too_long" | "image_error", ..) => Failure::of_status(profile, Some(400), &said),
+        ("api_error", _, status) => Failure::of_status(profile, status.and_then(|it| it.try_into().ok()), &said),
         _ => Failure::Other(format!("Claude Code could not finish ({said}). Try again.")),
     }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use shared::home::resolve;
 use shared::secrets::AGENT_CREDENTIALS;
+use shared::settings::Profile;
 use tokio::process::Command;
 
 use crate::agent::{Launch, Resume, Sandbox, process};
@@ -28,7 +29,7 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     command.env("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "1").env("CLAUDE_CODE_DISABLE_CRON", "1");
     command.args(resume.session.iter().map(|session| format!("--resume={session}")));
     command.args((resume.fork && resume.session.is_some()).then_some("--fork-session"));
-    command.args(launch.profile.model.iter().map(|model| format!("--model={model}")));
+    choose_model(&launch.profile, &mut command);
     command.args(launch.max_turns.map(|turns| format!("--max-turns={turns}")));
 
     let sandbox =
@@ -53,6 +54,26 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
         }
     }
     Ok(command)
+}
+
+pub fn choose_model(profile: &Profile, command: &mut Command) {
+    command.args(profile.model.iter().map(|model| format!("--model={model}")));
+    command.args(profile.effort.map(|effort| format!("--effort={effort}")));
+    command.envs(profile.thinking_budget.map(|budget| ("MAX_THINKING_TOKENS", budget.to_string())));
+    command.envs(profile.max_tokens.map(|most| ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", most.to_string())));
+    let url = profile.endpoint();
+    // Without a key of its own, the CLI would show another vendor the owner's login.
+    let Some(key) = profile.key().or(url.as_ref().map(|_| "none".into())) else { return };
+    AGENT_CREDENTIALS.iter().for_each(|name| _ = command.env_remove(name));
+    // Or the user's own settings could send this key elsewhere.
+    command.env("ANTHROPIC_API_KEY", &key).env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
+    if let Some(url) = url {
+        // Vendors differ in the header that they read, and have none of the models that the CLI uses for its chores.
+        command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_AUTH_TOKEN", key);
+        for (size, model) in ["HAIKU", "SONNET", "OPUS"].iter().zip(profile.model.iter().cycle()) {
+            command.env(format!("ANTHROPIC_DEFAULT_{size}_MODEL"), model);
+        }
+    }
 }
 
 pub fn permissions(launch: &Launch) -> Value {

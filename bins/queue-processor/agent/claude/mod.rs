@@ -2,14 +2,13 @@
 
 mod failure;
 mod launch;
-pub mod project;
 mod protocol;
 pub mod sessions;
 mod tools;
 
 use anyhow::{Result, bail};
 pub use failure::outage_in_text;
-pub use launch::permissions;
+pub use launch::{choose_model, permissions};
 use protocol::Protocol;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};

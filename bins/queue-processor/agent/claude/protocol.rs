@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use shared::agents::Model;
 use shared::clock::Millis;
 use shared::history::Usage;
+use shared::settings::Profile;
 
 use super::{failure, items, string, tools};
 use crate::agent::{
     Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, Verdict,
+    standing_instructions,
 };
 
-const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
-    terminal. People often read on a phone, and see only the final message of your turn: make it complete and brief, \
-    in plain Markdown.";
-
 /// Our own requests. Each goes by its purpose, as answers are told apart by nothing else.
+const START: &str = "start";
 const BASELINE: &str = "baseline";
 const METER: &str = "meter";
 const CONTEXT: &str = "context";
@@ -25,6 +25,7 @@ const CONTEXT: &str = "context";
 #[derive(Default)]
 pub struct Protocol {
     folder: PathBuf,
+    profile: Profile,
     output: Vec<Value>,
     requests_sent: u64,
     /// The inputs of open questions, which their answers must repeat.
@@ -53,12 +54,12 @@ struct TurnNotes {
 
 impl Protocol {
     pub fn new(launch: &Launch, resume: &Resume) -> Self {
-        let mut protocol = Self { folder: launch.folder.clone(), ..Self::default() };
-        let instructions = format!("{INTRODUCTION}\n\n{}{}", resume.standing_skills, launch.instructions);
+        let mut protocol = Self { folder: launch.folder.clone(), profile: launch.profile.clone(), ..Self::default() };
+        let instructions = standing_instructions(launch, resume);
         // Every tool call waits for this hook, and so is on record before it runs.
         let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
         protocol
-            .request("start", json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::tools::SERVER], "appendSystemPrompt": instructions }));
+            .request(START, json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::tools::SERVER], "appendSystemPrompt": instructions }));
         protocol.measure(BASELINE);
         protocol
     }
@@ -257,6 +258,12 @@ impl Protocol {
     fn control_response(&mut self, response: &Value) -> Option<Event> {
         let answer = &response["response"];
         match string(&response["request_id"]).split('-').next()? {
+            // Its list is of Anthropic's models, wherever it is pointed.
+            START if self.profile.base_url.is_none() => {
+                let model =
+                    |it: &Value| Model { id: string(&it["value"]).into(), name: string(&it["displayName"]).into() };
+                Some(Event::Models(items(&answer["models"]).map(model).filter(|it| it.id != "default").collect()))
+            }
             BASELINE => {
                 self.baseline = usage(&answer["session"]["model_usage"]);
                 None
@@ -292,7 +299,7 @@ impl Protocol {
                 Ok(result["result"].as_str().filter(|it| !it.is_empty()).map(str::to_owned).or(notes.compacted))
             }
             (true, Some(outage)) => Err(Failure::Outage(outage)),
-            (true, None) => Err(failure::of_result(result, &notes.error_kind, notes.resets_at)),
+            (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, notes.resets_at)),
         };
         let tags = items(&result["user_message_uuids"]).map(|tag| Tag(string(tag).to_owned())).collect();
         let end = Event::End { tags, outcome: outcome.map(Option::unwrap_or_default) };
@@ -324,7 +331,7 @@ fn usage(models: &Value) -> Usage {
             cache_write: tokens("cacheCreationInputTokens"),
             cache_read: tokens("cacheReadInputTokens"),
             output: tokens("outputTokens"),
-            cost: model["costUSD"].as_f64().unwrap_or(0.0),
+            cost: model["costUSD"].as_f64(),
         }
     };
     models.as_object().into_iter().flat_map(|table| table.values()).map(of_model).fold(Usage::default(), Usage::plus)

@@ -1,12 +1,12 @@
 //! What Claude Code's tools do, in the processor's terms.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use shared::home::{expand, resolve};
+use shared::home::expand;
 
 use super::{items, string};
-use crate::agent::{Action, Ask, Change, Question, ToolCall};
+use crate::agent::{Action, Ask, Change, Question, ToolCall, locate};
 use crate::tools;
 
 /// Reads a hook's input or a permission request. Relative paths start at `folder`.
@@ -38,10 +38,7 @@ pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
             let change = Change::Replace { old: String::new(), new: text("new_source"), everywhere: false };
             Action::Edit(path("notebook_path"), change)
         }
-        "WebFetch" => {
-            let host = url::Url::parse(&text("url")).ok().and_then(|url| url.host_str().map(str::to_owned));
-            Action::Fetch { host: host.unwrap_or_else(|| text("url")), url: text("url") }
-        }
+        "WebFetch" => Action::fetch(&text("url")),
         "Skill" => Action::Skill(text("skill").trim_start_matches('/').to_owned()),
         "WebSearch" => Action::WebSearch(text("query")),
         "SandboxNetworkAccess" => Action::Connect(text("host")),
@@ -52,18 +49,6 @@ pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
         _ => Action::Other,
     };
     ToolCall { id: id.to_owned(), name: name.to_owned(), input: input.clone(), action }
-}
-
-/// The CLI folds `..` away before it follows any link, so the same must happen here.
-fn locate(path: &Path) -> PathBuf {
-    let mut folded = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(folded.pop()),
-            other => folded.push(other),
-        }
-    }
-    resolve(&folded)
 }
 
 pub fn ask(request: &Value, folder: &Path) -> Ask {

@@ -133,7 +133,7 @@ impl Block {
 }
 
 /// Cuts `text` into words, each with the white space before it.
-fn words(mut text: &str) -> impl Iterator<Item = &str> {
+pub fn words(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let after = text.trim_start().trim_start_matches(|c: char| !c.is_whitespace());
         let word = &text[..text.len() - after.len()];
@@ -152,7 +152,7 @@ fn usage(output_tokens: u64) -> Value {
 }
 
 /// Unique in the process, since a session may be resumed against another [`Model`].
-fn fresh_id(prefix: &str) -> String {
+pub fn fresh_id(prefix: &str) -> String {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     format!("{prefix}_{:024}", NEXT.fetch_add(1, Ordering::Relaxed))
 }

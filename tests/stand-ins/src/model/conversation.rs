@@ -76,7 +76,7 @@ fn last_typed(message: &Value) -> Option<String> {
     })
 }
 
-fn without_reminders(mut text: &str) -> String {
+pub fn without_reminders(mut text: &str) -> String {
     let mut kept = String::new();
     while let Some((before, rest)) = text.split_once("<system-reminder>")
         && let Some((_, after)) = rest.split_once("</system-reminder>")

@@ -22,6 +22,7 @@ pub fn routes(state: Shared<State>) -> Router {
             "/v1/messages/count_tokens",
             post(async |_: Json<Value>| Json(json!({"input_tokens": Model::INPUT_TOKENS}))),
         )
+        .merge(super::openai::routes())
         .fallback(async || Failure::Status(404))
         .with_state(state)
 }
@@ -48,16 +49,7 @@ async fn messages(
 }
 
 fn choose_step(state: &mut State, headers: &HeaderMap, request: &Value) -> Result<Step, Failure> {
-    state.requests.push(request.clone());
-    if let Some(status) = state.outage {
-        return Err(Failure::Status(status));
-    }
-    if !headers.contains_key("x-api-key") && !headers.contains_key("authorization") {
-        return Err(Failure::Status(401));
-    }
-    if let Some(resets_at) = state.limited_until {
-        return Err(Failure::UsageLimit { resets_at });
-    }
+    state.admit(headers, request)?;
     let messages = request["messages"].as_array().map(Vec::as_slice).unwrap_or_default();
     conversation::validate(messages).map_err(Failure::Invalid)?;
     Ok(state.script.step(&Turn::latest(messages)))

@@ -1,11 +1,14 @@
-//! A scripted stand-in for the Anthropic Messages API.
+//! A scripted stand-in for the Anthropic Messages API, and for OpenAI's APIs.
 
 mod answer;
 mod conversation;
 mod failure;
 mod http;
+mod openai;
 mod script;
 
+use axum::http::HeaderMap;
+use failure::Failure;
 use serde_json::Value;
 
 use crate::server::{Server, Shared};
@@ -34,6 +37,20 @@ struct State {
     requests: Vec<Value>,
     outage: Option<u16>,
     limited_until: Option<i64>,
+    last_key: String,
+}
+
+impl State {
+    fn admit(&mut self, headers: &HeaderMap, request: &Value) -> Result<(), Failure> {
+        self.requests.push(request.clone());
+        let key = ["x-api-key", "authorization"].iter().find_map(|name| headers.get(*name)?.to_str().ok());
+        self.last_key = key.unwrap_or_default().trim_start_matches("Bearer ").to_owned();
+        match (self.outage.or(key.is_none().then_some(401)), self.limited_until) {
+            (Some(status), _) => Err(Failure::Status(status)),
+            (None, Some(resets_at)) => Err(Failure::UsageLimit { resets_at }),
+            (None, None) => Ok(()),
+        }
+    }
 }
 
 impl Model {
@@ -87,7 +104,16 @@ impl Model {
 
     /// Whether `text` occurs in the messages of any request. The system prompt does not count.
     pub fn saw(&self, text: &str) -> bool {
-        self.state.lock().requests.iter().any(|request| mentions(&request["messages"], text))
+        self.state
+            .lock()
+            .requests
+            .iter()
+            .any(|request| mentions(request.get("messages").unwrap_or(&request["input"]), text))
+    }
+
+    /// The credential of the newest request.
+    pub fn last_key(&self) -> String {
+        self.state.lock().last_key.clone()
     }
 
     /// The newest request as JSON text, or an empty string before the first.

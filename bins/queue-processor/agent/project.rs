@@ -1,4 +1,4 @@
-//! What a project would have Claude Code run or allow without asking. `claude -p` loads all of it unasked.
+//! What a project would have Claude Code or Codex run or allow without asking. They load all of it unasked.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use shared::{home, text};
 
-const FILES: [&str; 3] = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
+const FILES: [&str; 5] =
+    [".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json"];
 
 /// Folders of Markdown files whose front matter can bring the same.
 const DEFINITIONS: [&str; 4] = [".agents/skills", ".claude/agents", ".claude/commands", ".claude/skills"];
@@ -22,9 +23,13 @@ pub fn extras(folder: &Path) -> Option<String> {
     let folders = folder.ancestors().filter(|folder| !user_home.starts_with(folder));
     let mut shown = Vec::new();
     for folder in folders {
-        let settings = FILES.map(|file| (folder.join(file), risky_part as fn(&str) -> Option<String>));
+        let mut rules: Vec<_> =
+            folder.join(".codex/rules").read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+        rules.sort();
+        let files = FILES.iter().map(|file| folder.join(file)).chain(rules);
+        let settings = files.map(|path| (path, risky_part as fn(&str) -> Option<String>));
         let definitions = DEFINITIONS.iter().flat_map(|kind| markdown_files(&folder.join(kind), 3));
-        for (path, risky) in settings.into_iter().chain(definitions.map(|path| (path, risky_front_matter as _))) {
+        for (path, risky) in settings.chain(definitions.map(|path| (path, risky_front_matter as _))) {
             let source = path.is_file().then(|| fs::read(&path).ok()).flatten();
             let risky = source.and_then(|source| risky(&String::from_utf8_lossy(&source)));
             shown.extend(
@@ -59,7 +64,9 @@ fn risky_part(source: &str) -> Option<String> {
     }
     settings
         .retain(|key, value| !HARMLESS.contains(&key.as_str()) && !value.as_object().is_some_and(|it| it.is_empty()));
-    (!settings.is_empty()).then(|| format!("{:#}", Value::Object(settings)))
+    let mut settings = Some(settings).filter(|settings| !settings.is_empty()).map(Value::Object)?;
+    settings.sort_all_objects();
+    Some(format!("{settings:#}"))
 }
 
 #[cfg(test)]

@@ -1,0 +1,40 @@
+//! From an endpoint's status, or an agent's words for it, to what the processor should do about it.
+
+use agent_client_protocol::{Error, ErrorCode};
+use shared::settings::Profile;
+use shared::text;
+
+use crate::agent::{Failure, Outage};
+
+/// Codex's code for a used-up plan or budget.
+const QUOTA_EXCEEDED: ErrorCode = ErrorCode::new(-32003);
+
+/// Without a status, the endpoint could not be reached.
+pub fn of_status(profile: &Profile, status: Option<u16>, said: &str) -> Failure {
+    match status {
+        Some(401 | 403) => Failure::Outage(Outage::Login),
+        Some(402) => Failure::Outage(Outage::Credit),
+        Some(429) if said.contains("billing") => Failure::Outage(Outage::Credit),
+        Some(429) => Failure::Outage(Outage::Limit { resets_at: None }),
+        _ => Failure::of_status(profile, status, said),
+    }
+}
+
+pub fn of_words(profile: &Profile, words: &str) -> Failure {
+    let digits = words.split_once("status").map(|(_, after)| after.trim_start_matches([':', '"', ' ']));
+    let status = digits.and_then(|digits| digits.get(..3)?.parse().ok());
+    let refused = ["invalid_request", "context window"].iter().any(|sign| words.contains(sign));
+    of_status(profile, status.or(refused.then_some(400)), words.trim())
+}
+
+pub fn of_error(profile: &Profile, error: &Error) -> Failure {
+    match error.code {
+        ErrorCode::AUTH_REQUIRED => Failure::Outage(Outage::Login),
+        QUOTA_EXCEEDED => Failure::Outage(Outage::Limit { resets_at: None }),
+        _ => {
+            let details = error.data.as_ref().and_then(|data| data["details"].as_str()).unwrap_or(&error.message);
+            let program = text::code(profile.program());
+            Failure::Other(format!("{program} could not finish ({}). Try again.", text::excerpt(details, 500)))
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! How each agent is started. All settings go in its environment, so that the user's own files stay as they are.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use agent_client_protocol::v1::schema::{McpServer, McpServerStdio};
+use anyhow::{Context, Result};
+use serde_json::json;
+use shared::home::{self, resolve};
+use shared::os::Fence;
+use shared::service::Service;
+use shared::settings::Provider;
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+use tokio::process::Command;
+use tokio::task::JoinSet;
+
+use super::counsel::Counsel;
+use super::meter::Meter;
+use super::{briefing, relay};
+use crate::agent::{Launch, Resume, process};
+use crate::tools::SERVER;
+
+/// The name under which an agent knows the profile's endpoint.
+const ENDPOINT: &str = "tinyclaw";
+const CODEX_KEY: &str = "CODEX_PROFILE_KEY";
+
+/// A tool call may wait for the owner, and agents give up on one after a minute.
+const TOOL_SECONDS: u64 = 86_400;
+
+/// Linux takes 128 KiB for one variable, and JSON adds escapes.
+const LONGEST_VARIABLE: usize = 60 << 10;
+
+pub struct Recipe {
+    pub servers: Vec<McpServer>,
+    /// To go before the first prompt.
+    pub briefing: Option<String>,
+    /// As the agent names it.
+    pub model: Option<String>,
+    pub meter: Option<Meter>,
+    scratch: TempDir,
+    _relay: JoinSet<()>,
+}
+
+impl Recipe {
+    pub async fn prepare(launch: &Launch, resume: &Resume, counsel: &Rc<Counsel>) -> Result<(Self, Command)> {
+        // Not in the home, whose path may be too long for a socket.
+        let private = PermissionsExt::from_mode(0o700);
+        let scratch = tempfile::Builder::new().prefix("tinyclaw").permissions(private).tempdir()?;
+        let (socket, program) = (scratch.path().join("tools"), home::program(Service::Processor.name())?);
+        let mut relay = JoinSet::new();
+        relay.spawn_local(relay::listen(
+            UnixListener::bind(&socket).context("cannot offer the tools")?,
+            counsel.clone(),
+        ));
+        let server = McpServerStdio::new(SERVER, &program).args(vec![relay::FLAG.into(), socket.display().to_string()]);
+
+        let mut command = process::fenced_command(launch, &launch.folder, &resume.channel, fence(launch, program))?;
+        let (servers, briefing) = (vec![McpServer::Stdio(server.clone())], Some(briefing::compose(launch, resume)));
+        let model = launch.profile.model.clone();
+        let mut recipe = Self { servers, briefing, model, meter: None, scratch, _relay: relay };
+        match launch.profile.provider {
+            Provider::Codex => recipe.for_codex(launch, resume, &server, &mut command),
+            Provider::OpenAi => recipe.for_opencode(launch, counsel, &mut command).await?,
+            _ => {}
+        }
+        Ok((recipe, command))
+    }
+
+    /// Where an approved command is noted for `ticket-shell.sh`.
+    pub fn tickets(&self) -> Option<PathBuf> {
+        self.meter.as_ref().map(|_| self.scratch.path().to_owned())
+    }
+
+    /// By default a reviewer model would approve its actions, and its commands could write in the folder unasked.
+    fn for_codex(&mut self, launch: &Launch, resume: &Resume, server: &McpServerStdio, command: &mut Command) {
+        let profile = &launch.profile;
+        self.servers.clear();
+        let mut config = json!({
+            "shell_environment_policy": { "exclude": [CODEX_KEY, "CODEX_CONFIG", "*API_KEY", "*AUTH_TOKEN"] },
+            "web_search": "disabled",
+            "mcp_servers": { SERVER: {
+                "command": server.command, "args": server.args, "required": true,
+                "tool_timeout_sec": TOOL_SECONDS, "default_tools_approval_mode": "approve",
+            }},
+        });
+        // A resumed session keeps the ones that it began with.
+        let briefing = self.briefing.take_if(|briefing| resume.session.is_none() && briefing.len() <= LONGEST_VARIABLE);
+        let effort = profile.effort.map(|effort| effort.to_string());
+        for (key, value) in
+            [("developer_instructions", briefing), ("model", self.model.clone()), ("model_reasoning_effort", effort)]
+        {
+            value.into_iter().for_each(|value| config[key] = value.into());
+        }
+        if !launch.trusted {
+            let folders =
+                launch.folder.ancestors().map(|it| (it.to_string_lossy(), json!({ "trust_level": "untrusted" })));
+            config["projects"] = folders.collect();
+        }
+        // As a provider of its own, because a key given to Codex's login would be written to its files.
+        if let Some(url) = profile.endpoint() {
+            let mut endpoint = json!({
+                "name": ENDPOINT, "base_url": url, "wire_api": "responses", "request_max_retries": 1, "stream_max_retries": 2,
+            });
+            if let Some(key) = profile.key() {
+                endpoint["env_key"] = CODEX_KEY.into();
+                command.env(CODEX_KEY, key);
+            }
+            (config["model_provider"], config["model_providers"]) = (ENDPOINT.into(), json!({ ENDPOINT: endpoint }));
+            command.env("MODEL_PROVIDER", ENDPOINT);
+        }
+        command.env("INITIAL_AGENT_MODE", "read-only").env("CODEX_CONFIG", config.to_string());
+    }
+
+    /// By default it would ask for nothing, load a project's plugins, and serve HTTP without a password.
+    async fn for_opencode(&mut self, launch: &Launch, counsel: &Counsel, command: &mut Command) -> Result<()> {
+        let (profile, instructions) = (&launch.profile, self.scratch.path().join("instructions.md"));
+        std::fs::write(&instructions, self.briefing.take().unwrap_or_default())?;
+        let shell = self.scratch.path().join("bash");
+        std::fs::write(&shell, include_str!("ticket-shell.sh"))?;
+        std::fs::set_permissions(&shell, PermissionsExt::from_mode(0o700))?;
+        let meter = self.meter.insert(Meter::start(profile, &counsel.reporter).await?);
+        let name = profile.model.clone().unwrap_or_default();
+        let model = self.model.insert(format!("{ENDPOINT}/{name}"));
+        // The last rule that fits counts. A subagent's requests never arrive, and paths are judged on our side.
+        let permission = json!({
+            "*": "ask", "external_directory": "allow", "todowrite": "allow", format!("{SERVER}_*"): "allow",
+            "task": "deny", "skill": "deny", "question": "deny",
+        });
+        let mut agent = json!({ "mode": "primary", "permission": permission });
+        launch.max_turns.into_iter().for_each(|steps| agent["steps"] = steps.into());
+        let options: serde_json::Value = profile.effort.iter().map(|it| ("reasoningEffort", it.to_string())).collect();
+        let config = json!({
+            "model": model, "enabled_providers": [ENDPOINT], "instructions": [instructions], "shell": shell,
+            "provider": { ENDPOINT: {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": { "baseURL": meter.url },
+                "models": { name: { "options": options, "modalities": { "input": ["text", "image"], "output": ["text"] } } },
+            }},
+            "default_agent": "tinyclaw", "agent": { "tinyclaw": agent, "title": { "disable": true } },
+            "share": "disabled", "autoupdate": false, "snapshot": false, "formatter": false, "lsp": false,
+            "experimental": { "continue_loop_on_deny": true, "mcp_timeout": TOOL_SECONDS * 1000 },
+        });
+        command.args(profile.command.is_empty().then_some("acp")).env("OPENCODE_CONFIG_CONTENT", config.to_string());
+        let off = ["PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD"];
+        command.envs(off.map(|feature| (format!("OPENCODE_DISABLE_{feature}"), "1"))).env("OPENCODE_PURE", "1");
+        command.env("OPENCODE_SERVER_PASSWORD", shared::secrets::token());
+        let direct = ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
+        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, format!("127.0.0.1,{direct}"))));
+        Ok(())
+    }
+}
+
+/// These agents have no rule that hides a file from a command, so the whole agent runs where the home is empty.
+fn fence(launch: &Launch, relay: PathBuf) -> Option<Fence> {
+    let (home, config) = (launch.home.root(), resolve(&launch.home.config()));
+    let is_inside = |path: &&Path| path.starts_with(home) && *path != home;
+    // OpenCode would add files to its folder of settings, and a line to the settings.
+    let opencodes = Some(home::expand(Path::new("~/.config/opencode")))
+        .filter(|it| launch.profile.provider == Provider::OpenAi && it.is_dir());
+    launch.sandbox.as_ref().map(|_| Fence {
+        hidden: [home.to_owned()]
+            .into_iter()
+            .chain((!config.starts_with(home)).then_some(config))
+            .chain(opencodes)
+            .collect(),
+        writable: [launch.lane_folder.as_path()].into_iter().filter(is_inside).map(Path::to_owned).collect(),
+        readable: vec![relay],
+    })
+}

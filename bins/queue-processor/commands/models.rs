@@ -1,0 +1,60 @@
+//! `/models` and `/model`: which profile, and which of its agent's models, answers in this conversation.
+
+use anyhow::{Result, bail};
+use shared::agents::{self, Models};
+use shared::settings::Profile;
+use shared::text;
+
+use super::picker::Picker;
+use super::{Call, Response};
+use crate::{Processor, hold};
+
+const DEFAULT: &str = "default";
+
+pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
+    let (conversation, settings) = (call.conversation(p)?, p.desk.settings());
+    let current = p.desk.profile(&conversation);
+    let Models(offered) = p.desk.history.note(&current.name)?.unwrap_or_default();
+    if call.arguments.is_empty() {
+        return Ok(Response::Picker(picker(&settings.all_profiles(), &current, &offered)));
+    }
+    let is_named =
+        |it: &&agents::Model| [&it.id, &it.name].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
+    let (first, rest) = call.subcommand();
+    let (profile, model) = match (settings.profile_named(&first), offered.iter().find(is_named)) {
+        (Some(_), _) if rest.contains(char::is_whitespace) => return Err(call.misuse()),
+        (Some(profile), _) => (Some(profile.name), Some(rest).filter(|model| !model.is_empty())),
+        _ if first == DEFAULT => (None, None),
+        (None, Some(model)) => (Some(current.name), Some(model.id.as_str())),
+        (None, None) => bail!(
+            "There is no profile or model {}. /models lists them, and `/model {} NAME` tries any model.",
+            text::code(&text::excerpt(call.arguments, 60)),
+            current.name
+        ),
+    };
+    // Choosing what the settings say lets the conversation follow them again.
+    let profile = profile.filter(|name| model.is_some() || *name != settings.default_profile().name);
+    let chosen = p.desk.profile(&shared::history::Conversation {
+        profile: profile.clone(),
+        model: model.map(str::to_owned),
+        ..conversation
+    });
+    if let Some(obstacle) = agents::obstacle(&p.desk.home, &chosen) {
+        bail!(obstacle);
+    }
+    p.desk.history.set_profile(conversation.id, profile.as_deref(), model)?;
+    let caveat = settings.idle_caps(&chosen).map(|caveat| format!("\n\n{caveat}")).unwrap_or_default();
+    hold::retry_now(p);
+    Ok(format!("From the next message on, {} answers here.{caveat}", text::code(&chosen.label())).into())
+}
+
+fn picker(profiles: &[Profile], current: &Profile, offered: &[agents::Model]) -> Picker {
+    let profiles = profiles
+        .iter()
+        .map(|it| (Picker::label(&it.label(), it.label() == current.label()), format!("/model {}", it.name)));
+    let models = offered.iter().map(|it| {
+        let label = Picker::label(&format!("{} › {}", current.name, it.name), current.model.as_ref() == Some(&it.id));
+        (label, format!("/model {} {}", current.name, it.id))
+    });
+    Picker::new(format!("Model: {}", text::code(&current.label())), profiles.chain(models))
+}
