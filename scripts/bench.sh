@@ -11,7 +11,7 @@ mkdir -p target/bench
 cargo build --release --locked --features testing --bin whatsapp-client
 cp target/release/whatsapp-client target/bench/
 cargo build --release --locked
-for program in tinyclaw queue-processor telegram-client heartbeat transcriber; do
+for program in tinyclaw queue-processor telegram-client heartbeat admin-console transcriber; do
   cp "target/release/$program" target/bench/
 done
 

@@ -45,6 +45,15 @@ need_node_22() {
   fi
 }
 
+# need_packages NAME LIST installs npm packages of exact versions into target/tools.
+need_packages() {
+  need_node_22
+  [ "$(cat "target/tools/$1" 2>/dev/null)" = "$2" ] && return
+  # shellcheck disable=SC2086 # one word for each package
+  PATH=$PWD/target/tools/node22/bin:$PATH npm install --prefix target/tools --save-exact --no-audit --no-fund $2 &&
+    echo "$2" >"target/tools/$1"
+}
+
 need_test_tools() {
   need tmux tmux
   need git git
@@ -52,15 +61,11 @@ need_test_tools() {
   need curl curl
   need espeak-ng espeak-ng
   need opusenc opus-tools
+  need chromedriver chromium-driver
   need_speech_model whisper-tiny
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap
     need socat socat
   fi
-  need_node_22
-  if [ "$(cat target/tools/agents 2>/dev/null)" != "$AGENTS" ]; then
-    # shellcheck disable=SC2086 # one word for each package
-    PATH=$PWD/target/tools/node22/bin:$PATH npm install --prefix target/tools --save-exact --no-audit --no-fund $AGENTS
-    echo "$AGENTS" >target/tools/agents
-  fi
+  need_packages agents "$AGENTS"
 }

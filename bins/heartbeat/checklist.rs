@@ -4,14 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use shared::settings::Heartbeat;
 use shared::{durable, text};
-
-const MAX_BYTES: u64 = 256 << 10;
 
 /// What it asks for, if anything.
 pub fn tasks(path: &Path) -> Result<Option<String>> {
     let size = fs::metadata(path).map_or(0, |file| file.len());
-    ensure!(size <= MAX_BYTES, "{} is larger than 256 KiB; shorten it", path.display());
+    ensure!(size <= Heartbeat::CHECKLIST_BYTES, "{} is larger than 256 KiB; shorten it", path.display());
     let source = durable::if_present(fs::read_to_string(path));
     let source = source.with_context(|| format!("cannot read {}; save it as UTF-8 text", path.display()))?;
     Ok(tasks_in(&source.unwrap_or_default()))

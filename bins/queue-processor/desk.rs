@@ -81,13 +81,8 @@ impl Desk {
         Ok(owner::last_chat(&self.home, &self.history)?.unwrap_or_else(owner::terminal))
     }
 
-    /// Reads a waiting message. One without an id is known by its file's name, which never repeats.
     pub fn read(&self, name: &str) -> Result<Filed, Unreadable> {
-        let mut message: Incoming = queue::read(&self.queue.path(Folder::Incoming, name))?;
-        if message.message_id.as_str().is_empty() {
-            message.message_id = name.trim_end_matches(".json").into();
-        }
-        Ok(Filed { name: name.to_owned(), message })
+        Ok(Filed { name: name.to_owned(), message: queue::read_incoming(&self.queue.path(Folder::Incoming, name))? })
     }
 
     /// Moves a message to `processing/`; false if it has gone. Either folder leads to the same recovery, so no sync.

@@ -80,7 +80,14 @@ fn is_free(p: &Processor, profile: &Profile) -> bool {
 
 /// The profile's fallback, if that can work in this lane now.
 pub fn fallback(p: &Processor, lane: &LaneId, profile: &Profile) -> Option<Profile> {
-    p.desk.settings().fallback_of(profile).filter(|other| is_free(p, other) && crate::turn::may_serve(other, lane))
+    let can_start = |other: &Profile| {
+        p.lanes.all().any(|(_, lane)| lane.warm.as_ref().is_some_and(|warm| warm.agent.launch.profile == *other))
+            || shared::agents::obstacle(&p.desk.home, other).is_none()
+    };
+    p.desk
+        .settings()
+        .fallback_of(profile)
+        .filter(|it| is_free(p, it) && crate::turn::may_serve(it, lane) && can_start(it))
 }
 
 /// The profile that answers in this conversation now. `None` if it has to wait.

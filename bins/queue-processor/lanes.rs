@@ -56,6 +56,12 @@ impl Lane {
         }
     }
 
+    /// The record that its agent's work goes on.
+    pub fn record(&self) -> Option<TurnId> {
+        let running = self.turn.as_ref().and_then(|turn| turn.jobs.first()).map(|job| job.record);
+        running.or(self.warm.as_ref()?.aside)
+    }
+
     pub fn end_agent(&mut self) {
         if let Some(warm) = self.warm.take() {
             self.leaving = Some(warm.agent.end());

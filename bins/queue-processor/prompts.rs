@@ -180,7 +180,7 @@ pub fn expire(p: &mut Processor) -> Result<()> {
         |open: &mut Open| open.shown.as_ref().and_then(|shown| shown.expires).is_some_and(|at| at <= Instant::now());
     for open in p.prompts.0.extract_if(.., due).collect::<Vec<_>>() {
         let (note, quiet) = match &open.prompt.purpose {
-            Purpose::Request(request) => (approvals::unanswered(p, &open.prompt.lane, request), false),
+            Purpose::Request(request) => (approvals::unanswered(p, &open.prompt.lane, request)?, false),
             Purpose::Picker(_) => ("This question has expired.".into(), true),
         };
         retract(&p.desk, trace(&open), &note, quiet)?;

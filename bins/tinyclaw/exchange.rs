@@ -9,17 +9,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{Mode, OFlags};
 use shared::home::{self, Home};
-use shared::live::Snapshot;
 use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
-use shared::queue::{self, Arrival, Folder, Inbox};
+use shared::queue::{self, Arrival, Inbox};
 use shared::service::{self, Service};
-use shared::{clock, files, owner, settings, state};
+use shared::{clock, files, live, owner, settings};
 use tokio::process::Child;
 use tokio::time::Instant;
 
-use crate::runner::{self, Trouble};
 use crate::screen::Screen;
 use crate::terminal::{harmless, say};
+use shared::status::Trouble;
 
 const INTERRUPTED: u8 = 130;
 
@@ -40,7 +39,7 @@ pub fn message(text: String) -> Incoming {
 }
 
 pub fn is_served(home: &Home) -> bool {
-    Service::Processor.lock(home).is_held() || runner::lock(home, Service::Processor).is_held()
+    Service::Processor.lock(home).is_held() || Service::Processor.runner_lock(home).is_held()
 }
 
 pub struct Desk<'a> {
@@ -144,7 +143,7 @@ impl<'a> Desk<'a> {
             let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
             self.processor = Some(spawned.context("cannot run queue-processor, which must lie beside tinyclaw")?);
         } else if !Service::Processor.lock(home).is_held()
-            && let Some(Trouble { failures: 6.., cause }) = state::read(&runner::trouble_path(home, Service::Processor))
+            && let Some(Trouble { failures: 6.., cause }) = Trouble::read(home, Service::Processor)
             && !cause.starts_with("signal: 9")
         {
             bail!("the processor keeps failing: {cause}\n{WAITS}");
@@ -154,12 +153,7 @@ impl<'a> Desk<'a> {
 
     fn show_progress(&mut self, exchange: &Exchange) -> Result<()> {
         let (View::Live(screen), None) = (&mut self.view, &exchange.asked) else { return Ok(()) };
-        let queue = self.home.queue();
-        let mut turns = queue
-            .names(Folder::Live)?
-            .into_iter()
-            .filter_map(|name| state::read::<Snapshot>(&queue.path(Folder::Live, name)));
-        let ours = turns.find(|turn| turn.message_id == exchange.message.message_id);
+        let ours = live::snapshots(self.home)?.into_iter().find(|turn| turn.message_id == exchange.message.message_id);
         ours.map_or(Ok(()), |turn| screen.show_progress(&turn.progress, clock::since(turn.started_at)))
     }
 

@@ -12,8 +12,8 @@ use shared::settings::{self, WhatsAppId};
 use shared::{clock, qr};
 
 use crate::services;
-use crate::status::{self, State};
 use crate::terminal::{self, say, wait_until};
+use shared::status::{self, State};
 
 /// For a connection, and for each QR code after the one before.
 const PATIENCE: Duration = Duration::from_secs(200);

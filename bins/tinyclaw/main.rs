@@ -1,6 +1,7 @@
 //! `tinyclaw`, the command line. It alone knows tmux and the terminal.
 
 mod chat;
+mod console;
 mod exchange;
 mod history;
 mod link;
@@ -54,6 +55,8 @@ enum Command {
     Send(send::Send),
     /// Talk in this terminal; also what `tinyclaw` alone does
     Chat,
+    /// Open the web console, signed in
+    Console(console::Console),
     /// List the skills, and say why any is not loaded
     Skills,
     /// Begin a new conversation
@@ -118,6 +121,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Reset { lane } => return send::command(home, lane, "/reset".into()).await,
         Command::Task(task) => return history::task(home, task).await,
         Command::Chat => chat::chat(home).await?,
+        Command::Console(options) => console::open(home, options).await?,
         Command::Skills => skills::list(home)?,
         Command::Stop => services::stop(home).await?,
         Command::Attach => tmux::attach(home)?,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use shared::history::History;
 use shared::home::Home;
 use shared::message::LaneId;
@@ -182,6 +182,11 @@ fn remove(home: &Home, settings: &Settings, name: &str) -> Result<()> {
     ensure!(settings.profiles.contains_key(name), "`{name}` is built in");
     let is_default = settings.default_profile().name == name && name != "claude";
     ensure!(!is_default, "`{name}` is the default; `tinyclaw model set` another one first");
+    let user =
+        settings.all_profiles().into_iter().find(|it| settings.fallback_of(it).is_some_and(|other| other.name == name));
+    if let Some(user) = user.filter(|_| name != "claude") {
+        bail!("`{name}` is the fallback of `{}`; change that in config.toml first", user.name);
+    }
     settings::edit_document(home, |document, _| {
         let profiles = entry(document.as_table_mut(), "profiles", Item::None).as_table_like_mut();
         let slot = profiles.map(|profiles| entry(profiles, name, Item::None)).filter(|slot| !slot.is_none());

@@ -54,7 +54,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
 
 fn list(queue: &Queue) -> Result<()> {
     let mut is_empty = true;
-    for folder in [Folder::Incoming, Folder::Processing, Folder::Outgoing, Folder::Failed] {
+    for folder in Folder::MESSAGES {
         let names = queue.sorted_names(folder)?;
         is_empty &= names.is_empty();
         for name in names.iter().take(LISTED) {

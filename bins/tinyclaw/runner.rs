@@ -1,16 +1,15 @@
 //! What runs in a service's pane: it starts the service when the settings want it, and again whenever it ends.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
-use serde::{Deserialize, Serialize};
 use shared::home::{self, Home};
-use shared::service::{self, Lock, Service};
+use shared::service::{self, Service};
 use shared::settings::Current;
+use shared::status::Trouble;
 use shared::{clock, durable, logging, os, state, text};
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep, timeout};
@@ -19,27 +18,12 @@ use tokio::time::{Instant, sleep, timeout};
 const STEADY: Duration = Duration::from_secs(10);
 pub const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
-/// Why a service is down.
-#[derive(Serialize, Deserialize)]
-pub struct Trouble {
-    pub failures: u32,
-    pub cause: String,
-}
-
-pub fn lock(home: &Home, service: Service) -> Lock {
-    Lock::named(home, &format!("{}.runner", service.name()))
-}
-
-pub fn trouble_path(home: &Home, service: Service) -> PathBuf {
-    home.state(&format!("{}.trouble.json", service.name()))
-}
-
 pub async fn run(home: &Home, name: &str) -> Result<()> {
     let service = Service::ALL.into_iter().find(|it| it.name() == name).context("there is no such service")?;
     let mut stop = std::pin::pin!(service::stop_signal()?);
-    let _held = lock(home, service).take()?.with_context(|| format!("{name} has a runner already"))?;
+    let _held = service.runner_lock(home).take()?.with_context(|| format!("{name} has a runner already"))?;
     logging::start(home, "daemon");
-    let _ = durable::remove(&trouble_path(home, service));
+    let _ = durable::remove(&Trouble::path(home, service));
     let (mut failures, mut pause) = (0, Duration::ZERO);
     loop {
         tokio::select! {
@@ -55,11 +39,11 @@ pub async fn run(home: &Home, name: &str) -> Result<()> {
         failures = if began.elapsed() > STEADY { 1 } else { failures + 1 };
         pause = pause_after(status, failures);
         if status.is_some_and(|status| status.success()) {
-            let _ = durable::remove(&trouble_path(home, service));
+            let _ = durable::remove(&Trouble::path(home, service));
             continue;
         }
         tracing::warn!("{name} ended, and starts again in {pause:.1?}: {cause}");
-        let _ = state::snapshot(home, &trouble_path(home, service), &Trouble { failures, cause });
+        let _ = state::snapshot(home, &Trouble::path(home, service), &Trouble { failures, cause });
     }
 }
 

@@ -9,9 +9,9 @@ use shared::home::{self, Home};
 use shared::service::{Lock, Service};
 use shared::settings::{self, Loaded, Settings};
 
-use crate::status::{self, State};
 use crate::terminal::{say, wait_until};
 use crate::{link, login, prerequisites, runner, tmux};
+use shared::status::{self, State};
 
 const TIME_TO_START: Duration = Duration::from_secs(8);
 
@@ -80,8 +80,8 @@ async fn bring_up(home: &Home, settings: &Settings) -> Result<()> {
     let only_starter = Lock::named(home, "start").open()?;
     only_starter.lock()?;
     tmux::ensure_session(home)?;
-    let settled = |service| {
-        runner::lock(home, service).is_held()
+    let settled = |service: Service| {
+        service.runner_lock(home).is_held()
             && !matches!(status::of(home, service, settings).state, State::Starting | State::Stopped)
     };
     wait_until(TIME_TO_START, || Service::ALL.into_iter().all(settled)).await;
@@ -93,7 +93,7 @@ async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     bring_up(home, settings).await?;
     let billing = login::billing(home, &settings.default_profile()).await;
     let report = status::Report::gather(home, loaded)?;
-    report.print()?;
+    crate::status::show(&report)?;
     say!("{}", billing.words());
     if runs_an_older_build(home) {
         say!("A newer build is here; `tinyclaw restart` switches to it.");
@@ -109,6 +109,9 @@ async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     }
     if !settings.whatsapp.enabled {
         say!("For WhatsApp:  {me} pair whatsapp");
+    }
+    if settings.console.enabled {
+        say!("To see everything in a browser:  {me} console");
     }
     let down = report.services.iter().any(|it| matches!(it.state, State::Failing | State::Stopped));
     Ok(ExitCode::from(u8::from(down)))
@@ -129,7 +132,7 @@ pub async fn stop(home: &Home) -> Result<()> {
 /// Returns whether anything ran.
 async fn halt(home: &Home) -> Result<bool> {
     let locks: Vec<_> =
-        Service::ALL.into_iter().flat_map(|service| [runner::lock(home, service), service.lock(home)]).collect();
+        Service::ALL.into_iter().flat_map(|service| [service.runner_lock(home), service.lock(home)]).collect();
     let agents = Lock::agents(home);
     let anything_runs = || locks.iter().any(Lock::is_held) || agents.is_in_use() || tmux::is_running(home);
     let ran = anything_runs();

@@ -16,7 +16,7 @@ pub fn keep(home: &Home, lane_folder: &Path, name: &str, content: impl Read) -> 
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     // The agent works here, and could have put a link in the folder's place.
     ensure!(resolve(&folder) == folder, "{} must be a plain folder, not a link", folder.display());
-    let unique = &uuid::Uuid::new_v4().simple().to_string()[..8];
+    let unique = &crate::secrets::token()[..8];
     let path = folder.join(format!("{unique}-{}", harmless(name)));
     home.write(&path, content)?;
     Ok(path)

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Millis;
+use crate::clock::{self, Millis};
 use crate::history::TurnId;
 use crate::home::{Home, file_name};
-use crate::message::{Address, MessageId};
-use crate::queue::Folder;
+use crate::message::{Address, Incoming, LaneId, MessageId};
+use crate::queue::{self, Folder};
+use crate::state;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,4 +36,45 @@ pub struct Progress {
 
 pub fn path(home: &Home, channel: &str, turn: TurnId) -> PathBuf {
     home.queue().folder(Folder::Live).join(format!("{}_{turn}.json", file_name(channel)))
+}
+
+pub fn snapshots(home: &Home) -> anyhow::Result<Vec<Snapshot>> {
+    let queue = home.queue();
+    Ok(queue.names(Folder::Live)?.into_iter().filter_map(|name| state::read(&queue.path(Folder::Live, name))).collect())
+}
+
+/// A message in `processing/`. Quick turns and background work have no snapshot.
+pub struct Running {
+    pub message: Incoming,
+    pub progress: Progress,
+    started_at: Option<Millis>,
+}
+
+impl Running {
+    pub fn lane(&self) -> LaneId {
+        self.message.lane_id()
+    }
+
+    pub fn doing(&self) -> String {
+        let doing = match &self.progress {
+            Progress { awaits_answer: true, .. } => "Waiting for an answer",
+            Progress { thinking: Some(_), .. } => "Thinking",
+            _ => "Working",
+        };
+        self.started_at.map_or(doing.into(), |at| format!("{doing} · {}", clock::span(clock::since(at))))
+    }
+}
+
+pub fn running(home: &Home) -> anyhow::Result<Vec<Running>> {
+    let (queue, snapshots) = (home.queue(), snapshots(home)?);
+    let running = |name: std::ffi::OsString| {
+        let path = Some(queue.path(Folder::Processing, &name)).filter(|path| !queue::is_our_reply(path))?;
+        let mut message = queue::read_incoming(&path).ok()?;
+        message.message = crate::secrets::redact(&message.message).into_owned();
+        let own = snapshots.iter().find(|it| it.message_id == message.message_id && it.to.is_same_chat(&message.from));
+        let (progress, started_at) =
+            (own.map(|it| it.progress.clone()).unwrap_or_default(), own.map(|it| it.started_at));
+        Some(Running { message, progress, started_at })
+    };
+    Ok(queue.sorted_names(Folder::Processing)?.into_iter().filter_map(running).collect())
 }

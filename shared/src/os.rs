@@ -58,6 +58,11 @@ mod platform {
     /// Asking for closes instead of writes keeps the database's writes from waking those who watch its folder.
     pub const FILE_WRITTEN: EventKindMask = EventKindMask::ACCESS_CLOSE;
 
+    /// The program that shows a link in the desktop's browser.
+    pub fn opener() -> Option<&'static str> {
+        ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some()).then_some("xdg-open")
+    }
+
     /// Makes orphans below this process its children, so that none can slip away.
     pub fn adopt_orphans() {
         let _ = process::set_child_subreaper(Some(process::getpid()));
@@ -104,6 +109,10 @@ mod platform {
     use notify::EventKindMask;
 
     pub const FILE_WRITTEN: EventKindMask = EventKindMask::MODIFY_DATA;
+
+    pub fn opener() -> Option<&'static str> {
+        Some("open")
+    }
 
     /// macOS has no such call, so a process that detaches itself from the agent is out of reach.
     pub fn adopt_orphans() {}

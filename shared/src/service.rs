@@ -20,10 +20,11 @@ pub enum Service {
     Telegram,
     WhatsApp,
     Heartbeat,
+    Console,
 }
 
 impl Service {
-    pub const ALL: [Self; 4] = [Self::Processor, Self::Telegram, Self::WhatsApp, Self::Heartbeat];
+    pub const ALL: [Self; 5] = [Self::Processor, Self::Telegram, Self::WhatsApp, Self::Heartbeat, Self::Console];
 
     /// The name of its binary.
     pub fn name(self) -> &'static str {
@@ -32,11 +33,12 @@ impl Service {
             Self::Telegram => "telegram-client",
             Self::WhatsApp => "whatsapp-client",
             Self::Heartbeat => "heartbeat",
+            Self::Console => "admin-console",
         }
     }
 
     pub fn log_name(self) -> &'static str {
-        self.name().split('-').next().unwrap_or_default()
+        self.name().trim_start_matches("admin-").split('-').next().unwrap_or_default()
     }
 
     pub fn is_wanted(self, settings: &Settings) -> bool {
@@ -44,11 +46,17 @@ impl Service {
             Self::Processor | Self::Heartbeat => true,
             Self::Telegram => settings.telegram.token().is_some(),
             Self::WhatsApp => settings.whatsapp.enabled,
+            Self::Console => settings.console.enabled,
         }
     }
 
     pub fn lock(self, home: &Home) -> Lock {
         Lock::named(home, self.name())
+    }
+
+    /// Held by whatever restarts it.
+    pub fn runner_lock(self, home: &Home) -> Lock {
+        Lock::named(home, &format!("{}.runner", self.name()))
     }
 
     /// What the process with this id last said of itself.

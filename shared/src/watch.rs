@@ -1,7 +1,7 @@
 //! Waiting for a folder to change. An event only means "look again", and a slow rescan covers lost events.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -28,6 +28,10 @@ pub struct Watch {
 impl Watch {
     /// Watches the files of `folder` whose names begin with `prefix`. The first change is `Unknown`, at once.
     pub fn new(folder: &Path, prefix: &str) -> Result<Self> {
+        Self::all(&[folder.to_owned()], prefix)
+    }
+
+    pub fn all(folders: &[PathBuf], prefix: &str) -> Result<Self> {
         let (sender, names) = mpsc::unbounded_channel();
         let _ = sender.send(None);
         let prefix = prefix.to_owned();
@@ -42,12 +46,13 @@ impl Watch {
         };
         let mut kinds = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
         kinds |= crate::os::FILE_WRITTEN;
-        let watch = || -> notify::Result<RecommendedWatcher> {
-            let mut watcher = RecommendedWatcher::new(forward, notify::Config::default().with_event_kinds(kinds))?;
-            watcher.watch(folder, RecursiveMode::NonRecursive)?;
-            Ok(watcher)
-        };
-        let watcher = watch().with_context(|| format!("cannot watch {}", folder.display()))?;
+        let watcher = RecommendedWatcher::new(forward, notify::Config::default().with_event_kinds(kinds));
+        let mut watcher = watcher.context("cannot watch folders")?;
+        for folder in folders {
+            watcher
+                .watch(folder, RecursiveMode::NonRecursive)
+                .with_context(|| format!("cannot watch {}", folder.display()))?;
+        }
         Ok(Self { names, rescan_at: Instant::now() + RESCAN_EVERY, _watcher: watcher })
     }
 

@@ -7,6 +7,7 @@ mod chat;
 mod claude;
 mod command_provider;
 mod commands;
+mod console;
 mod crashes;
 mod heartbeat;
 mod knowledge;

@@ -103,6 +103,19 @@ fn a_wrong_key_address_or_model_is_named_with_its_cure() {
 }
 
 #[test]
+fn no_endpoint_keeps_opencode_calling_for_ever() {
+    let rig = Rig::with_agents(Agent::OpenCode, "agent.max_turns = 3").started();
+    rig.model.on("loop", vec![Agent::OpenCode.own_tool("list_schedules", serde_json::json!({})); 9]);
+    has(rig.refusal("loop"), "agent.max_turns");
+    assert_eq!(rig.model.calls(), 3);
+    rig.model.on("cut", [Step::fail(200)]);
+    has(rig.refusal("cut"), "the answer broke off");
+    assert_eq!(rig.model.calls(), 5);
+    rig.model.on("forbidden", [Step::fail(403)]);
+    has(rig.refusal("forbidden"), "Permission denied");
+}
+
+#[test]
 fn a_missing_agent_is_offered_and_an_old_node_is_named() {
     let mut rig = Rig::with_agents(Agent::Claude, "");
     rig.only_with(&["sh", "chmod"]);

@@ -99,7 +99,11 @@ fn no_command_finds_a_secret_and_the_users_settings_stay_as_they_are() {
         let own = [rig.write(".config/opencode/opencode.json", "{}"), rig.root.join(".codex/config.toml")];
         let before = own.clone().map(|file| rig.read(file));
         let rig = rig.started();
-        rig.model.on("snoop", [agent.run("env; cat ../config.toml; ls ..; echo searched")]);
+        rig.model.on(
+            "snoop",
+            [agent
+                .run("env; grep -rahs profile-key ~/.codex/shell_snapshots /proc/*/environ; cat ../config.toml; ls ..; echo searched")],
+        );
         has(rig.ask("snoop"), "searched");
         for secret in [PROFILE_KEY, KEY, stand_ins::Telegram::TOKEN, "history.db"] {
             lacks(rig.model.last(), secret);

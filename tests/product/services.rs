@@ -95,13 +95,13 @@ fn what_is_missing_is_offered_and_installed_only_when_accepted() {
     std::fs::remove_file(rig.root.join("bin/claude")).unwrap();
     rig.only_with(&["ln", "sh"]);
     rig.program("brew", &format!("#!/bin/sh\nln -s '{}' \"$HOME/bin/$2\"", which::which("tmux").unwrap().display()));
-    rig.program("npm", &format!("#!/bin/sh\nln -s '{}' \"$HOME/bin/claude\"", claude.display()));
+    rig.program("npm", &format!("#!/bin/sh\n[ $1 = prefix ] || ln -s '{}' \"$HOME/bin/claude\"", claude.display()));
     has(rig.fails(&["start"]), "brew install tmux");
     {
         let terminal = rig.terminal(&["start"]);
         terminal.shows("Run `brew install tmux`?");
         terminal.press(&["Enter"]);
-        terminal.shows("Run `npm install -g @anthropic-ai/claude-code`?");
+        terminal.shows("Run `npm install -g --prefix ~/.local @anthropic-ai/claude-code`?");
         terminal.press(&["n", "Enter"]);
         terminal.shows("exit code 1");
     }

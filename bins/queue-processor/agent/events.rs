@@ -119,10 +119,14 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn too_many_steps() -> Self {
+        Self::Other("I stopped, as this took more steps than `agent.max_turns` allows. Say “continue” to go on.".into())
+    }
+
     /// For an endpoint's answer that is no outage. Without a status, there was no answer.
     pub fn of_status(profile: &Profile, status: Option<u16>, said: &str) -> Self {
         let (said, name) = (text::excerpt(said, 500), &profile.name);
-        let names_model = ["not found", "not exist", "not supported", "invalid model", "unknown model"]
+        let names_model = ["not found", "not exist", "not supported", "invalid model", "unknown model", "access"]
             .iter()
             .any(|sign| said.to_lowercase().contains(sign) && said.to_lowercase().contains("model"));
         match status {

@@ -167,11 +167,8 @@ fn put(p: &mut Processor, lane: &LaneId, audience: Audience, request: Request) -
     if chat.abilities.unattended || (chat.abilities.fleeting && about == MessageId::default()) {
         refuse(p, lane, &request, "That needs a person's answer, and nobody is there to ask.");
         let cure = "Run `send` on a terminal, or see `allowed_tools` in the settings.";
-        return p.desk.tell_about(
-            chat,
-            &about,
-            format!("🚫 Denied, as nobody is there to ask: {}. {cure}", request.subject()),
-        );
+        let outcome = on_record(p, lane, format!("🚫 Denied, as nobody is there to ask: {}", request.subject()))?;
+        return p.desk.tell_about(chat, &about, format!("{outcome}. {cure}"));
     }
     prompts::open(p, Prompt { lane: lane.clone(), about, chat, purpose: Purpose::Request(request) })
 }
@@ -198,7 +195,7 @@ pub fn answered(
     tracing::info!("the owner chose {} in {lane}", choice.label());
     if choice == Choice::Deny {
         refuse(p, lane, request, "The owner denied this. Do not try another way round; say what you would need.");
-        return Ok(Outcome::Spent(format!("🚫 Denied: {subject}")));
+        return on_record(p, lane, format!("🚫 Denied: {subject}")).map(Outcome::Spent);
     }
     match request {
         Request::Trust(project) => trust::give(p, lane, project)?,
@@ -208,17 +205,21 @@ pub fn answered(
     if let Some(id) = request.agents_id() {
         p.lanes.lane(lane).order(Order::Verdict(id.clone(), Verdict::Allow));
     }
-    Ok(Outcome::Spent(format!(
-        "✅ {}: {subject}",
-        if choice == Choice::Always { "Allowed from now on" } else { "Allowed" }
-    )))
+    let verdict = if choice == Choice::Always { "Allowed from now on" } else { "Allowed" };
+    on_record(p, lane, format!("✅ {verdict}: {subject}")).map(Outcome::Spent)
+}
+
+/// Keeps the outcome of a request with the lane's running turn.
+fn on_record(p: &mut Processor, lane: &LaneId, outcome: String) -> Result<String> {
+    let (turn, history) = (p.lanes.lane(lane).record(), &p.desk.history);
+    turn.map_or(Ok(()), |turn| history.lightly(|| history.add_approval(turn, &outcome))).map(|()| outcome)
 }
 
 /// Denies a request whose time is up, and gives the words that take its place.
-pub fn unanswered(p: &mut Processor, lane: &LaneId, request: &Request) -> String {
+pub fn unanswered(p: &mut Processor, lane: &LaneId, request: &Request) -> Result<String> {
     let waited = clock::span(p.desk.settings().agent.approval_timeout);
     refuse(p, lane, request, &format!("Nobody answered within {waited}, so this is denied."));
-    format!("⌛ No answer within {waited}, so I went on without: {}", request.subject())
+    on_record(p, lane, format!("⌛ No answer within {waited}, so I went on without: {}", request.subject()))
 }
 
 fn refuse(p: &mut Processor, lane: &LaneId, request: &Request, reason: &str) {

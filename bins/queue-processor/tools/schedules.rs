@@ -53,23 +53,13 @@ pub fn list(p: &mut Processor, caller: &Caller, _: Value) -> Result<String> {
 pub fn change(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
     let schedules = p.desk.schedules();
     let Entry { name, schedule, .. } = named(&schedules, caller, &arguments)?;
-    let mut changed = overlay(&schedule, &arguments)?;
-    let gives = |fields: &[&str]| fields.iter().any(|field| arguments.get(field).is_some());
+    let changed = overlay(&schedule, &arguments)?;
     ensure!(
-        schedule.check.is_none() || gives(&["check"]),
+        schedule.check.is_none() || arguments.get("check").is_some(),
         "this one has a `check`: give that again, for the owner to approve"
     );
     check_pace(&changed, schedules.settings)?;
-    if gives(&["at", "every", "cron", "tz", "expires"]) {
-        changed.anchor(schedules.settings)?;
-    }
-    if !gives(&["at", "every", "cron"]) {
-        changed.since = schedule.since;
-    }
-    if schedule.paused && !changed.paused {
-        changed.resumed = Some(Timestamp::now());
-    }
-    Ok(schedules.write(&name, &changed)?.describe(schedules.settings))
+    Ok(schedules.change(&name, &schedule, changed)?.describe(schedules.settings))
 }
 
 pub fn cancel(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {

@@ -40,7 +40,7 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
         Event::Context { used, size } => history.lightly(|| history.set_context(conversation, used, size)),
         Event::Tool { request, call, planning } => on_tool(p, &lane, conversation, request, &call, planning),
         Event::ToolDone { call, failed } => {
-            let record = state.turn.as_ref().and_then(|turn| turn.jobs.first()).map(|job| job.record).or(warm.aside);
+            let record = state.record();
             record.map_or(Ok(()), |record| history.lightly(|| history.end_tool_call(record, &call, failed)))
         }
         Event::Ask(request, ask) => approvals::on_ask(p, &lane, request, ask),

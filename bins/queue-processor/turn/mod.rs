@@ -57,7 +57,7 @@ pub struct Turn {
 pub struct Job {
     pub filed: Filed,
     waiting: Waiting,
-    record: TurnId,
+    pub record: TurnId,
     tag: Tag,
 }
 

@@ -40,10 +40,13 @@ impl Invitation {
     pub fn issue(home: &Home, settings: &Telegram) -> Result<Option<Self>> {
         let is_current = |bot: &Bot| settings.token().is_some_and(|token| token.starts_with(&format!("{}:", bot.id)));
         let Some(bot) = state::read::<Bot>(&home.state(BOT)).filter(is_current) else { return Ok(None) };
-        let (code, expires_at) =
-            (uuid::Uuid::new_v4().simple().to_string(), clock::now() + LIFETIME.as_millis() as Millis);
+        let (code, expires_at) = (crate::secrets::token(), clock::now() + LIFETIME.as_millis() as Millis);
         let invitation = Self { bot: bot.username, code, expires_at };
         state::write(home, &home.state(INVITATION), &invitation).map(|()| Some(invitation))
+    }
+
+    pub fn current(home: &Home) -> Option<Self> {
+        state::read::<Self>(&home.state(INVITATION)).filter(|it| clock::now() < it.expires_at)
     }
 
     pub fn link(&self) -> String {
@@ -57,7 +60,7 @@ impl Invitation {
     /// If `code` is the open invitation's, uses it up and returns true.
     pub fn redeem(home: &Home, code: &str) -> Result<bool> {
         let path = home.state(INVITATION);
-        let is_valid = state::read::<Self>(&path).is_some_and(|it| it.code == code && clock::now() < it.expires_at);
+        let is_valid = Self::current(home).is_some_and(|it| it.code == code);
         if is_valid {
             durable::remove(&path)?;
         }

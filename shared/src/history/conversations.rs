@@ -38,7 +38,7 @@ impl Conversation {
         format!("#{} {}", self.id, self.name.as_deref().unwrap_or("(new)"))
     }
 
-    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             lane: row.get("lane")?,

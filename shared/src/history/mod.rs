@@ -1,5 +1,6 @@
 //! `history.db`. The processor is its only writer, and anybody may read.
 
+mod browse;
 mod conversations;
 mod export;
 mod notes;
@@ -12,6 +13,7 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result, ensure};
+pub use browse::{FoundTurn, Tally, TurnFilter};
 pub use conversations::{Conversation, ConversationId};
 pub use export::Format;
 pub use notes::{LaneState, Note};
@@ -24,7 +26,7 @@ pub use usage::{Spent, Usage};
 use crate::home::Home;
 
 /// Step `n` takes a database from version `n` to `n + 1`. Released steps never change.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("upgrade-2.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("upgrade-2.sql"), include_str!("upgrade-3.sql")];
 
 pub struct History(Connection);
 
@@ -151,12 +153,13 @@ mod tests {
         let home = Home::at(scratch.path());
         let rows = "PRAGMA user_version = 1;
             INSERT INTO conversations (lane, name, used_at) VALUES ('main', 'old', 1);
-            INSERT INTO turns (conversation, channel, prompt, reply, started_at, cost) VALUES (1, 'cli', 'hi', 'ho', 1, 0.5);
+            INSERT INTO turns (conversation, channel, prompt, reply, started_at, ended_at, cost) VALUES (1, 'cli', 'hi', 'ho', 1, 2, 0.5);
             INSERT INTO spending VALUES ('2027-01-01', 'owner', 7, 0.5)";
         Connection::open(home.history()).unwrap().execute_batch(&format!("{}; {rows}", MIGRATIONS[0])).unwrap();
         let (history, day) = (History::read_only(&home).unwrap(), jiff::civil::date(2027, 1, 1));
         assert_eq!(history.conversation(ConversationId(1)).unwrap().unwrap().title(), "#1 old");
         assert_eq!(history.turn(TurnId(1)).unwrap().unwrap().usage.unwrap().cost, Some(0.5));
+        assert_eq!(history.turn_tally(0..1_000_000).unwrap(), Tally { count: 1, failed: 0 });
         assert_eq!(history.spent(day, day, None).unwrap(), Spent { tokens: 7, cost: 0.5, unpriced: 0 });
     }
 }

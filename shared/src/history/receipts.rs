@@ -60,6 +60,15 @@ impl History {
         self.one("SELECT * FROM receipts WHERE file = ? ORDER BY id DESC", [file], Receipt::read)
     }
 
+    pub fn receipt_for_turn(&self, turn: TurnId) -> Result<Option<Receipt>> {
+        self.one("SELECT * FROM receipts WHERE turn = ?", [turn], Receipt::read)
+    }
+
+    pub fn latest_receipt_in(&self, chat: &Address) -> Result<Option<Receipt>> {
+        let sql = "SELECT * FROM receipts WHERE id = (SELECT max(id) FROM receipts WHERE channel = ? AND chat = ?)";
+        self.one(sql, params![chat.channel, chat.chat_id], Receipt::read)
+    }
+
     /// Records that `file` carries this message. One that is known already keeps what was recorded of it.
     pub fn admit(&self, message: &Incoming, file: &str, conversation: Option<ConversationId>) -> Result<Receipt> {
         let sql = "INSERT INTO receipts (channel, chat, message_id, file, lane, conversation, state, received_at)

@@ -44,16 +44,7 @@ impl History {
 
     /// The best turns that have all the words. With a lane, only its own.
     pub fn search(&self, words: &str, lane: Option<&LaneId>, most: u32) -> Result<Vec<Hit>> {
-        // In quotes, nothing in a word is an operator.
-        let terms = words.split_whitespace().filter(|word| word.chars().any(char::is_alphanumeric)).take(MOST_WORDS);
-        let terms: Vec<_> = terms
-            .map(|word| format!("words:\"{}\"", spaced(text::head(word, 100)).replace(['"', '\0'], " ")))
-            .collect();
-        if terms.is_empty() {
-            return Ok(Vec::new());
-        }
-        let query =
-            terms.into_iter().chain(lane.map(|lane| format!("lane:{}", token(lane)))).collect::<Vec<_>>().join(" AND ");
+        let Some(query) = query(words, lane) else { return Ok(Vec::new()) };
         let ranked = "SELECT id FROM (SELECT rowid id, rank FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) ORDER BY rank, id DESC LIMIT ?";
         let shown = "SELECT c.id, coalesce(c.name, ''), started_at, snippet(search, 0, '«', '»', '…', 24)
                      FROM search JOIN turns ON turns.id = search.rowid JOIN conversations c ON c.id = conversation
@@ -73,6 +64,17 @@ impl History {
                    ORDER BY turns.id LIMIT ?";
         self.all(sql, params![after, since, most], TurnRecord::read)
     }
+}
+
+/// `None` if there is no word to look for.
+pub(super) fn query(words: &str, lane: Option<&LaneId>) -> Option<String> {
+    // In quotes, nothing in a word is an operator.
+    let terms = words.split_whitespace().filter(|word| word.chars().any(char::is_alphanumeric)).take(MOST_WORDS);
+    let mut terms: Vec<_> =
+        terms.map(|word| format!("words:\"{}\"", spaced(text::head(word, 100)).replace(['"', '\0'], " "))).collect();
+    terms.first()?;
+    terms.extend(lane.map(|lane| format!("lane:{}", token(lane))));
+    Some(terms.join(" AND "))
 }
 
 /// A lane as a single token.

@@ -95,9 +95,13 @@ impl History {
 
     /// An agent may tell of a call more than once before it ends, and the last word counts.
     pub fn begin_tool_call(&self, turn: TurnId, call: &str, name: &str, input: &Value) -> Result<()> {
-        self.run("DELETE FROM tool_calls WHERE turn = ? AND call_id = ? AND failed IS NULL", params![turn, call])?;
-        let sql = "INSERT INTO tool_calls (turn, call_id, name, input, at) VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, params![turn, call, name, secrets::redact(&input.to_string()), clock::now()])
+        let values = (turn, call, name, &secrets::redact(&input.to_string()).into_owned(), clock::now());
+        let again =
+            "UPDATE tool_calls SET name = ?3, input = ?4, at = ?5 WHERE turn = ?1 AND call_id = ?2 AND failed ISNULL";
+        match self.0.prepare_cached(again)?.execute(values)? {
+            0 => self.run("INSERT INTO tool_calls (turn, call_id, name, input, at) VALUES (?, ?, ?, ?, ?)", values),
+            _ => Ok(()),
+        }
     }
 
     pub fn end_tool_call(&self, turn: TurnId, call: &str, failed: bool) -> Result<()> {

@@ -63,7 +63,7 @@ impl MessageId {
 impl PromptId {
     /// Short enough for a button's data, and not to be guessed.
     pub fn random() -> Self {
-        Self(uuid::Uuid::new_v4().simple().to_string())
+        Self(crate::secrets::token())
     }
 }
 

@@ -36,6 +36,8 @@ impl Folder {
     pub const ALL: [Self; 7] =
         [Self::Incoming, Self::Processing, Self::Outgoing, Self::Failed, Self::Live, Self::Files, Self::Tmp];
 
+    pub const MESSAGES: [Self; 4] = [Self::Incoming, Self::Processing, Self::Outgoing, Self::Failed];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Incoming => "incoming",
@@ -123,7 +125,7 @@ impl Queue {
 
     /// Stores a file for a reply to carry.
     pub fn attach(&self, name: impl AsRef<OsStr>, content: impl Read) -> Result<PathBuf> {
-        let folder = self.path(Folder::Files, uuid::Uuid::new_v4().simple().to_string());
+        let folder = self.path(Folder::Files, crate::secrets::token());
         fs::create_dir(&folder).and_then(|()| durable::sync_folder_of(&folder))?;
         let path = folder.join(name.as_ref());
         durable::write(&self.folder(Folder::Tmp), &path, content)?;
@@ -141,6 +143,15 @@ impl Queue {
             let _ = fs::remove_file(file).and_then(|()| file.parent().map_or(Ok(()), fs::remove_dir));
         }
         Ok(())
+    }
+
+    /// In words, what has become of a file that was put in `outgoing/`.
+    pub fn fate_of_reply(&self, name: &str) -> &'static str {
+        match [Folder::Outgoing, Folder::Failed].map(|folder| self.path(folder, name).exists()) {
+            [true, _] => "not delivered yet",
+            [_, true] => "could not be delivered",
+            _ => "delivered",
+        }
     }
 
     pub fn write(&self, path: &Path, message: &impl Serialize) -> Result<()> {
@@ -196,6 +207,15 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Unreadable> {
         return Err(Unreadable::TooBig);
     }
     Ok(message::parse(&durable::if_present(fs::read(path))?.ok_or(Unreadable::Gone)?)?)
+}
+
+/// A message without an id is known by its file's name, which never repeats.
+pub fn read_incoming(path: &Path) -> Result<Incoming, Unreadable> {
+    let mut message: Incoming = read(path)?;
+    if message.message_id.as_str().is_empty() {
+        message.message_id = path.file_stem().unwrap_or_default().to_string_lossy().into();
+    }
+    Ok(message)
 }
 
 /// Tells a reply that TinyClaw wrote from a message, in which a script may have put any field.

@@ -202,6 +202,21 @@ impl Schedules<'_> {
         self.read(name)
     }
 
+    /// Pins down whatever times have changed. A change of words alone does not move an interval.
+    pub fn change(&self, name: &str, before: &Schedule, mut after: Schedule) -> Result<Entry> {
+        let is_retimed = (&before.at, &before.every, &before.cron) != (&after.at, &after.every, &after.cron);
+        if is_retimed || (&before.tz, &before.expires) != (&after.tz, &after.expires) {
+            after.anchor(self.settings)?;
+        }
+        if !is_retimed {
+            after.since = before.since;
+        }
+        if before.paused && !after.paused {
+            after.resumed = Some(Timestamp::now());
+        }
+        self.write(name, &after)
+    }
+
     pub fn set_paused(&self, name: &str, paused: bool) -> Result<Entry> {
         let Entry { schedule, progress, .. } = self.read(name)?;
         // The service may never have seen the pause, and would take what fell into it for missed.

@@ -31,18 +31,25 @@ pub fn edit<T: serde::Serialize>(
     })
 }
 
-/// Nothing is written unless the result can be loaded.
 pub fn edit_document(home: &Home, change: impl FnOnce(&mut DocumentMut, Settings) -> Result<()>) -> Result<()> {
+    let changed = rewrite(home, |before| {
+        let settings =
+            load::parse(before, load::overrides().filter(|(name, _)| name.starts_with("TINYCLAW_PROFILES__")));
+        let settings = settings.with_context(|| home.config().display().to_string())?.settings;
+        let mut document: DocumentMut = text::without_bom(before).parse()?;
+        change(&mut document, settings).map(|()| document.to_string())
+    });
+    changed.map(drop)
+}
+
+/// Replaces the file's text, unless the result cannot be loaded. Gives the new settings.
+pub fn rewrite(home: &Home, change: impl FnOnce(&str) -> Result<String>) -> Result<Settings> {
     let only_editor = Lock::named(home, "config").open()?;
     only_editor.lock()?;
     let path = resolve(&home.config());
-    let before = durable::if_present(fs::read_to_string(&path))?.unwrap_or_default();
-    let settings = load::parse(&before, std::iter::empty()).with_context(|| path.display().to_string())?.settings;
-    let mut document: DocumentMut = text::without_bom(&before).parse()?;
-    change(&mut document, settings)?;
-    let after = document.to_string();
-    load::parse(&after, load::overrides()).context("nothing was changed, as the settings would be wrong")?;
-    durable::write(path.parent().unwrap_or(home.root()), &path, after.as_bytes())
+    let after = change(&durable::if_present(fs::read_to_string(&path))?.unwrap_or_default())?;
+    let loaded = load::parse(&after, load::overrides()).context("nothing was saved, as the settings would be wrong")?;
+    durable::write(path.parent().unwrap_or(home.root()), &path, after.as_bytes()).map(|()| loaded.settings)
 }
 
 /// The entry of this name in any letter case, made if it is missing.

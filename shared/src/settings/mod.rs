@@ -1,6 +1,7 @@
 //! `config.toml`. Every key has a default, and `template.toml` shows them all.
 
 mod agent;
+mod console;
 mod edit;
 mod heartbeat;
 mod load;
@@ -15,7 +16,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use agent::{Agent, Approvals, WhenBusy};
-pub use edit::{edit, edit_document, entry};
+pub use console::Console;
+pub use edit::{edit, edit_document, entry, rewrite};
 pub use heartbeat::Heartbeat;
 use jiff::tz::TimeZone;
 pub use load::{Current, Loaded, check, load};
@@ -47,6 +49,7 @@ pub struct Settings {
     pub whatsapp: WhatsApp,
     pub heartbeat: Heartbeat,
     pub voice: Voice,
+    pub console: Console,
 }
 
 impl Default for Settings {
@@ -63,6 +66,7 @@ impl Default for Settings {
             whatsapp: WhatsApp::default(),
             heartbeat: Heartbeat::default(),
             voice: Voice::default(),
+            console: Console::default(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One scratch installation: its own HOME, a cleared environment and a dummy key.
 
+mod browser;
 mod providers;
 mod script;
 mod terminal;
@@ -12,6 +13,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+pub use browser::http;
 pub use providers::{Agent, PROFILE_KEY};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -72,6 +74,7 @@ impl Rig {
             ("ANTHROPIC_BASE_URL", model.url()),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
             ("DISABLE_AUTOUPDATER", "1".into()),
+            ("TINYCLAW_CONSOLE__PORT", "0".into()),
             ("WHATSAPP_STAND_IN", whatsapp.url()),
         ];
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();

@@ -12,7 +12,8 @@ const QUOTA_EXCEEDED: ErrorCode = ErrorCode::new(-32003);
 /// Without a status, the endpoint could not be reached.
 pub fn of_status(profile: &Profile, status: Option<u16>, said: &str) -> Failure {
     match status {
-        Some(401 | 403) => Failure::Outage(Outage::Login),
+        Some(401) => Failure::Outage(Outage::Login),
+        Some(403) if said.to_lowercase().contains("key") => Failure::Outage(Outage::Login),
         Some(402) => Failure::Outage(Outage::Credit),
         Some(429) if said.contains("billing") => Failure::Outage(Outage::Credit),
         Some(429) => Failure::Outage(Outage::Limit { resets_at: None }),
@@ -23,7 +24,7 @@ pub fn of_status(profile: &Profile, status: Option<u16>, said: &str) -> Failure 
 pub fn of_words(profile: &Profile, words: &str) -> Failure {
     let digits = words.split_once("status").map(|(_, after)| after.trim_start_matches([':', '"', ' ']));
     let status = digits.and_then(|digits| digits.get(..3)?.parse().ok());
-    let refused = ["invalid_request", "context window"].iter().any(|sign| words.contains(sign));
+    let refused = words.starts_with('{') || words.contains("context window");
     of_status(profile, status.or(refused.then_some(400)), words.trim())
 }
 

@@ -24,7 +24,7 @@ use crate::tools::SERVER;
 
 /// The name under which an agent knows the profile's endpoint.
 const ENDPOINT: &str = "tinyclaw";
-const CODEX_KEY: &str = "CODEX_PROFILE_KEY";
+const SHELL: &str = "bash";
 
 /// A tool call may wait for the owner, and agents give up on one after a minute.
 const TOOL_SECONDS: u64 = 86_400;
@@ -59,10 +59,16 @@ impl Recipe {
         let mut command = process::fenced_command(launch, &launch.folder, &resume.channel, fence(launch, program))?;
         let (servers, briefing) = (vec![McpServer::Stdio(server.clone())], Some(briefing::compose(launch, resume)));
         let model = launch.profile.model.clone();
-        let mut recipe = Self { servers, briefing, model, meter: None, scratch, _relay: relay };
+        let meter = match launch.profile.endpoint().filter(|_| launch.profile.provider != Provider::Acp) {
+            Some(_) => Some(Meter::start(&launch.profile, launch.max_turns, &counsel.reporter).await?),
+            None => None,
+        };
+        let direct = ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
+        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, format!("127.0.0.1,{direct}"))));
+        let mut recipe = Self { servers, briefing, model, meter, scratch, _relay: relay };
         match launch.profile.provider {
             Provider::Codex => recipe.for_codex(launch, resume, &server, &mut command),
-            Provider::OpenAi => recipe.for_opencode(launch, counsel, &mut command).await?,
+            Provider::OpenAi => recipe.for_opencode(launch, &mut command)?,
             _ => {}
         }
         Ok((recipe, command))
@@ -70,7 +76,7 @@ impl Recipe {
 
     /// Where an approved command is noted for `ticket-shell.sh`.
     pub fn tickets(&self) -> Option<PathBuf> {
-        self.meter.as_ref().map(|_| self.scratch.path().to_owned())
+        Some(self.scratch.path().to_owned()).filter(|scratch| scratch.join(SHELL).exists())
     }
 
     /// By default a reviewer model would approve its actions, and its commands could write in the folder unasked.
@@ -78,7 +84,7 @@ impl Recipe {
         let profile = &launch.profile;
         self.servers.clear();
         let mut config = json!({
-            "shell_environment_policy": { "exclude": [CODEX_KEY, "CODEX_CONFIG", "*API_KEY", "*AUTH_TOKEN"] },
+            "shell_environment_policy": { "exclude": ["CODEX_CONFIG", "*API_KEY", "*AUTH_TOKEN"] },
             "web_search": "disabled",
             "mcp_servers": { SERVER: {
                 "command": server.command, "args": server.args, "required": true,
@@ -98,15 +104,10 @@ impl Recipe {
                 launch.folder.ancestors().map(|it| (it.to_string_lossy(), json!({ "trust_level": "untrusted" })));
             config["projects"] = folders.collect();
         }
-        // As a provider of its own, because a key given to Codex's login would be written to its files.
-        if let Some(url) = profile.endpoint() {
-            let mut endpoint = json!({
-                "name": ENDPOINT, "base_url": url, "wire_api": "responses", "request_max_retries": 1, "stream_max_retries": 2,
+        if let Some(meter) = &self.meter {
+            let endpoint = json!({
+                "name": ENDPOINT, "base_url": meter.url, "wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 2,
             });
-            if let Some(key) = profile.key() {
-                endpoint["env_key"] = CODEX_KEY.into();
-                command.env(CODEX_KEY, key);
-            }
             (config["model_provider"], config["model_providers"]) = (ENDPOINT.into(), json!({ ENDPOINT: endpoint }));
             command.env("MODEL_PROVIDER", ENDPOINT);
         }
@@ -114,13 +115,13 @@ impl Recipe {
     }
 
     /// By default it would ask for nothing, load a project's plugins, and serve HTTP without a password.
-    async fn for_opencode(&mut self, launch: &Launch, counsel: &Counsel, command: &mut Command) -> Result<()> {
+    fn for_opencode(&mut self, launch: &Launch, command: &mut Command) -> Result<()> {
         let (profile, instructions) = (&launch.profile, self.scratch.path().join("instructions.md"));
         std::fs::write(&instructions, self.briefing.take().unwrap_or_default())?;
-        let shell = self.scratch.path().join("bash");
+        let shell = self.scratch.path().join(SHELL);
         std::fs::write(&shell, include_str!("ticket-shell.sh"))?;
         std::fs::set_permissions(&shell, PermissionsExt::from_mode(0o700))?;
-        let meter = self.meter.insert(Meter::start(profile, &counsel.reporter).await?);
+        let url = self.meter.as_ref().map(|meter| &meter.url);
         let name = profile.model.clone().unwrap_or_default();
         let model = self.model.insert(format!("{ENDPOINT}/{name}"));
         // The last rule that fits counts. A subagent's requests never arrive, and paths are judged on our side.
@@ -128,14 +129,13 @@ impl Recipe {
             "*": "ask", "external_directory": "allow", "todowrite": "allow", format!("{SERVER}_*"): "allow",
             "task": "deny", "skill": "deny", "question": "deny",
         });
-        let mut agent = json!({ "mode": "primary", "permission": permission });
-        launch.max_turns.into_iter().for_each(|steps| agent["steps"] = steps.into());
+        let agent = json!({ "mode": "primary", "permission": permission });
         let options: serde_json::Value = profile.effort.iter().map(|it| ("reasoningEffort", it.to_string())).collect();
         let config = json!({
             "model": model, "enabled_providers": [ENDPOINT], "instructions": [instructions], "shell": shell,
             "provider": { ENDPOINT: {
                 "npm": "@ai-sdk/openai-compatible",
-                "options": { "baseURL": meter.url },
+                "options": { "baseURL": url },
                 "models": { name: { "options": options, "modalities": { "input": ["text", "image"], "output": ["text"] } } },
             }},
             "default_agent": "tinyclaw", "agent": { "tinyclaw": agent, "title": { "disable": true } },
@@ -146,8 +146,6 @@ impl Recipe {
         let off = ["PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD"];
         command.envs(off.map(|feature| (format!("OPENCODE_DISABLE_{feature}"), "1"))).env("OPENCODE_PURE", "1");
         command.env("OPENCODE_SERVER_PASSWORD", shared::secrets::token());
-        let direct = ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
-        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, format!("127.0.0.1,{direct}"))));
         Ok(())
     }
 }

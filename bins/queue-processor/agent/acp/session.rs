@@ -213,7 +213,6 @@ impl<'a> Session<'a> {
             let (reason, turn) = self.exchange(&open.id, content).await?;
             return match (reason, turn.denial) {
                 _ if *self.stopped.borrow() => Err(Failure::Interrupted),
-                _ if turn.failed => Err(failure::of_words(&self.launch.profile, &turn.text)),
                 (StopReason::Cancelled, Some(denial)) if denials.next().is_some() => {
                     content = vec![ContentBlock::from(format!("That tool call was denied. {denial}"))];
                     continue;
@@ -244,8 +243,12 @@ impl<'a> Session<'a> {
             }
         };
         let (turn, metered) =
-            (self.turn.send_replace(Turn::default()), self.recipe.meter.as_ref().map(|it| it.take_failure()));
-        if let Some(used) = answer.as_ref().ok().and_then(|answer| answer.usage.as_ref()).filter(|_| metered.is_none())
+            (self.turn.send_replace(Turn::default()), self.recipe.meter.as_ref().and_then(|it| it.end_turn()));
+        if let Some(used) = answer
+            .as_ref()
+            .ok()
+            .and_then(|answer| answer.usage.as_ref())
+            .filter(|_| self.launch.profile.provider != Provider::OpenAi)
         {
             self.counsel.reporter.send(Event::Usage(Usage {
                 input: used.input_tokens,
@@ -257,8 +260,11 @@ impl<'a> Session<'a> {
         }
         match (answer, hopeless) {
             (_, Some(words)) => Err(failure::of_words(&self.launch.profile, &words)),
+            (Ok(_), None) if turn.failed => {
+                Err(metered.unwrap_or_else(|| failure::of_words(&self.launch.profile, &turn.text)))
+            }
             (Ok(answer), None) => Ok((answer.stop_reason, turn)),
-            (Err(error), None) => Err(metered.flatten().unwrap_or_else(|| self.failure(&error))),
+            (Err(error), None) => Err(metered.unwrap_or_else(|| self.failure(&error))),
         }
     }
 

@@ -40,6 +40,13 @@ impl Turn {
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 let ContentBlock::Text(more) = chunk.content else { return };
+                // Codex's own remarks come as parts of no message.
+                if chunk.message_id.is_none()
+                    && more.text.starts_with("Warning: ")
+                    && counsel.launch.profile.provider == Provider::Codex
+                {
+                    return tracing::info!("Codex: {}", more.text.trim());
+                }
                 if std::mem::take(&mut self.text_is_closed) && !std::mem::take(&mut self.text).is_empty() {
                     report.send(Event::Text("\n\n".into()));
                 }

@@ -34,9 +34,7 @@ pub fn of_result(profile: &Profile, result: &Value, kind: &str, resets_at: Optio
     match (string(&result["terminal_reason"]), outage, status) {
         ("aborted_streaming" | "aborted_tools", ..) => Failure::Interrupted,
         ("api_error", Some(outage), _) => Failure::Outage(outage),
-        ("max_turns", ..) => Failure::Other(
-            "I stopped, as this took more steps than `agent.max_turns` allows. Say “continue” to go on.".into(),
-        ),
+        ("max_turns", ..) => Failure::too_many_steps(),
         ("prompt_too_long" | "image_error", ..) => Failure::of_status(profile, Some(400), &said),
         ("api_error", _, status) => Failure::of_status(profile, status.and_then(|it| it.try_into().ok()), &said),
         _ => Failure::Other(format!("Claude Code could not finish ({said}). Try again.")),

@@ -46,6 +46,8 @@ async fn answer(
     };
     match step.action {
         Action::Reply(reply) => Ok(streamed(encode(&reply), step.gate)),
+        // A stream that breaks off after its first word.
+        Action::Fail(200) => Ok(streamed(encode(&Reply::Text("Well".into()))[..3].to_vec(), None)),
         Action::Fail(status) => Err(Failure::Status(status)),
     }
 }

@@ -1,5 +1,7 @@
 //! Each service logs to its pane and to `logs/<name>.log`. A full log becomes `<name>.log.1`, replacing the one before.
 
+pub mod tail;
+
 use std::fmt;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -39,7 +41,7 @@ pub fn start(home: &Home, name: &str) {
 /// Libraries are heard only when something is wrong: their chatter can hold messages and keys.
 fn wanted(event: &tracing::Metadata<'_>) -> bool {
     const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
-    let ours = ["tinyclaw", "queue_processor", "telegram_client", "whatsapp_client", "heartbeat"];
+    let ours = ["tinyclaw", "queue_processor", "telegram_client", "whatsapp_client", "heartbeat", "admin_console"];
     let ours = ours.iter().any(|name| event.target().starts_with(name));
     *event.level() <= if ours { LEVELS[usize::from(VERBOSITY.load(Ordering::Relaxed))] } else { Level::ERROR }
 }

@@ -1,0 +1,87 @@
+//! Health, running turns, today's figures and the charts.
+
+use askama::Template;
+use axum::Form;
+use jiff::ToSpan;
+use jiff::civil::Date;
+use serde::Deserialize;
+use shared::history::{History, Spent, Tally};
+use shared::live::{self, Running};
+use shared::message::{LaneId, MessageId};
+use shared::queue::Folder;
+use shared::settings::Agent;
+use shared::status::Report;
+use shared::text;
+
+use crate::charts::{Bar, Chart};
+use crate::page::{Reply, Tab, Visit, done};
+use crate::{markdown, transcript};
+
+const TOOLS_SHOWN: usize = 8;
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview<'a> {
+    report: Report,
+    running: Vec<Running>,
+    today: Spent,
+    caps: &'a Agent,
+    days: i64,
+    outcomes: Tally,
+    charts: [Chart; 2],
+    tools: Vec<(String, Tally)>,
+}
+
+pub async fn show(visit: Visit) -> Reply {
+    let (history, today) = (visit.history()?, visit.settings().now().date());
+    let days = if visit.given("days") == "30" { 30 } else { 7 };
+    let first = today.checked_sub((days - 1).days())?;
+    let midnight =
+        |day: Date| anyhow::Ok(day.to_zoned_datetime(visit.settings().timezone.clone())?.timestamp().as_millisecond());
+    let outcomes = |from: Date, to: Date| history.turn_tally(midnight(from)?..midnight(to.tomorrow()?)?);
+    let series = || first.series(1.day()).take_while(|day| *day <= today);
+
+    let whole = outcomes(first, today)?;
+    let turns = series().map(|day| {
+        let Tally { count, failed } = outcomes(day, day)?;
+        Ok(bar(day, format!("{count} turns, {failed} failed"), count as f64, failed as f64))
+    });
+    let turns = Chart { title: "Turns", total: whole.count.to_string(), bars: turns.collect::<anyhow::Result<_>>()? };
+    let mut tools = history.tool_tallies(midnight(first)?)?;
+    tools.truncate(TOOLS_SHOWN);
+    let page = Overview {
+        report: Report::gather(&visit.home, &visit.loaded)?,
+        running: live::running(&visit.home)?,
+        today: history.spent(today, today, None)?,
+        caps: &visit.settings().agent,
+        days,
+        outcomes: whole,
+        charts: [turns, cost_chart(&history, first, today, series())?],
+        tools,
+    };
+    visit.show(Tab::Overview, page)
+}
+
+fn cost_chart(history: &History, first: Date, last: Date, days: impl Iterator<Item = Date>) -> anyhow::Result<Chart> {
+    let bars = days.map(|day| history.spent(day, day, None).map(|spent| bar(day, spent.money(), spent.cost, 0.0)));
+    Ok(Chart {
+        title: "Cost",
+        total: history.spent(first, last, None)?.money(),
+        bars: bars.collect::<anyhow::Result<_>>()?,
+    })
+}
+
+fn bar(day: Date, about: String, value: f64, failed: f64) -> Bar {
+    Bar { label: day.strftime("%a %-d %b").to_string(), about, value, failed }
+}
+
+#[derive(Deserialize)]
+pub struct Stop {
+    lane: LaneId,
+    id: MessageId,
+}
+
+pub async fn stop(visit: Visit, Form(Stop { lane, id }): Form<Stop>) -> Reply {
+    visit.home.queue().enqueue(&transcript::message(&lane, format!("/drop id:{id}")))?;
+    done(Tab::Overview, "Stopping that turn.")
+}

@@ -1,0 +1,120 @@
+//! What waits and why, and what has failed.
+
+use std::ffi::OsString;
+
+use askama::Template;
+use axum::Form;
+use serde::Deserialize;
+use shared::live::{self, Running};
+use shared::message::{Incoming, Outgoing};
+use shared::queue::{self, Folder};
+use shared::service::Service;
+use shared::status::{self, State};
+use shared::text;
+
+use crate::page::{Problem, Reply, Tab, Visit, done};
+
+const LISTED: usize = 50;
+const SECTIONS: [(Folder, &str); 4] = [
+    (Folder::Failed, "Failed"),
+    (Folder::Processing, "Running"),
+    (Folder::Incoming, "Waiting"),
+    (Folder::Outgoing, "Not delivered yet"),
+];
+
+#[derive(Template)]
+#[template(path = "queue.html")]
+struct Queue {
+    sections: Vec<Section>,
+}
+
+struct Section {
+    folder: Folder,
+    title: &'static str,
+    count: usize,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    name: String,
+    channel: String,
+    when: String,
+    words: String,
+    why: String,
+}
+
+pub async fn show(visit: Visit) -> Reply {
+    let (queue, running, mut sections) = (visit.home.queue(), live::running(&visit.home)?, Vec::new());
+    for (folder, title) in SECTIONS {
+        let names = queue.sorted_names(folder)?;
+        let row = |name: &OsString| {
+            // Both shapes have a `message`, and the outgoing one asks for nothing more.
+            let said = queue::read::<Outgoing>(&queue.path(folder, name)).unwrap_or_default();
+            let why = match folder {
+                Folder::Failed => queue.failure(name).reason,
+                Folder::Incoming => {
+                    waits_for(&visit, &queue::read(&queue.path(folder, name)).unwrap_or_default(), &running)
+                }
+                Folder::Outgoing => undelivered(&visit, &said.to.channel),
+                _ => String::new(),
+            };
+            let when = Some(said.timestamp).filter(|at| *at > 0).map(|at| visit.time(at)).unwrap_or_default();
+            let words = text::excerpt(&shared::secrets::redact(&said.message), 160);
+            Row { name: name.to_string_lossy().into_owned(), channel: said.to.channel, when, words, why }
+        };
+        let rows: Vec<_> = names.iter().take(LISTED).map(row).collect();
+        sections.extend((!rows.is_empty()).then_some(Section { folder, title, count: names.len(), rows }));
+    }
+    visit.show(Tab::Queue, Queue { sections })
+}
+
+/// Why a service does not do its job, if it does not.
+fn trouble(visit: &Visit, service: Service) -> Option<String> {
+    let status = status::of(&visit.home, service, visit.settings());
+    (status.state != State::Running)
+        .then(|| status.detail.unwrap_or(format!("{} is {}.", service.name(), status.state)))
+}
+
+fn waits_for(visit: &Visit, message: &Incoming, running: &[Running]) -> String {
+    match running.iter().find(|turn| turn.lane() == message.lane_id()) {
+        Some(turn) if turn.progress.awaits_answer => "Its lane waits for an answer to a prompt.".into(),
+        Some(_) => "Its lane's turn is still running.".into(),
+        None => trouble(visit, Service::Processor).unwrap_or("It waits for another lane's turn.".into()),
+    }
+}
+
+fn undelivered(visit: &Visit, channel: &str) -> String {
+    match Service::ALL.into_iter().find(|service| service.log_name() == channel) {
+        Some(service) => trouble(visit, service).unwrap_or("It is on its way.".into()),
+        None if channel == shared::owner::terminal().channel => "It waits for the terminal.".into(),
+        None => "No script of that channel has taken it.".into(),
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Action {
+    folder: String,
+    name: String,
+    verb: Verb,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Verb {
+    Retry,
+    Drop,
+}
+
+pub async fn act(visit: Visit, Form(action): Form<Action>) -> Reply {
+    let (queue, gone) = (visit.home.queue(), || Problem::missing("file any more"));
+    let folder = [Folder::Failed, Folder::Incoming, Folder::Outgoing].into_iter().find(|it| it.name() == action.folder);
+    let folder = folder.ok_or_else(gone)?;
+    let name = queue.names(folder)?.into_iter().find(|name| name.to_string_lossy() == action.name).ok_or_else(gone)?;
+    match action.verb {
+        Verb::Retry if folder == Folder::Failed => {
+            queue.retry(&name).map(|()| done(Tab::Queue, "Trying that again."))?
+        }
+        Verb::Retry => Err(gone()),
+        Verb::Drop => queue.discard(folder, &name).map(|()| done(Tab::Queue, "Dropped."))?,
+    }
+}

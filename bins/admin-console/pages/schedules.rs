@@ -1,0 +1,163 @@
+//! Schedules, and the heartbeat's checklist.
+
+use anyhow::ensure;
+use askama::Template;
+use axum::Form;
+use serde::Deserialize;
+use shared::history::{History, ReceiptState};
+use shared::schedule::{self, Entry, Schedule, Schedules};
+use shared::{clock, text};
+
+use crate::editable::{self, Editable};
+use crate::page::{Reply, Tab, Visit, done};
+
+const PAGE: usize = 40;
+
+#[derive(Template)]
+#[template(path = "schedules.html")]
+struct List<'a> {
+    visit: &'a Visit,
+    rows: Vec<Row>,
+    more: Option<usize>,
+    checklist: Editable,
+}
+
+struct Row {
+    name: String,
+    entry: Result<Entry, String>,
+    last_run: String,
+}
+
+fn store(visit: &Visit) -> Schedules<'_> {
+    Schedules { home: &visit.home, settings: visit.settings() }
+}
+
+fn list(visit: &Visit, checklist: Editable) -> anyhow::Result<List<'_>> {
+    let (names, history, skipped) = (store(visit).names(), visit.history()?, visit.given("skip").parse().unwrap_or(0));
+    let row = |name: &String| {
+        let entry = store(visit).read(name).map_err(|problem| format!("{problem:#}"));
+        Ok(Row { name: name.clone(), entry, last_run: last_run(visit, &history, name)? })
+    };
+    let rows = names.iter().skip(skipped).take(PAGE).map(row).collect::<anyhow::Result<_>>()?;
+    Ok(List { visit, rows, more: Some(skipped.saturating_add(PAGE)).filter(|next| *next < names.len()), checklist })
+}
+
+fn last_run(visit: &Visit, history: &History, name: &str) -> anyhow::Result<String> {
+    let Some(run) = history.latest_receipt_in(&schedule::chat_of(name))? else { return Ok("Not run yet".into()) };
+    let outcome = match run.state {
+        ReceiptState::Answered => "",
+        ReceiptState::Failed | ReceiptState::SetAside => ", and failed",
+        _ => ", and has not ended",
+    };
+    Ok(format!("Last run {}{outcome}", visit.time(run.received_at)))
+}
+
+pub async fn show(visit: Visit) -> Reply {
+    visit.show(Tab::Schedules, list(&visit, Editable::of(&editable::read(&visit.home.checklist())?))?)
+}
+
+pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
+    let path = shared::home::resolve(&visit.home.checklist());
+    let save = || {
+        let text = form.replacing(&editable::read(&path)?)?;
+        ensure!(text.len() as u64 <= shared::settings::Heartbeat::CHECKLIST_BYTES, "the checklist may take 256 KiB");
+        shared::durable::write(path.parent().unwrap_or(visit.home.root()), &path, text.as_bytes())
+    };
+    match save() {
+        Ok(()) => done(Tab::Schedules, "Saved the checklist."),
+        Err(problem) => visit.refuse(Tab::Schedules, &problem, list(&visit, form)?),
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Action {
+    name: String,
+    verb: Verb,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Verb {
+    Pause,
+    Resume,
+    Run,
+    Delete,
+}
+
+pub async fn act(visit: Visit, Form(Action { name, verb }): Form<Action>) -> Reply {
+    let store = store(&visit);
+    let did = match verb {
+        Verb::Pause => store.set_paused(&name, true).map(|_| "Paused")?,
+        Verb::Resume => store.set_paused(&name, false).map(|_| "Resumed")?,
+        Verb::Run => store.run_now(&name).map(|()| "Running")?,
+        Verb::Delete => store.remove(&name).map(|()| "Deleted")?,
+    };
+    done(Tab::Schedules, &format!("{did} “{name}”."))
+}
+
+#[derive(Default, Deserialize, Template)]
+#[serde(default)]
+#[template(path = "schedule.html")]
+pub struct Draft {
+    name: String,
+    /// Empty for a new one.
+    version: String,
+    timing: String,
+    when: String,
+    kind: String,
+    words: String,
+    tz: String,
+    to: String,
+    expires: String,
+    check: String,
+    profile: String,
+}
+
+fn version(store: &Schedules, name: &str) -> String {
+    store.changed_at(name).map(|at| at.to_string()).unwrap_or_default()
+}
+
+pub async fn edit(visit: Visit) -> Reply {
+    let (store, name) = (store(&visit), visit.given("name").to_owned());
+    if name.is_empty() {
+        return visit.show(Tab::Schedules, Draft::default());
+    }
+    let (version, schedule) = (version(&store, &name), store.read(&name)?.schedule);
+    let (words, kind) = (schedule.words().to_owned(), if schedule.prompt.is_some() { "prompt" } else { "text" }.into());
+    let Schedule { at, every, cron, tz, to, expires, check, profile, .. } = schedule;
+    let mut timings = [("at", at), ("every", every), ("cron", cron)].into_iter();
+    let (timing, when) = timings.find_map(|(timing, when)| Some((timing.to_owned(), when?))).unwrap_or_default();
+    let [tz, to, expires, check, profile] = [tz, to, expires, check, profile].map(Option::unwrap_or_default);
+    visit.show(Tab::Schedules, Draft { name, version, timing, when, kind, words, tz, to, expires, check, profile })
+}
+
+impl Draft {
+    /// What the form does not show stays as it is.
+    fn over(&self, before: Schedule) -> Schedule {
+        let given = |field: &String| Some(field.trim().replace("\r\n", "\n")).filter(|value| !value.is_empty());
+        let [at, every, cron] = ["at", "every", "cron"].map(|it| given(&self.when).filter(|_| self.timing == it));
+        let [text, prompt] = ["text", "prompt"].map(|it| given(&self.words).filter(|_| self.kind == it));
+        let [tz, to, expires, check, profile] =
+            [&self.tz, &self.to, &self.expires, &self.check, &self.profile].map(given);
+        Schedule { at, every, cron, text, prompt, tz, to, expires, check, profile, ..before }
+    }
+
+    fn store_in(&self, store: &Schedules) -> anyhow::Result<Entry> {
+        if self.version.is_empty() {
+            return store.add(Some(self.name.trim()).filter(|name| !name.is_empty()), self.over(Schedule::default()));
+        }
+        ensure!(
+            self.version == version(store, &self.name),
+            "it was changed elsewhere after you opened it; open it again"
+        );
+        let before = store.read(&self.name)?.schedule;
+        store.change(&self.name, &before, self.over(before.clone()))
+    }
+}
+
+pub async fn save(visit: Visit, Form(draft): Form<Draft>) -> Reply {
+    match draft.store_in(&store(&visit)) {
+        Ok(entry) => done(Tab::Schedules, &format!("Saved “{}”: {}.", entry.name, entry.when(visit.settings()))),
+        Err(problem) => visit.refuse(Tab::Schedules, &problem, draft),
+    }
+}

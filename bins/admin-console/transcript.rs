@@ -1,0 +1,132 @@
+//! What the console's chat shows beside the history: commands and their replies, notices, prompts and files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shared::history::{ConversationId, History};
+use shared::home::{Home, file_name};
+use shared::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
+use shared::queue::{self, Arrival, Inbox};
+use shared::{durable, files, settings, state};
+
+const CHANNEL: &str = "console";
+const KEPT: usize = 60;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Transcript {
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub conversation: Option<ConversationId>,
+    pub is_owners: bool,
+    pub said: Outgoing,
+}
+
+pub fn folder(home: &Home) -> PathBuf {
+    home.state(CHANNEL)
+}
+
+/// A page may be closed at any time, so reminders and the requests of scheduled work must not come to rely on it.
+pub fn address(lane: &LaneId) -> Address {
+    let abilities = Abilities { answers: true, fleeting: true, unattended: false };
+    Address { abilities, ..Address::new(CHANNEL, lane.as_str()) }
+}
+
+/// The owner's message in any lane, a guest's too.
+pub fn message(lane: &LaneId, text: impl Into<String>) -> Incoming {
+    let (name, group) = (lane.name().to_owned(), lane.is_confined());
+    Incoming { lane: name, group, sender: "Owner".into(), ..Incoming::new(address(lane), text) }
+}
+
+impl Transcript {
+    fn path(home: &Home, lane: &LaneId) -> PathBuf {
+        folder(home).join(format!("{}.json", file_name(lane.as_str())))
+    }
+
+    pub fn read(home: &Home, lane: &LaneId) -> Self {
+        state::read(&Self::path(home, lane)).unwrap_or_default()
+    }
+
+    fn change(home: &Home, lane: &LaneId, change: impl FnOnce(&mut Vec<Entry>, Option<ConversationId>)) -> Result<()> {
+        let (mut transcript, current) = (Self::read(home, lane), History::read_only(home)?.lane(lane)?.conversation);
+        let entries = &mut transcript.entries;
+        entries.retain(|entry| entry.belongs_to(current));
+        change(entries, current);
+        let mut surplus = 0..entries.len().saturating_sub(KEPT);
+        entries.retain(|entry| entry.said.is_request() || surplus.next().is_none());
+        state::write(home, &Self::path(home, lane), &transcript)
+    }
+}
+
+impl Entry {
+    pub fn belongs_to(&self, conversation: Option<ConversationId>) -> bool {
+        self.said.is_request() || self.conversation.is_none() || self.conversation == conversation
+    }
+}
+
+/// Enqueues the message, and shows it.
+pub fn send(home: &Home, lane: &LaneId, message: &Incoming) -> Result<()> {
+    home.queue().enqueue(message)?;
+    let said = Outgoing {
+        timestamp: message.timestamp,
+        files: message.files.clone(),
+        original_message: String::new(),
+        ..message.respond(Kind::Notice, &message.message)
+    };
+    Transcript::change(home, lane, |entries, conversation| entries.push(Entry { conversation, is_owners: true, said }))
+}
+
+/// Takes the console's files out of `outgoing/`, for ever.
+pub async fn collect(home: &Home) -> Result<()> {
+    std::fs::create_dir_all(folder(home))?;
+    let mut inbox = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
+    loop {
+        for arrival in inbox.next().await? {
+            if let Arrival::Ready(place) = arrival {
+                take(home, &inbox.path(&place.name))?;
+            }
+        }
+    }
+}
+
+fn take(home: &Home, path: &Path) -> Result<()> {
+    let Ok(delivered) = queue::read::<Outgoing>(path) else { return Ok(()) };
+    let lane =
+        Some(delivered.to.chat_id.as_str()).filter(|lane| !lane.is_empty()).map_or_else(LaneId::main, LaneId::from);
+    // Only a Stop button writes in a guest's lane, and the guest has been told.
+    if lane.is_confined() {
+        return durable::remove(path);
+    }
+    let mut said = Outgoing { original_message: String::new(), ..delivered.clone() };
+    for file in &mut said.files {
+        *file = files::keep_copy(home, &home.workspace(&settings::load(home)?.settings), file).unwrap_or(file.clone());
+    }
+    let receipt = History::read_only(home)?.receipt(&said.to, &said.message_id)?;
+    let is_in_history = said.kind.is_final() && receipt.is_some_and(|it| it.turn.is_some());
+    Transcript::change(home, &lane, |entries, conversation| {
+        merge(entries, Entry { conversation, is_owners: false, said }, is_in_history);
+    })?;
+    home.queue().delivered(path, &delivered)
+}
+
+fn merge(entries: &mut Vec<Entry>, mut new: Entry, is_in_history: bool) {
+    let is_list = |said: &Outgoing| said.kind == Kind::Prompt && !said.is_request();
+    let ends = |said: &Outgoing| new.said.kind.is_final() && said.message_id == new.said.message_id;
+    entries.retain(|Entry { said, .. }| {
+        let is_replaced = said.prompt_id.is_some() && said.prompt_id == new.said.prompt_id;
+        let is_moot = (ends(said) && said.is_request()) || (is_list(said) && is_list(&new.said));
+        // After a crash, a file may be taken twice.
+        !(is_replaced || is_moot || (said.timestamp, &said.message) == (new.said.timestamp, &new.said.message))
+    });
+    if is_in_history {
+        // No second copy may outlive the deletion of its conversation.
+        let asked = entries.iter_mut().filter(|entry| entry.is_owners && ends(&entry.said));
+        asked.for_each(|entry| entry.said.message.clear());
+        new.said.message.clear();
+    }
+    entries.extend(Some(new).filter(|new| !new.said.quiet));
+    entries.retain(|entry| !(entry.said.message.is_empty() && entry.said.files.is_empty()));
+}

@@ -1,0 +1,67 @@
+//! Where the web console listens, and what signs in to it.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::{self, Millis};
+use crate::home::Home;
+use crate::service::Lock;
+use crate::{durable, secrets, state};
+
+const ADDRESS: &str = "console.address.json";
+const KEY: &str = "console.key";
+const TICKET: &str = "console.ticket.json";
+const TICKET_LASTS: Millis = 60_000;
+
+#[derive(Serialize, Deserialize)]
+struct Address {
+    port: u16,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ticket {
+    code: String,
+    expires_at: Millis,
+}
+
+pub fn announce(home: &Home, port: u16) -> Result<()> {
+    state::snapshot(home, &home.state(ADDRESS), &Address { port })
+}
+
+/// A link that signs in with `key`.
+pub fn link(home: &Home, key: &str) -> Result<String> {
+    let Address { port } = state::read(&home.state(ADDRESS)).context("the console has not said where it listens")?;
+    Ok(format!("http://127.0.0.1:{port}/login?key={key}"))
+}
+
+/// Made when it is first needed. It is plain text, for scripts to read.
+pub fn key(home: &Home) -> Result<String> {
+    let stored =
+        || fs::read_to_string(home.state(KEY)).ok().map(|key| key.trim().to_owned()).filter(|key| key.len() >= 16);
+    let make = || {
+        let only_maker = Lock::named(home, KEY).open()?;
+        only_maker.lock()?;
+        stored().map_or_else(|| renew_key(home), Ok)
+    };
+    stored().map_or_else(make, Ok).inspect(|key| secrets::remember(key))
+}
+
+/// Signs everybody out.
+pub fn renew_key(home: &Home) -> Result<String> {
+    let key = secrets::token();
+    home.write(&home.state(KEY), key.as_bytes()).map(|()| key)
+}
+
+/// Stands in for the key once, where other users could see it: in a browser's arguments.
+pub fn issue_ticket(home: &Home) -> Result<String> {
+    let ticket = Ticket { code: secrets::token(), expires_at: clock::now() + TICKET_LASTS };
+    state::snapshot(home, &home.state(TICKET), &ticket).map(|()| ticket.code)
+}
+
+pub fn redeem_ticket(home: &Home, code: &str) -> bool {
+    let is_valid =
+        state::read::<Ticket>(&home.state(TICKET)).is_some_and(|it| it.code == code && clock::now() < it.expires_at);
+    is_valid && durable::remove(&home.state(TICKET)).is_ok()
+}
