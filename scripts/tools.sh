@@ -66,6 +66,9 @@ need_test_tools() {
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap
     need socat socat
+    need strace strace
+    need supervisord supervisor
+    need systemd-analyze systemd
   fi
   need_packages agents "$AGENTS"
 }

@@ -11,7 +11,10 @@ use shared::{durable, settings, text};
 use crate::guard::digest;
 
 /// By the text alone, as a file that does not parse, and a line that is commented out, hold secrets too.
-const SECRETS: &str = r#"(?i)(?:token|api_key)["']?\s*=\s*["']*\s*([^\s"',}#]+)|://[^/\s:@"']*:([^/\s"']+)@|\b(\d{5,}:[\w-]{30,}|sk-[\w-]{16,})"#;
+const SECRETS: &str = r#"(?ix)
+    (?:token|key|secret|password) (?: ["']? [\x20\t]* = | ["'] , ) [\x20\t]* (?: "{1,3} \s* ([^"\n]+) | '{1,3} \s* ([^'\n]+) | ([^\s"',}]+) )
+    | :// [^/\s:@"']* : ([^/\s"']+) @
+    | \b (\d{5,}:[\w-]{30,} | sk-[\w-]{16,})"#;
 
 #[derive(Deserialize)]
 pub struct Editable {
@@ -72,8 +75,7 @@ mod tests {
 
     #[test]
     fn every_secret_is_masked_and_comes_back() {
-        let file =
-            "telegram = { Token = '1:hush', proxy = 'http://me:hush@h' }\n#api_key = \"hush\"\nvoice.api_key = hush";
+        let file = "telegram = { Token = '1:hush', proxy = 'http://me:hush@h' }\n#api_key = \"hush\"\nvoice.api_key = hush\napikey = 'a hush'\ncommand = ['--key', 'hush']";
         let form = Editable::masked(file);
         assert!(!form.text.contains("hush"), "{}", form.text);
         assert_eq!(form.unmasked(file).unwrap(), file);

@@ -105,9 +105,16 @@ fn take(home: &Home, path: &Path) -> Result<()> {
         *file = files::keep_copy(home, &home.workspace(&settings::load(home)?.settings), file).unwrap_or(file.clone());
     }
     let receipt = History::read_only(home)?.receipt(&said.to, &said.message_id)?;
-    let is_in_history = said.kind.is_final() && receipt.is_some_and(|it| it.turn.is_some());
+    let answered_in = receipt.filter(|it| said.kind.is_final() && it.turn.is_some()).and_then(|it| it.conversation);
     Transcript::change(home, &lane, |entries, conversation| {
-        merge(entries, Entry { conversation, is_owners: false, said }, is_in_history);
+        if let Some(left) = answered_in.filter(|it| Some(*it) != conversation) {
+            said.message = format!("The answer in conversation #{left} has come. `/resume {left}` shows it.");
+        }
+        merge(
+            entries,
+            Entry { conversation, is_owners: false, said },
+            answered_in.is_some() && answered_in == conversation,
+        );
     })?;
     home.queue().delivered(path, &delivered)
 }

@@ -8,6 +8,7 @@ mod agenda;
 mod beat;
 mod check;
 mod checklist;
+mod upkeep;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -38,9 +39,11 @@ async fn serve(home: Home) -> Result<()> {
     let mut stop = std::pin::pin!(service::stop_signal()?);
     let (mut settings, mut files) = (Current::open(&home)?, Watch::new(&Schedules::folder(&home), "")?);
     let mut replies = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
+    let mut upkeep = upkeep::Upkeep::default();
     let (mut agenda, mut beat) = (Agenda::new(), Beat::open(&home)?);
     Service::Heartbeat.report(&home, Health::Running);
     loop {
+        upkeep.run_if_due(&home, settings.get());
         let next = [agenda.next_at(), beat.next_at(settings.get())].into_iter().flatten().min();
         let sleep = next
             .map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP));

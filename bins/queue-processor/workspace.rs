@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use shared::home::Home;
 use shared::state;
 
-const SHIPPED: [(&str, &str); 5] = [
+const SHIPPED: [(&str, &str); 7] = [
     ("CLAUDE.md", include_str!("../../.claude/workspace.md")),
     (".claude/settings.json", include_str!("../../.claude/settings.json")),
     (".claude/hooks/session-start.sh", include_str!("../../.claude/hooks/session-start.sh")),
     (".claude/hooks/log-activity.sh", include_str!("../../.claude/hooks/log-activity.sh")),
     (".claude/skills/remember/SKILL.md", include_str!("../../.claude/skills/remember/SKILL.md")),
+    (".claude/skills/tinyclaw-setup/SKILL.md", include_str!("../../.claude/skills/tinyclaw-setup/SKILL.md")),
+    (".claude/skills/tinyclaw-change/SKILL.md", include_str!("../../.claude/skills/tinyclaw-change/SKILL.md")),
 ];
 
 /// What each file held when it was laid. One that still does may be brought up to date.

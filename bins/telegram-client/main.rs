@@ -14,8 +14,8 @@ mod update;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use shared::channel::Runtime;
+use anyhow::{Result, bail};
+use shared::channel::{Runtime, SendError};
 use shared::home::Home;
 use shared::service::{self, Health, Service};
 use shared::settings::Current;
@@ -24,7 +24,21 @@ use crate::api::Api;
 use crate::channel::Telegram;
 
 fn main() -> ExitCode {
-    Service::Telegram.run(serve)
+    match std::env::args_os().nth(1) {
+        Some(flag) if flag == "--check" => service::exit_code("telegram", service::block_on(check()).flatten()),
+        _ => Service::Telegram.run(serve),
+    }
+}
+
+/// Prints the name of the bot whose token the settings hold. It takes no update, so it can run beside the service.
+async fn check() -> Result<ExitCode> {
+    let api = Api::new(&shared::settings::load(&Home::locate()?)?.settings.telegram)?;
+    match api.call(api::GetMe(serde_json::json!({}))).await {
+        Ok(me) => println!("{}", me["username"].as_str().unwrap_or_default()),
+        Err(api::Error::Unknown) => bail!("Telegram does not accept the token. Copy it again from @BotFather."),
+        Err(other) => bail!("{}. Check the network, `telegram.api_url` and `telegram.proxy`.", SendError::from(other)),
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Ends well when the settings call for another connection, and is then started again by its runner.

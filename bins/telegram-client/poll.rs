@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use shared::alerts::Alert;
 use shared::channel::pairing::{Bot, Invitation};
 use shared::channel::strangers::Strangers;
 use shared::channel::{Runtime, SendError};
@@ -93,6 +94,7 @@ impl Poller<'_> {
         self.failures += 1;
         self.seconds = if matches!(error, Error::Conflict { .. }) { PROOF_SECONDS } else { 0 };
         let mut pause = clock::backoff(self.failures, Duration::from_millis(250), Duration::from_secs(30));
+        let needs_owner = matches!(error, Error::Unknown | Error::Conflict { .. });
         let problem = match error {
             Error::Unknown => "Telegram does not accept the token. Put a valid one from @BotFather into `telegram.token`.".into(),
             Error::Conflict { webhook: true } => {
@@ -108,6 +110,9 @@ impl Poller<'_> {
             other => format!("{}. Check the network, `telegram.api_url` and `telegram.proxy`.", SendError::from(other)),
         };
         Service::Telegram.report(self.home, Health::degraded(&problem));
+        if needs_owner && self.failures >= 3 {
+            Alert::Disconnected(Service::Telegram).raise(self.home, &problem);
+        }
         sleep(pause).await;
         Ok(Vec::new())
     }

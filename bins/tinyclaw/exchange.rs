@@ -1,13 +1,12 @@
 //! The terminal as a channel: a message goes in, and all that comes of it is shown, up to its reply.
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{Mode, OFlags};
 use shared::home::{self, Home};
 use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
 use shared::queue::{self, Arrival, Inbox};
@@ -17,7 +16,7 @@ use tokio::process::Child;
 use tokio::time::Instant;
 
 use crate::screen::Screen;
-use crate::terminal::{harmless, say};
+use crate::terminal::{harmless, say, typed_line};
 use shared::status::Trouble;
 
 const INTERRUPTED: u8 = 130;
@@ -200,24 +199,5 @@ impl<'a> Desk<'a> {
             exchange.asked.clone_from(&reply.prompt_id);
         }
         Ok(())
-    }
-}
-
-/// Never blocks, so that no read is left pending when a prompt is withdrawn. `None` is Ctrl-D.
-async fn typed_line() -> Result<Option<String>> {
-    let mut terminal =
-        std::fs::File::from(rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?);
-    let mut line = [0; 4096];
-    loop {
-        match terminal.read(&mut line) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                tokio::time::sleep(Duration::from_millis(20)).await
-            }
-            read => {
-                return Ok(Some(String::from_utf8_lossy(&line[..read?]))
-                    .filter(|it| !it.is_empty())
-                    .map(|it| it.trim().into()));
-            }
-        }
     }
 }

@@ -1,12 +1,13 @@
 //! `pair`: connecting the owner's own chat account.
 
 use std::io::{self, IsTerminal};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::channel::linking::{self, Request, Step};
 use shared::channel::pairing::{self, Invitation};
-use shared::home::Home;
+use shared::home::{self, Home};
 use shared::service::Service;
 use shared::settings::{self, WhatsAppId};
 use shared::{clock, qr};
@@ -33,27 +34,31 @@ pub async fn pair(home: &Home, options: Pair) -> Result<()> {
         Some(WhatsAppId::Phone(phone)) => whatsapp(home, Some(phone)).await,
         Some(other) => bail!("`{other}` is not a phone number"),
         None if options.channel.eq_ignore_ascii_case("whatsapp") => whatsapp(home, None).await,
-        None => telegram(home).await,
+        None => telegram(home, terminal::is_attended()).await,
     }
 }
 
-async fn telegram(home: &Home) -> Result<()> {
-    let config = home.config();
+pub async fn telegram(home: &Home, waits: bool) -> Result<()> {
     ensure!(
         settings::check(home)?.settings.telegram.token().is_some(),
-        "Get a token from @BotFather, and put it under [telegram] in {}:\n\n    token = \"…\"\n",
-        config.display()
+        "there is no bot yet; `tinyclaw setup` asks for its token from @BotFather"
     );
     let settings = services::ensure_running(home).await?;
     let state = || status::of(home, Service::Telegram, &settings);
-    wait_until(Duration::from_secs(20), || state().state != State::Starting).await;
+    // A client that ran already takes a moment to notice a new token.
+    let mut invitation = None;
+    let is_decided = || {
+        invitation = Invitation::issue(home, &settings.telegram).ok().flatten();
+        invitation.is_some() || ![State::Starting, State::Running].contains(&state().state)
+    };
+    wait_until(Duration::from_secs(20), is_decided).await;
     let trouble = || format!("the bot is not connected. {}", state().detail.unwrap_or_default());
-    let invitation = Invitation::issue(home, &settings.telegram)?.with_context(trouble)?;
+    let invitation = invitation.with_context(trouble)?;
     let link = invitation.link();
     say!("{}\n{link}\n", qr::draw(&link)?);
     say!("Open this in Telegram and press Start. It works once, for {}.", clock::span(pairing::LIFETIME));
     say!("Whoever opens it becomes the owner, and can use this computer.");
-    if terminal::is_attended() {
+    if waits {
         ensure!(
             wait_until(pairing::LIFETIME, || !invitation.is_open(home)).await,
             "the link has expired; run this again"
@@ -63,22 +68,15 @@ async fn telegram(home: &Home) -> Result<()> {
     Ok(())
 }
 
-/// Offers WhatsApp at the first `start` on a terminal. That it fails is no reason for `start` to.
-pub async fn offer_whatsapp(home: &Home) -> Result<()> {
-    let offered = home.state("whatsapp-was-offered");
-    if offered.exists() || !terminal::is_attended() || settings::check(home)?.settings.whatsapp.enabled {
-        return Ok(());
-    }
-    home.write(&offered, io::empty())?;
-    if terminal::confirm(&format!("{}\nLink WhatsApp now?", linking::WARNING), false)?
-        && let Err(error) = whatsapp(home, None).await
-    {
-        eprintln!("{error:#}");
-    }
-    Ok(())
+/// Asks Telegram whose token this is, or the one in the settings.
+pub fn bot_name(token: Option<&str>) -> Result<String> {
+    let mut check = Command::new(home::program(Service::Telegram.name())?);
+    let done = check.arg("--check").envs(token.map(|token| ("TINYCLAW_TELEGRAM__TOKEN", token))).output()?;
+    ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr).trim().trim_start_matches("telegram: "));
+    Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
 }
 
-async fn whatsapp(home: &Home, phone: Option<String>) -> Result<()> {
+pub async fn whatsapp(home: &Home, phone: Option<String>) -> Result<()> {
     say!("{}", linking::WARNING);
     let (mut watch, request) = (Request::watch(home)?, Request::make(home, phone)?);
     settings::edit(home, ("whatsapp", "enabled"), |_| true)?;

@@ -44,7 +44,7 @@ pub enum Vendor {
 }
 
 impl Vendor {
-    fn of(profile: &Profile) -> Option<Self> {
+    pub fn of(profile: &Profile) -> Option<Self> {
         (profile.provider == Provider::Codex)
             .then_some(Self::Openai)
             .or(profile.runs_claude_code().then_some(Self::Claude))

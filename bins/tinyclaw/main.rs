@@ -1,7 +1,9 @@
 //! `tinyclaw`, the command line. It alone knows tmux and the terminal.
 
+mod backup;
 mod chat;
 mod console;
+mod doctor;
 mod exchange;
 mod history;
 mod link;
@@ -15,22 +17,35 @@ mod runner;
 mod schedule;
 mod screen;
 mod send;
+mod service;
 mod services;
+mod setup;
 mod skills;
 mod status;
 mod terminal;
 mod tmux;
+mod uninstall;
+mod upgrade;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use shared::home::Home;
-use shared::service;
+use shared::service::{block_on, exit_code};
+
+const EXAMPLES: &str = r#"Examples:
+  tinyclaw start                                    the first time, it also sets TinyClaw up
+  tinyclaw send "What is in this folder?"
+  git diff | tinyclaw send -
+  tinyclaw schedule add --at 20m --text "Call mom"
+  tinyclaw doctor                                   when something is wrong
+
+Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw."#;
 
 /// Claude Code in WhatsApp, Telegram and the terminal, around the clock.
 #[derive(Parser)]
-#[command(version, after_help = "Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw.")]
+#[command(version, name = "tinyclaw", after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -43,7 +58,18 @@ enum Command {
     /// Stop the services; waiting messages stay in the queue
     Stop,
     /// Stop and start
-    Restart(services::Start),
+    Restart {
+        /// Install tmux and the agent without asking, if they are missing
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Log in, connect your phone, and start at boot
+    Setup(setup::Setup),
+    /// Check everything that TinyClaw relies on. Exits 1 if something fails
+    Doctor {
+        #[arg(long)]
+        json: bool,
+    },
     /// Show what runs. Exits 0 if healthy, 1 if degraded, 3 if stopped
     Status {
         #[arg(long)]
@@ -91,6 +117,22 @@ enum Command {
     /// Sign in to Claude or ChatGPT, or see who is billed
     #[command(subcommand)]
     Login(login::Action),
+    /// Start at boot, under systemd or launchd
+    #[command(subcommand)]
+    Service(service::Action),
+    /// Switch to a new build, and go back if it does not come up
+    Upgrade(upgrade::Upgrade),
+    /// Write the home into a new .tar.gz file, even while TinyClaw runs
+    Backup { file: std::path::PathBuf },
+    /// Make a home from a backup
+    Restore(backup::Restore),
+    /// Print a completion script, as in:  source <(tinyclaw completions bash)
+    Completions { shell: clap_complete::Shell },
+    /// Stop TinyClaw and remove its programs. The home is kept
+    Uninstall(uninstall::Uninstall),
+    /// What an upgrade asks of the new programs
+    #[command(hide = true)]
+    CheckSettings,
     /// What runs in a service's pane
     #[command(hide = true)]
     RunService { name: String },
@@ -101,21 +143,24 @@ fn main() -> ExitCode {
         eprintln!("{}", Arguments::command().render_help());
         return ExitCode::from(2);
     };
-    let outcome = service::block_on(run(command)).flatten();
+    let outcome = block_on(run(command)).flatten();
     // `tinyclaw logs | head` is not a failure.
     let closed =
         |error: &anyhow::Error| error.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::BrokenPipe);
-    service::exit_code(
-        "tinyclaw",
-        outcome.or_else(|error| if closed(&error) { Ok(ExitCode::SUCCESS) } else { Err(error) }),
-    )
+    exit_code("tinyclaw", outcome.or_else(|error| if closed(&error) { Ok(ExitCode::SUCCESS) } else { Err(error) }))
 }
 
 async fn run(command: Command) -> Result<ExitCode> {
     let home = &Home::locate()?;
     match command {
         Command::Start(options) => return services::start(home, &options).await,
-        Command::Restart(options) => return services::restart(home, &options).await,
+        Command::Restart { yes } => return services::restart(home, yes).await,
+        Command::Setup(options) => {
+            setup::run(home, options).await?;
+            return services::launch(home, &shared::settings::check(home)?).await;
+        }
+        Command::Doctor { json } => return doctor::run(home, json).await,
+        Command::Service(action) => return service::run(home, action).await,
         Command::Status { json } => return status::print(home, json),
         Command::Send(options) => return send::send(home, options).await,
         Command::Reset { lane } => return send::command(home, lane, "/reset".into()).await,
@@ -133,7 +178,17 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::User(action) => people::user(home, action)?,
         Command::Model(action) => models::run(home, action)?,
         Command::Login(action) => login::run(home, action).await?,
-        Command::RunService { name } => runner::run(home, &name).await?,
+        Command::Upgrade(options) => upgrade::run(home, options).await?,
+        Command::Backup { file } => backup::backup(home, &file)?,
+        Command::Restore(options) => backup::restore(home, options)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tinyclaw", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+        }
+        Command::Uninstall(options) => uninstall::run(home, options).await?,
+        Command::CheckSettings => drop(shared::settings::check(home)?),
+        Command::RunService { name } => runner::in_pane(home, &name).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

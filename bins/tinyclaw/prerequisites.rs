@@ -4,29 +4,40 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::agents;
 use shared::home::Home;
-use shared::settings::Profile;
+use shared::settings::{Profile, Provider, Settings};
+use shared::{agents, os};
 
 use crate::terminal;
 
-const TMUX_INSTALLERS: [(&str, &str); 6] = [
-    ("brew", "brew install tmux"),
-    ("apt-get", "apt-get update && apt-get install -y tmux"),
-    ("dnf", "dnf install -y tmux"),
-    ("pacman", "pacman -S --noconfirm tmux"),
-    ("zypper", "zypper install -y tmux"),
-    ("apk", "apk add tmux"),
+/// Each is followed by the names of packages.
+const INSTALLERS: [(&str, &str); 6] = [
+    ("brew", "brew install"),
+    ("apt-get", "apt-get update && apt-get install -y"),
+    ("dnf", "dnf install -y"),
+    ("pacman", "pacman -S --noconfirm"),
+    ("zypper", "zypper install -y"),
+    ("apk", "apk add"),
 ];
 
+fn installer(packages: &str) -> Option<String> {
+    let (manager, command) = INSTALLERS.iter().find(|(manager, _)| which::which(manager).is_ok())?;
+    Some(match *manager == "brew" || rustix::process::geteuid().is_root() {
+        true => format!("{command} {packages}"),
+        false => format!("sudo {} {packages}", command.replace("&& ", "&& sudo ")),
+    })
+}
+
 pub fn ensure_tmux(accepted: bool) -> Result<()> {
-    let installer = TMUX_INSTALLERS.iter().find(|(manager, _)| which::which(manager).is_ok());
-    let command =
-        installer.map(|(manager, command)| match *manager == "brew" || rustix::process::geteuid().is_root() {
-            true => (*command).to_owned(),
-            false => format!("sudo {}", command.replace("&& ", "&& sudo ")),
-        });
-    ensure_program("tmux", || which::which("tmux").is_ok(), command.as_deref(), accepted)
+    ensure_program("tmux", || which::which("tmux").is_ok(), installer("tmux").as_deref(), accepted)
+}
+
+/// TinyClaw works without it, so only a person is asked.
+pub fn offer_sandbox(settings: &Settings, asks: bool) -> Result<()> {
+    let is_wanted = asks && settings.agent.sandbox && settings.default_profile().provider != Provider::Command;
+    let is_there = || !is_wanted || os::SANDBOX_NEEDS.iter().all(|(program, _)| which::which(program).is_ok());
+    let packages: Vec<_> = os::SANDBOX_NEEDS.iter().map(|(_, package)| *package).collect();
+    ensure_program("The sandbox for commands", is_there, installer(&packages.join(" ")).as_deref(), false)
 }
 
 pub fn ensure_agent(home: &Home, profile: &Profile, accepted: bool) -> Result<()> {

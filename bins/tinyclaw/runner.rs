@@ -1,28 +1,63 @@
 //! What runs in a service's pane: it starts the service when the settings want it, and again whenever it ends.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
 use rustix::process::{Pid, Signal, kill_process};
+use shared::alerts::Alert;
 use shared::home::{self, Home};
 use shared::service::{self, Service};
 use shared::settings::Current;
 use shared::status::Trouble;
-use shared::{clock, durable, logging, os, state, text};
+use shared::{clock, disk, durable, logging, os, state, text};
 use tokio::io::AsyncReadExt;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::services;
 
 /// A service that has run this long has recovered.
 const STEADY: Duration = Duration::from_secs(10);
 pub const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
-pub async fn run(home: &Home, name: &str) -> Result<()> {
+/// After this many failures in a row, the owner is told.
+const ALARMING: u32 = 5;
+
+pub async fn in_pane(home: &Home, name: &str) -> Result<()> {
     let service = Service::ALL.into_iter().find(|it| it.name() == name).context("there is no such service")?;
-    let mut stop = std::pin::pin!(service::stop_signal()?);
-    let _held = service.runner_lock(home).take()?.with_context(|| format!("{name} has a runner already"))?;
     logging::start(home, "daemon");
+    run(home, service, service::stop_signal()?).await
+}
+
+/// All the runners in one process. `services::RESTART` has it stop them, and become the program that is installed now.
+pub async fn in_foreground(home: &Home) -> Result<()> {
+    let restarts = || signal(SignalKind::from_raw(services::RESTART.as_raw()));
+    let mut restart = restarts()?;
+    let is_free = Service::ALL.iter().all(|service| !service.runner_lock(home).is_held());
+    let held = if is_free { services::foreground(home).take()? } else { None };
+    let _held = held.context("TinyClaw already runs in this home; `tinyclaw stop` ends it")?;
+    logging::start(home, "daemon");
+    let runners = Service::ALL.map(async |service| {
+        let (stop, mut restart) = (service::stop_signal()?, restarts()?);
+        run(home, service, async {
+            tokio::select! { () = stop => {}, _ = restart.recv() => {} }
+        })
+        .await
+    });
+    futures_util::future::try_join_all(runners).await?;
+    if restart.recv().now_or_never().is_some() {
+        let error = std::process::Command::new(home::program("tinyclaw")?).args(std::env::args_os().skip(1)).exec();
+        return Err(error).context("cannot restart");
+    }
+    Ok(())
+}
+
+async fn run(home: &Home, service: Service, stop: impl Future<Output = ()>) -> Result<()> {
+    let (name, mut stop) = (service.name(), std::pin::pin!(stop));
+    let _held = service.runner_lock(home).take()?.with_context(|| format!("{name} has a runner already"))?;
     let _ = durable::remove(&Trouble::path(home, service));
     let (mut failures, mut pause) = (0, Duration::ZERO);
     loop {
@@ -31,7 +66,7 @@ pub async fn run(home: &Home, name: &str) -> Result<()> {
             () = &mut stop => return Ok(()),
         }
         let began = Instant::now();
-        let (status, cause) = match supervise(service, stop.as_mut()).await {
+        let (status, cause) = match supervise(home, service, stop.as_mut()).await {
             Ok(Some((status, last_words))) => (Some(status), format!("{status} {last_words}")),
             Ok(None) => return Ok(()),
             Err(error) => (None, format!("{error:#}")),
@@ -43,6 +78,12 @@ pub async fn run(home: &Home, name: &str) -> Result<()> {
             continue;
         }
         tracing::warn!("{name} ended, and starts again in {pause:.1?}: {cause}");
+        disk::check(home);
+        if failures >= ALARMING {
+            let cause = text::code(&cause);
+            Alert::Crashes(service)
+                .raise(home, &format!("{name} keeps crashing: {cause}. Run `tinyclaw doctor` on the computer."));
+        }
         let _ = state::snapshot(home, &Trouble::path(home, service), &Trouble { failures, cause });
     }
 }
@@ -76,14 +117,26 @@ async fn until_ready(home: &Home, service: Service, pause: Duration) -> Result<(
 }
 
 /// Runs the service to its end, and gives the end of its stderr. `None` if it was stopped on purpose.
-async fn supervise(service: Service, stop: impl Future<Output = ()>) -> Result<Option<(ExitStatus, String)>> {
+async fn supervise(
+    home: &Home,
+    service: Service,
+    stop: impl Future<Output = ()>,
+) -> Result<Option<(ExitStatus, String)>> {
     let program = home::program(service.name())?;
     let mut command = std::process::Command::new(&program);
     os::end_with_parent(command.stdin(Stdio::null()).stderr(Stdio::piped()));
     let spawned = tokio::process::Command::from(command).kill_on_drop(true).spawn();
     let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     let (mut stderr, mut said) = (child.stderr.take().context("the service has no stderr")?, Vec::new());
+    let mended = async {
+        if Alert::Crashes(service).is_raised(home) {
+            sleep(STEADY).await;
+            Alert::Crashes(service).clear(home);
+        }
+        std::future::pending().await
+    };
     tokio::select! {
+        never = mended => never,
         (status, _) = async { tokio::join!(child.wait(), stderr.read_to_end(&mut said)) } => {
             let said = String::from_utf8_lossy(&said);
             Ok(Some((status?, text::excerpt(text::tail(&said, 600), 600))))

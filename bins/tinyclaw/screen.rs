@@ -4,13 +4,13 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use rustix::termios::{self, LocalModes, OptionalActions};
+use rustix::termios;
 use shared::clock;
 use shared::live::Progress;
 use shared::markup::{self, Span, Style};
 use shared::message::{Kind, Outgoing};
 
-use crate::terminal::{harmless, say};
+use crate::terminal::{harmless, say, set_echo};
 
 /// Stands at both ends of a block of code, whose lines are left whole so that they can be copied.
 const CODE_EDGE: &str = "\u{1}";
@@ -24,14 +24,6 @@ pub struct Screen {
 fn size() -> (usize, usize) {
     let size = termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0);
     size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
-}
-
-/// What is typed ahead must not move the cursor under the progress. It shows at the next prompt.
-fn set_echo(echo: bool) {
-    if let Ok(mut modes) = termios::tcgetattr(io::stdin()) {
-        modes.local_modes.set(LocalModes::ECHO, echo);
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &modes);
-    }
 }
 
 impl Screen {
@@ -106,6 +98,7 @@ impl Screen {
         let shown = &lines[lines.len().saturating_sub(rows.saturating_sub(2).max(1))..];
         let frame = format!("{}{}{}\n", self.erasure(), shown.join("\n"), self.codes(0, 0).0);
         self.progress_rows = shown.len();
+        // What is typed ahead must not move the cursor under the progress. It shows at the next prompt.
         set_echo(false);
         Ok(io::stdout().write_all(frame.as_bytes())?)
     }

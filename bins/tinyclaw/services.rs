@@ -10,7 +10,8 @@ use shared::service::{Lock, Service};
 use shared::settings::{self, Loaded, Settings};
 
 use crate::terminal::{say, wait_until};
-use crate::{link, login, prerequisites, runner, tmux};
+use crate::upgrade::programs::Programs;
+use crate::{login, prerequisites, runner, setup, tmux, upgrade};
 use shared::status::{self, State};
 
 const TIME_TO_START: Duration = Duration::from_secs(8);
@@ -24,11 +25,26 @@ While this file holds only headings and comments, a heartbeat costs nothing.
 -->
 ";
 
-#[derive(clap::Args, Default)]
+/// Has `start --foreground` restart in place, so that whatever supervises it sees no exit.
+pub const RESTART: Signal = Signal::USR1;
+
+#[derive(clap::Args)]
 pub struct Start {
-    /// Install tmux and Claude Code without asking, if they are missing
+    /// Ask nothing, and install tmux and the agent if they are missing
     #[arg(long, short)]
     yes: bool,
+    /// Run here, without tmux, until SIGTERM: for systemd, launchd, PM2, supervisord and containers
+    #[arg(long)]
+    foreground: bool,
+}
+
+/// Held by `start --foreground`.
+pub fn foreground(home: &Home) -> Lock {
+    Lock::named(home, "foreground")
+}
+
+pub fn signal(lock: &Lock, signal: Signal) {
+    let _ = lock.holder().and_then(|pid| Pid::from_raw(pid.cast_signed())).map(|pid| kill_process(pid, signal));
 }
 
 /// Creates the home, with the two files that the owner may edit.
@@ -45,65 +61,95 @@ pub fn furnish(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn prepare(home: &Home, options: &Start) -> Result<Loaded> {
+pub fn prepare(home: &Home, installs: bool) -> Result<Loaded> {
     furnish(home)?;
     let loaded = settings::check(home)?;
-    prerequisites::ensure_tmux(options.yes)?;
-    prerequisites::ensure_agent(home, &loaded.settings.default_profile(), options.yes)?;
+    if !foreground(home).is_held() {
+        prerequisites::ensure_tmux(installs)?;
+    }
+    prerequisites::ensure_agent(home, &loaded.settings.default_profile(), installs)?;
     loaded.keep_as_last_good(home)?;
     Ok(loaded)
 }
 
 pub async fn start(home: &Home, options: &Start) -> Result<ExitCode> {
-    let mut loaded = prepare(home, options)?;
-    if !options.yes {
-        link::offer_whatsapp(home).await?;
+    if options.foreground {
+        // At boot nobody is there to mend the settings or to install an agent, so it comes up and says what is wrong.
+        furnish(home)?;
+        settings::load(home)?;
+        return runner::in_foreground(home).await.map(|()| ExitCode::SUCCESS);
+    }
+    let mut loaded = prepare(home, options.yes)?;
+    if !options.yes && setup::is_due(home, &loaded.settings) {
+        setup::run(home, Default::default()).await?;
         loaded = settings::check(home)?;
     }
     launch(home, &loaded).await
 }
 
 /// Settings that cannot be read leave the running services alone.
-pub async fn restart(home: &Home, options: &Start) -> Result<ExitCode> {
-    let loaded = prepare(home, options)?;
-    halt(home).await?;
+pub async fn restart(home: &Home, installs: bool) -> Result<ExitCode> {
+    if upgrade::leave_to_processor(home, "/restart")? {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (loaded, in_place) = (prepare(home, installs)?, foreground(home));
+    if in_place.is_held() {
+        // It writes its id anew once it has.
+        let stamp = || in_place.path().metadata().and_then(|file| file.modified()).ok();
+        let before = stamp();
+        signal(&in_place, RESTART);
+        ensure!(
+            wait_until(3 * TIME_TO_START, || stamp() != before && in_place.is_held()).await,
+            "it did not come back"
+        );
+    } else {
+        halt(home).await?;
+    }
     launch(home, &loaded).await
 }
 
 /// Starts the services for another command that needs them.
 pub async fn ensure_running(home: &Home) -> Result<Settings> {
-    let settings = prepare(home, &Start::default())?.settings;
+    let settings = prepare(home, false)?.settings;
     bring_up(home, &settings).await.map(|()| settings)
 }
 
 async fn bring_up(home: &Home, settings: &Settings) -> Result<()> {
     let only_starter = Lock::named(home, "start").open()?;
     only_starter.lock()?;
-    tmux::ensure_session(home)?;
+    if !foreground(home).is_held() {
+        tmux::ensure_session(home)?;
+    }
+    settle(home, settings).await;
+    Ok(())
+}
+
+/// Waits until each service runs, or is known not to.
+pub async fn settle(home: &Home, settings: &Settings) {
     let settled = |service: Service| {
         service.runner_lock(home).is_held()
             && !matches!(status::of(home, service, settings).state, State::Starting | State::Stopped)
     };
     wait_until(TIME_TO_START, || Service::ALL.into_iter().all(settled)).await;
-    Ok(())
 }
 
-async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
+pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     let settings = &loaded.settings;
     bring_up(home, settings).await?;
     let billing = login::billing(home, &settings.default_profile()).await;
     let report = status::Report::gather(home, loaded)?;
     crate::status::show(&report)?;
     say!("{}", billing.words());
+    let down = report.services.iter().any(|it| matches!(it.state, State::Failing | State::Stopped));
     if runs_an_older_build(home) {
-        say!("A newer build is here; `tinyclaw restart` switches to it.");
+        say!("A newer build is here; `tinyclaw upgrade` switches to it.");
+    } else if !down {
+        Programs::running()?.keep_as_last_good(home);
     }
     let me = std::env::var("TINYCLAW_INVOKED_AS").unwrap_or_else(|_| "tinyclaw".into());
     say!("\nTry:  {me} send \"hello\"");
     match (settings.telegram.token(), settings.telegram.owner.is_empty()) {
-        (None, _) => {
-            say!("For Telegram, put a token from @BotFather into {}, and run:  {me} pair", home.config().display())
-        }
+        (None, _) => say!("For Telegram:  {me} setup"),
         (Some(_), true) => say!("To connect your Telegram account:  {me} pair"),
         (Some(_), false) => say!("Or write to your bot on Telegram."),
     }
@@ -113,7 +159,6 @@ async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     if settings.console.enabled {
         say!("To see everything in a browser:  {me} console");
     }
-    let down = report.services.iter().any(|it| matches!(it.state, State::Failing | State::Stopped));
     Ok(ExitCode::from(u8::from(down)))
 }
 
@@ -129,21 +174,26 @@ pub async fn stop(home: &Home) -> Result<()> {
     Ok(())
 }
 
+fn locks(home: &Home) -> impl Iterator<Item = Lock> {
+    Service::ALL
+        .into_iter()
+        .flat_map(|service| [service.runner_lock(home), service.lock(home)])
+        .chain([foreground(home)])
+}
+
+pub fn anything_runs(home: &Home) -> bool {
+    locks(home).any(|lock| lock.is_held()) || Lock::agents(home).is_in_use() || tmux::is_running(home)
+}
+
 /// Returns whether anything ran.
-async fn halt(home: &Home) -> Result<bool> {
-    let locks: Vec<_> =
-        Service::ALL.into_iter().flat_map(|service| [service.runner_lock(home), service.lock(home)]).collect();
-    let agents = Lock::agents(home);
-    let anything_runs = || locks.iter().any(Lock::is_held) || agents.is_in_use() || tmux::is_running(home);
-    let ran = anything_runs();
+pub async fn halt(home: &Home) -> Result<bool> {
+    let ran = anything_runs(home);
     tmux::kill(home);
     // Each lock names its holder, which also finds a service that was started by hand.
-    for (signal, patience) in [(Signal::TERM, runner::TIME_TO_STOP), (Signal::KILL, Duration::from_secs(3))] {
-        for pid in locks.iter().filter_map(|lock| Pid::from_raw(lock.holder()?.cast_signed())) {
-            let _ = kill_process(pid, signal);
-        }
-        wait_until(patience, || !anything_runs()).await;
+    for (how, patience) in [(Signal::TERM, runner::TIME_TO_STOP), (Signal::KILL, Duration::from_secs(3))] {
+        locks(home).for_each(|lock| signal(&lock, how));
+        wait_until(patience, || !anything_runs(home)).await;
     }
-    ensure!(!anything_runs(), "some of TinyClaw's processes would not end; `tinyclaw status` shows their ids");
+    ensure!(!anything_runs(home), "some of TinyClaw's processes would not end; `tinyclaw status` shows their ids");
     Ok(ran)
 }

@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use shared::home::{self, Home};
 use shared::service::Service;
+
+use crate::terminal::output as run;
 
 const SESSION: &str = "tinyclaw";
 const LOGS: &str = "logs";
@@ -28,12 +30,6 @@ fn tmux(home: &Home) -> Command {
     tmux.args(["-u", "-S", "tmux.sock", "-f", "/dev/null"]).current_dir(home.state(""));
     tmux.env(home::VARIABLE, home.root()).env_remove("TMUX").env_remove("TMUX_PANE").env_remove("PWD");
     tmux
-}
-
-fn run(tmux: &mut Command) -> Result<String> {
-    let done = tmux.stdin(Stdio::null()).output().context("cannot run tmux")?;
-    ensure!(done.status.success(), "tmux failed: {}", String::from_utf8_lossy(&done.stderr).trim());
-    Ok(String::from_utf8_lossy(&done.stdout).into_owned())
 }
 
 /// Given as several arguments, a pane's command runs with no shell.
@@ -83,6 +79,7 @@ pub fn kill(home: &Home) {
 }
 
 pub fn attach(home: &Home) -> Result<()> {
+    ensure!(!crate::services::foreground(home).is_held(), "TinyClaw runs without tmux; `tinyclaw logs -f` shows it");
     ensure!(is_running(home), "TinyClaw is not running; `tinyclaw start` starts it");
     Err(tmux(home).arg("attach-session").exec()).context("cannot run tmux")
 }

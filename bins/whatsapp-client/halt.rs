@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use shared::alerts::Alert;
 use shared::home::Home;
-use shared::message::{Kind, Outgoing};
 use shared::service::{Health, Service};
-use shared::{clock, durable, owner, state};
+use shared::{clock, durable, state};
 use whatsapp_rust::prelude::Event;
 use whatsapp_rust::types::events::ConnectFailureReason;
 
@@ -90,8 +90,7 @@ impl Halt {
         if self.is_unlinked() || Self::last(home).is_some_and(|told| told.name == self.name) {
             return Ok(());
         }
-        let chat = owner::chat_apart_from(home, Service::WhatsApp);
-        home.queue().publish(Outgoing::new(chat, Kind::Notice, format!("⚠️ {}", self.problem)))?;
+        Alert::Disconnected(Service::WhatsApp).raise(home, &self.problem);
         state::write(home, &home.state(TOLD), self)
     }
 

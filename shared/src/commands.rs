@@ -37,6 +37,8 @@ pub enum Command {
     Cron,
     Cost,
     Lift,
+    Restart,
+    Upgrade,
 }
 
 #[derive(Debug, PartialEq)]
@@ -103,6 +105,8 @@ pub const TABLE: &[Spec] = {
         ),
         row(Cost, &["cost"], "", Guest, "Show the cost of today, this week and this month"),
         row(Lift, &["lift"], "", Owner, "Lift the caps that were reached, for today"),
+        row(Restart, &["restart"], "", Owner, "Restart TinyClaw once the running turns have ended"),
+        row(Upgrade, &["upgrade"], "[PATH]", Owner, "Switch to a new build, and go back if it fails"),
     ]
 };
 

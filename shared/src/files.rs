@@ -16,10 +16,18 @@ pub fn keep(home: &Home, lane_folder: &Path, name: &str, content: impl Read) -> 
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     // The agent works here, and could have put a link in the folder's place.
     ensure!(resolve(&folder) == folder, "{} must be a plain folder, not a link", folder.display());
-    let unique = &crate::secrets::token()[..8];
+    // A letter comes first, so that a name such as 20270102-notes.txt is never taken for one of these.
+    let unique = format!("f{}", &crate::secrets::token()[..7]);
     let path = folder.join(format!("{unique}-{}", harmless(name)));
     home.write(&path, content)?;
     Ok(path)
+}
+
+/// The name that a file was sent with, if `keep` has stored it.
+pub fn given_name(kept: &Path) -> Option<&str> {
+    let (unique, name) = kept.file_name()?.to_str()?.split_once('-')?;
+    (unique.len() == 8 && unique.starts_with('f') && unique.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then_some(name)
 }
 
 /// Keeps a copy of a file from elsewhere on this machine.

@@ -14,6 +14,7 @@ use crate::queue::{Folder, Queue};
 use crate::settings::Settings;
 
 pub const VARIABLE: &str = "TINYCLAW_HOME";
+pub const USUAL: &str = "~/.tinyclaw";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(PathBuf);
@@ -22,7 +23,7 @@ impl Home {
     /// `$TINYCLAW_HOME`, or `~/.tinyclaw`.
     pub fn locate() -> Result<Self> {
         let given = std::env::var_os(VARIABLE).filter(|value| !value.is_empty());
-        let path = expand(given.as_ref().map_or(Path::new("~/.tinyclaw"), Path::new));
+        let path = expand(given.as_ref().map_or(Path::new(USUAL), Path::new));
         Ok(Self::at(&std::path::absolute(path).context("cannot find TinyClaw's home")?))
     }
 

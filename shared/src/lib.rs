@@ -1,11 +1,13 @@
 //! What TinyClaw's processes share. Nothing here knows an agent's wire format or a chat network's library.
 
 pub mod agents;
+pub mod alerts;
 pub mod channel;
 pub mod clock;
 pub mod commands;
 pub mod console;
 pub mod crash;
+pub mod disk;
 pub mod durable;
 pub mod files;
 pub mod history;

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 pub use platform::*;
 use rustix::process::Pid;
 
+pub const HAS_LAUNCHD: bool = cfg!(target_os = "macos");
+
 /// A view of the machine in which some paths are empty, and no other process shows.
 #[derive(Default)]
 pub struct Fence {
@@ -63,6 +65,9 @@ mod platform {
         ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some()).then_some("xdg-open")
     }
 
+    /// Programs, each with its package.
+    pub const SANDBOX_NEEDS: &[(&str, &str)] = &[("bwrap", "bubblewrap"), ("socat", "socat")];
+
     /// Makes orphans below this process its children, so that none can slip away.
     pub fn adopt_orphans() {
         let _ = process::set_child_subreaper(Some(process::getpid()));
@@ -113,6 +118,8 @@ mod platform {
     pub fn opener() -> Option<&'static str> {
         Some("open")
     }
+
+    pub const SANDBOX_NEEDS: &[(&str, &str)] = &[];
 
     /// macOS has no such call, so a process that detaches itself from the agent is out of reach.
     pub fn adopt_orphans() {}

@@ -41,13 +41,11 @@ pub fn last_chat(home: &Home, history: &History) -> Result<Option<Address>> {
 
 /// The owner's chat on any channel that works, for a process that does not read the history.
 pub fn any_chat(home: &Home) -> Address {
-    chat_apart_from(home, Service::Processor)
+    chat_among(home, Service::ALL)
 }
 
-/// Where a channel can say that it is broken.
-pub fn chat_apart_from(home: &Home, broken: Service) -> Address {
-    let others = Service::ALL.into_iter().filter(|service| *service != broken);
-    others.filter_map(|service| offered_by(home, service)).next().unwrap_or_else(terminal)
+pub fn chat_among(home: &Home, channels: impl IntoIterator<Item = Service>) -> Address {
+    channels.into_iter().find_map(|service| offered_by(home, service)).unwrap_or_else(terminal)
 }
 
 fn offered_by(home: &Home, service: Service) -> Option<Address> {

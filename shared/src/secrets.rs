@@ -7,6 +7,8 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 use secrecy::{ExposeSecret, SecretString};
 
+pub const BLANKED: &str = "[secret]";
+
 /// Anything shorter would blank out ordinary words.
 const SHORTEST: usize = 7;
 
@@ -69,5 +71,5 @@ pub fn harmless_environment() -> impl Iterator<Item = (OsString, OsString)> {
 pub fn redact(text: &str) -> Cow<'_, str> {
     let ours = OURS.read().unwrap_or_else(PoisonError::into_inner);
     let present = ours.iter().chain(&*AGENTS).filter(|secret| text.contains(secret.as_str()));
-    present.fold(text.into(), |text, secret| text.replace(secret.as_str(), "[secret]").into())
+    present.fold(text.into(), |text, secret| text.replace(secret.as_str(), BLANKED).into())
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::alerts::Alert;
 use crate::home::Home;
 use crate::settings::Settings;
 use crate::{logging, secrets, state};
@@ -73,6 +74,9 @@ impl Service {
         match &health {
             Health::Degraded { problem } | Health::Halted { problem, .. } => tracing::warn!("{problem}"),
             Health::Starting | Health::Running => tracing::info!("{} is running", self.name()),
+        }
+        if health == Health::Running {
+            Alert::Disconnected(self).clear(home);
         }
         if let Err(error) = state::snapshot(home, &self.report_path(home), &Report { pid, health }) {
             tracing::warn!("{error:#}");
@@ -175,6 +179,15 @@ impl Lock {
     /// Every agent's keeper shares this one, so whoever gets it alone knows that no agent is left.
     pub fn agents(home: &Home) -> Self {
         Self::named(home, "agents")
+    }
+
+    pub fn upgrade(home: &Home) -> Self {
+        Self::named(home, "upgrade")
+    }
+
+    /// While it is held, no turn begins.
+    pub fn pause(home: &Home) -> Self {
+        Self::named(home, "pause")
     }
 
     pub fn open(&self) -> Result<File> {

@@ -82,6 +82,10 @@ impl Rig {
 fn the_first_start_offers_a_code_that_is_redrawn_and_the_link_survives_a_power_cut() {
     let rig = Rig::parrot("");
     let terminal = rig.terminal(&["start"]);
+    for question in ["Your time zone", "holds your projects", "For Telegram"] {
+        terminal.shows(question);
+        terminal.press(&["Enter"]);
+    }
     has(terminal.shows("Link WhatsApp now?"), "unofficial client");
     terminal.press(&["y", "Enter"]);
     let first = decode(&terminal.shows("Link a device")).unwrap();
@@ -94,6 +98,8 @@ fn the_first_start_offers_a_code_that_is_redrawn_and_the_link_survives_a_power_c
         .output();
     assert!(decode(&String::from_utf8(pane.unwrap().stdout).unwrap()).is_some());
     rig.whatsapp.scan(&second);
+    terminal.shows("when this computer starts?");
+    terminal.press(&["Enter"]);
     terminal.shows("exit code 0");
     drop(terminal);
 

@@ -68,9 +68,11 @@ async function send(/** @type {HTMLFormElement} */ form, /** @type {HTMLElement 
   const fields = new FormData(form, button);
   const plain = () => new URLSearchParams([...fields].map(([name, value]) => [name, String(value)]));
   const body = form.enctype === "multipart/form-data" ? fields : plain();
-  form.ariaBusy = "true";
+  const focused = document.activeElement;
+  form.inert = true;
   const answer = await fetch(form.action, { method: "POST", body, redirect: "manual" }).catch(() => null);
-  form.ariaBusy = null;
+  form.inert = false;
+  if (focused instanceof HTMLElement) focused.focus();
   if (answer?.type === "opaqueredirect") {
     complain("");
     form.reset();
@@ -87,7 +89,7 @@ document.addEventListener("submit", (event) => {
     event.preventDefault();
   } else if (event.target instanceof HTMLFormElement && "stay" in event.target.dataset) {
     event.preventDefault();
-    if (!event.target.ariaBusy) send(event.target, event.submitter);
+    send(event.target, event.submitter);
   }
 });
 

@@ -99,11 +99,16 @@ fn shown(words: &str) -> String {
     markdown::html(start) + if start.len() < words.len() { "<p>… The history has the rest.</p>" } else { "" }
 }
 
+fn verbatim(words: &str) -> String {
+    let Ok(escaped) = askama::filters::escape(text::head(words, CHARACTERS_SHOWN), askama::filters::Html);
+    if words.is_empty() { String::new() } else { format!(r#"<p class="verbatim">{escaped}</p>"#) }
+}
+
 fn of_turn(visit: &Visit, turn: &TurnRecord) -> impl Iterator<Item = Bubble> {
     let asked = turn.prompt.as_ref().filter(|prompt| !prompt.is_empty()).map(|prompt| Bubble {
         at: turn.started_at,
         class: "mine",
-        html: shown(prompt),
+        html: verbatim(prompt),
         caption: format!("{} · {}", visit.time(turn.started_at), turn.channel),
         ..Bubble::default()
     });
@@ -120,12 +125,13 @@ fn of_turn(visit: &Visit, turn: &TurnRecord) -> impl Iterator<Item = Bubble> {
 
 fn of_entry(history: &History, lane: &LaneId, entry: Entry) -> anyhow::Result<Option<Bubble>> {
     let Entry { is_owners, said, .. } = entry;
-    let has_begun = is_owners && history.receipt(&said.to, &said.message_id)?.is_some_and(|it| it.turn.is_some());
+    let turn = history.receipt(&said.to, &said.message_id)?.and_then(|it| it.turn).filter(|_| is_owners);
+    let began = turn.map(|turn| history.turn(turn)).transpose()?.flatten().map(|turn| turn.started_at);
     let name = |file: &PathBuf| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let offer =
         |name: String| (own_name(&name).to_owned(), link("/chat/file", [("lane", lane.as_str()), ("name", &name)]));
     let bubble = Bubble {
-        at: said.timestamp,
+        at: began.unwrap_or(said.timestamp),
         class: match said.kind {
             _ if is_owners => "mine",
             Kind::Reply => "reply",
@@ -133,7 +139,13 @@ fn of_entry(history: &History, lane: &LaneId, entry: Entry) -> anyhow::Result<Op
             Kind::Notice => "notice",
             Kind::Prompt => "prompt",
         },
-        html: if has_begun { String::new() } else { shown(&said.message) },
+        html: if began.is_some() {
+            String::new()
+        } else if is_owners {
+            verbatim(&said.message)
+        } else {
+            shown(&said.message)
+        },
         files: said.files.iter().map(name).map(offer).collect(),
         prompt: (said.kind == Kind::Prompt).then(|| (link("/chat/answer", [("lane", lane.as_str())]), said)),
         ..Bubble::default()
@@ -141,9 +153,8 @@ fn of_entry(history: &History, lane: &LaneId, entry: Entry) -> anyhow::Result<Op
     Ok(Some(bubble).filter(|bubble| !(bubble.html.is_empty() && bubble.files.is_empty())))
 }
 
-/// Without what keeps it apart from other files.
 fn own_name(kept_as: &str) -> &str {
-    kept_as.split_once('-').map_or(kept_as, |(_, name)| name)
+    files::given_name(Path::new(kept_as)).unwrap_or(kept_as)
 }
 
 pub async fn send(visit: Visit, mut form: Multipart) -> Reply {

@@ -100,6 +100,9 @@ pub async fn run_again(visit: Visit) -> Reply {
     let FoundTurn { turn, lane, .. } = named_turn(&visit, &visit.history()?)?;
     let prompt =
         turn.prompt.filter(|_| !lane.is_confined()).ok_or_else(|| anyhow!("only your own messages can run again"))?;
+    if prompt.contains(shared::secrets::BLANKED) {
+        return Err(anyhow!("a secret was blanked out of that message, so write it anew").into());
+    }
     transcript::send(&visit.home, &lane, &transcript::message(&lane, prompt))?;
     Ok(Redirect::to(&super::chat::path(&lane)).into_response())
 }

@@ -19,7 +19,7 @@ struct List<'a> {
     visit: &'a Visit,
     rows: Vec<Row>,
     more: Option<usize>,
-    checklist: Editable,
+    checklist: anyhow::Result<Editable>,
 }
 
 struct Row {
@@ -32,7 +32,7 @@ fn store(visit: &Visit) -> Schedules<'_> {
     Schedules { home: &visit.home, settings: visit.settings() }
 }
 
-fn list(visit: &Visit, checklist: Editable) -> anyhow::Result<List<'_>> {
+fn list(visit: &Visit, checklist: anyhow::Result<Editable>) -> anyhow::Result<List<'_>> {
     let (names, history, skipped) = (store(visit).names(), visit.history()?, visit.given("skip").parse().unwrap_or(0));
     let row = |name: &String| {
         let entry = store(visit).read(name).map_err(|problem| format!("{problem:#}"));
@@ -53,7 +53,7 @@ fn last_run(visit: &Visit, history: &History, name: &str) -> anyhow::Result<Stri
 }
 
 pub async fn show(visit: Visit) -> Reply {
-    visit.show(Tab::Schedules, list(&visit, Editable::of(&editable::read(&visit.home.checklist())?))?)
+    visit.show(Tab::Schedules, list(&visit, editable::read(&visit.home.checklist()).map(|text| Editable::of(&text)))?)
 }
 
 pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
@@ -65,7 +65,7 @@ pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
     };
     match save() {
         Ok(()) => done(Tab::Schedules, "Saved the checklist."),
-        Err(problem) => visit.refuse(Tab::Schedules, &problem, list(&visit, form)?),
+        Err(problem) => visit.refuse(Tab::Schedules, &problem, list(&visit, Ok(form))?),
     }
 }
 
@@ -122,7 +122,7 @@ pub async fn edit(visit: Visit) -> Reply {
     if name.is_empty() {
         return visit.show(Tab::Schedules, Draft::default());
     }
-    let (version, schedule) = (version(&store, &name), store.read(&name)?.schedule);
+    let (version, schedule) = (version(&store, &name), store.as_written(&name)?);
     let (words, kind) = (schedule.words().to_owned(), if schedule.prompt.is_some() { "prompt" } else { "text" }.into());
     let Schedule { at, every, cron, tz, to, expires, check, profile, .. } = schedule;
     let mut timings = [("at", at), ("every", every), ("cron", cron)].into_iter();
@@ -150,14 +150,20 @@ impl Draft {
             self.version == version(store, &self.name),
             "it was changed elsewhere after you opened it; open it again"
         );
-        let before = store.read(&self.name)?.schedule;
+        let before = store.as_written(&self.name)?;
         store.change(&self.name, &before, self.over(before.clone()))
     }
 }
 
 pub async fn save(visit: Visit, Form(draft): Form<Draft>) -> Reply {
     match draft.store_in(&store(&visit)) {
-        Ok(entry) => done(Tab::Schedules, &format!("Saved “{}”: {}.", entry.name, entry.when(visit.settings()))),
+        Ok(entry) => {
+            let has_chat =
+                entry.schedule.to.is_some() || shared::owner::last_chat(&visit.home, &visit.history()?)?.is_some();
+            let advice = " No phone is connected, so it goes to the terminal; deliver to console:main to see it here.";
+            let saved = format!("Saved “{}”: {}.", entry.name, entry.when(visit.settings()));
+            done(Tab::Schedules, &(saved + if has_chat { "" } else { advice }))
+        }
         Err(problem) => visit.refuse(Tab::Schedules, &problem, draft),
     }
 }

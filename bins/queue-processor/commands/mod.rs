@@ -10,6 +10,7 @@ mod projects;
 mod schedules;
 mod sessions;
 mod status;
+mod upgrade;
 mod work;
 
 use std::path::PathBuf;
@@ -139,6 +140,7 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         Command::Models | Command::Model => models::model,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
+        Command::Restart | Command::Upgrade => upgrade::hand_off,
         Command::Compact => bail!("/compact runs as a turn."),
     };
     handler(p, &call)

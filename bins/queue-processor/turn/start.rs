@@ -6,6 +6,7 @@ use shared::crash;
 use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
 use shared::message::{Incoming, Kind, LaneId};
 use shared::queue::Unreadable;
+use shared::service::Lock;
 use shared::settings::{Approvals, Profile, Provider};
 use tokio::time::Instant;
 
@@ -23,7 +24,8 @@ use crate::{Processor, hold, intake, jobs};
 pub fn start_all(p: &mut Processor) -> Result<()> {
     loop {
         let (held, settings) = (hold::review(p)?, &p.desk.settings().agent);
-        let turns = if p.closing { 0 } else { settings.max_parallel.get() };
+        let is_paused = p.closing || (p.lanes.anybody_waits() && Lock::pause(&p.desk.home).is_held());
+        let turns = if is_paused { 0 } else { settings.max_parallel.get() };
         let Some((lane, waiting)) = p.lanes.next(Room { turns, shared_folders: settings.parallel_in_folder }, &held)
         else {
             return Ok(());

@@ -11,6 +11,7 @@ mod usage;
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use browse::{FoundTurn, Tally, TurnFilter};
@@ -67,6 +68,12 @@ impl History {
         Ok(empty)
     }
 
+    pub fn check(&self) -> Result<()> {
+        let verdict: String = self.0.pragma_query_value(None, "quick_check", |row| row.get(0))?;
+        ensure!(verdict == "ok", "{verdict}");
+        Ok(())
+    }
+
     fn version(&self) -> Result<usize> {
         let version = self.0.pragma_query_value(None, "user_version", |row| row.get(0))?;
         ensure!(version <= MIGRATIONS.len(), "a newer TinyClaw wrote this history; upgrade to read it");
@@ -114,6 +121,13 @@ impl History {
     fn all<T>(&self, sql: &str, values: impl Params, read: fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
         Ok(self.0.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
     }
+}
+
+/// A consistent, private copy of any SQLite database, even while it is written.
+pub fn copy_database(from: &Path, to: &Path) -> Result<()> {
+    OpenOptions::new().create_new(true).write(true).mode(0o600).open(to)?;
+    let copied = Connection::open(from).and_then(|database| database.execute("VACUUM INTO ?", [to.to_string_lossy()]));
+    copied.map(drop).with_context(|| format!("cannot copy {}", from.display()))
 }
 
 /// A typed row id.

@@ -147,18 +147,22 @@ impl Schedules<'_> {
         Timestamp::new(file.ctime(), file.ctime_nsec().try_into().ok()?).ok()
     }
 
+    /// Whether or not it makes sense.
+    pub fn as_written(&self, name: &str) -> Result<Schedule> {
+        let path = self.path(name)?;
+        ensure!(
+            path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES),
+            "it is not a file of at most 256 KiB"
+        );
+        parse(&fs::read_to_string(&path)?)
+    }
+
     pub fn read(&self, name: &str) -> Result<Entry> {
-        let (path, missing) = (self.path(name)?, || format!("there is no schedule {}", text::code(name)));
-        let changed_at = self.changed_at(name).with_context(missing)?;
-        let read = || -> Result<(Schedule, Rules)> {
-            ensure!(
-                path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES),
-                "it is not a file of at most 256 KiB"
-            );
-            let schedule = parse(&fs::read_to_string(&path)?)?;
-            schedule.rules(self.settings).map(|rules| (schedule, rules))
-        };
-        let (schedule, rules) = read().with_context(|| format!("schedules/{name}.json"))?;
+        self.path(name)?;
+        let changed_at = self.changed_at(name).with_context(|| format!("there is no schedule {}", text::code(name)))?;
+        let read =
+            self.as_written(name).and_then(|schedule| schedule.rules(self.settings).map(|rules| (schedule, rules)));
+        let (schedule, rules) = read.with_context(|| format!("schedules/{name}.json"))?;
         Ok(Entry::new(name, schedule, rules, changed_at, self.progress(name)))
     }
 

@@ -7,6 +7,7 @@ mod heartbeat;
 mod load;
 mod profile;
 mod projects;
+mod retention;
 mod telegram;
 mod values;
 mod voice;
@@ -50,6 +51,7 @@ pub struct Settings {
     pub heartbeat: Heartbeat,
     pub voice: Voice,
     pub console: Console,
+    pub retention: retention::Retention,
 }
 
 impl Default for Settings {
@@ -67,6 +69,7 @@ impl Default for Settings {
             heartbeat: Heartbeat::default(),
             voice: Voice::default(),
             console: Console::default(),
+            retention: Default::default(),
         }
     }
 }

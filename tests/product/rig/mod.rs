@@ -41,6 +41,8 @@ pub struct Rig {
     pub telegram: Telegram,
     pub whatsapp: WhatsApp,
     pub env: BTreeMap<String, String>,
+    /// The `tinyclaw` that commands run.
+    pub program: PathBuf,
     next_id: Cell<u32>,
     _scratch: TempDir,
 }
@@ -85,6 +87,7 @@ impl Rig {
             telegram: Telegram::start(),
             whatsapp,
             env,
+            program: binary("tinyclaw").into(),
             next_id: Cell::new(0),
             _scratch: scratch,
         };
@@ -99,6 +102,29 @@ impl Rig {
         let (token, url) = (Telegram::TOKEN, self.telegram.url());
         self.set(&format!("telegram.token = '{token}'\ntelegram.api_url = '{url}'\ntelegram.owner = [{OWNER}]"));
         self
+    }
+
+    /// With the programs in a folder of its own, as a package leaves them.
+    pub fn installed(mut self) -> Self {
+        self.program = self.programs_in("installed", &[]).join("tinyclaw");
+        self
+    }
+
+    /// A set of the programs, with these scripts in the place of some.
+    pub fn programs_in(&self, folder: &str, scripts: &[(&str, &str)]) -> PathBuf {
+        let folder = self.root.join(folder);
+        fs::create_dir_all(&folder).unwrap();
+        for name in
+            fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bins")).unwrap().map(|it| it.unwrap().file_name())
+        {
+            let (built, copy) = (binary(name.to_str().unwrap()), folder.join(&name));
+            match scripts.iter().find(|script| script.0 == name) {
+                Some((_, script)) => fs::set_permissions(self.write(copy, script), PermissionsExt::from_mode(0o755)),
+                None => fs::hard_link(&built, &copy).or_else(|_| fs::copy(&built, &copy).map(drop)),
+            }
+            .unwrap();
+        }
+        folder
     }
 
     pub fn started(self) -> Self {
@@ -153,7 +179,7 @@ impl Rig {
     }
 
     pub fn tinyclaw(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(binary("tinyclaw"));
+        let mut command = self.command(&self.program);
         command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -48,7 +48,7 @@ struct Endpoint {
 #[derive(Default)]
 struct Turn {
     calls: u32,
-    /// Since the last call that ended well.
+    /// For OpenCode, since the last call that ended well.
     failures: Vec<Failure>,
 }
 
@@ -168,10 +168,7 @@ async fn complete(State(endpoint): State<Arc<Endpoint>>, Json(mut request): Json
 
 async fn respond(State(endpoint): State<Arc<Endpoint>>, Json(request): Json<Map<String, Value>>) -> Response {
     match endpoint.call("responses", &request).await {
-        Ok(answer) => {
-            endpoint.turn().failures.clear();
-            events(Body::from_stream(answer.bytes_stream()))
-        }
+        Ok(answer) => events(Body::from_stream(answer.bytes_stream())),
         Err((Failure::Down(_), error)) => refusal(StatusCode::BAD_GATEWAY, error),
         Err((_, error)) => refusal(StatusCode::BAD_REQUEST, error),
     }

@@ -1,0 +1,31 @@
+//! `/upgrade` and `/restart`. The work is done by a `tinyclaw` that outlives this process, and reports to the chat.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use shared::commands::Command;
+use shared::home;
+use shared::service::Lock;
+
+use super::{Call, Response};
+use crate::Processor;
+
+pub fn hand_off(p: &mut Processor, call: &Call) -> Result<Response> {
+    ensure!(!Lock::upgrade(&p.desk.home).is_held(), "An upgrade or a restart is under way already.");
+    let only_restart = call.spec.command == Command::Restart;
+    let source = Some(call.arguments.trim_matches(['"', '\''])).filter(|source| !source.is_empty());
+    let mut command = tokio::process::Command::new(home::program("tinyclaw")?);
+    command.args(["upgrade", "--report-to", &serde_json::to_string(&call.message.from)?]);
+    command.args(only_restart.then_some("--same")).arg("--").args(source).current_dir(home::user_home());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .context("I cannot run tinyclaw")?;
+    Ok(match only_restart {
+        true => "Restarting once the running turns have ended. I will say when I am back.",
+        false => "Upgrading. A build can take ten minutes; I go on answering, and will say how it went.",
+    }
+    .into())
+}

@@ -1,0 +1,203 @@
+//! `doctor`: everything that TinyClaw relies on, each failure with its cure. It makes no model call.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use shared::history::History;
+use shared::home::Home;
+use shared::queue::Folder;
+use shared::service::Service;
+use shared::settings::{self, Loaded, Profile, Provider, Settings};
+use shared::status::{self, State};
+use shared::{agents, disk, os, owner, text};
+
+use crate::login::{self, Billing};
+use crate::terminal::{harmless, output, say};
+use crate::upgrade::programs::Programs;
+use crate::{link, services};
+
+/// The newest of what the driver passes to Claude Code.
+const CLAUDE_FLAGS: [&str; 5] =
+    ["--include-partial-messages", "--setting-sources", "--strict-mcp-config", "--system-prompt-snapshot", "--tools"];
+
+const UNDELIVERED_FOR: Duration = Duration::from_secs(3600);
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    ok: bool,
+    /// For a failure, the cause and the cure.
+    detail: String,
+}
+
+pub async fn run(home: &Home, json: bool) -> Result<ExitCode> {
+    let loaded = settings::load(home).unwrap_or_else(|problem| Loaded::unusable(&problem));
+    let (settings, mut checks) = (&loaded.settings, Vec::new());
+    let mut check = |name: &str, outcome: Result<String>| {
+        let (ok, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|problem| format!("{problem:#}")));
+        checks.push(Check { name: name.to_owned(), ok, detail: shared::secrets::redact(&detail).into_owned() });
+    };
+    check("programs", programs());
+    check("tmux", tmux(home));
+    check("settings", readable(&loaded));
+    check("permissions", permissions(home));
+    let profile = settings.default_profile();
+    for (role, profile) in [("", Some(profile.clone())), ("fallback ", settings.fallback_of(&profile))] {
+        let Some(profile) = profile else { continue };
+        check(&format!("{role}agent"), agent(home, &profile));
+        match login::billing(home, &profile).await {
+            Billing::Ready(words) => check(&format!("{role}login"), Ok(words)),
+            Billing::Missing(cure) => check(&format!("{role}login"), Err(anyhow::anyhow!(cure))),
+        }
+    }
+    check("sandbox", sandbox(settings));
+    Service::ALL.into_iter().for_each(|it| check(it.log_name(), service(home, settings, it)));
+    check("disk", room(home));
+    check("database", database(home));
+    check("stuck files", stuck(home, settings));
+
+    let ok = checks.iter().all(|check| check.ok);
+    if json {
+        say!("{:#}", serde_json::json!({ "ok": ok, "checks": checks }));
+    } else {
+        for Check { name, ok, detail } in checks {
+            say!(
+                "{} {name:<14} {}",
+                if ok { "ok  " } else { "FAIL" },
+                harmless(&detail).replace('\n', "\n                    ")
+            );
+        }
+    }
+    Ok(u8::from(!ok).into())
+}
+
+fn programs() -> Result<String> {
+    let programs = Programs::running()?;
+    if let Some(name) = programs.missing() {
+        bail!("{name} is missing from {}. Install all of TinyClaw's programs into one folder.", programs.0.display());
+    }
+    Ok(format!("TinyClaw {} in {}", env!("CARGO_PKG_VERSION"), programs.0.display()))
+}
+
+fn tmux(home: &Home) -> Result<String> {
+    if services::foreground(home).is_held() {
+        return Ok("Not needed, as TinyClaw runs in the foreground.".into());
+    }
+    let version =
+        output(Command::new("tmux").arg("-V")).ok().context("It is missing. `tinyclaw start` offers to install it.")?;
+    let is_old = ["tmux 1.", "tmux 2."].iter().any(|old| version.starts_with(old));
+    ensure!(!is_old, "{} is too old. Install version 3.", version.trim());
+    Ok(version.trim().to_owned())
+}
+
+fn readable(loaded: &Loaded) -> Result<String> {
+    let faults: Vec<_> = loaded.problem.iter().chain(&loaded.warnings).map(String::as_str).collect();
+    ensure!(faults.is_empty(), "{}\nCorrect that in config.toml.", faults.join("\n"));
+    Ok(loaded.settings.idle_caps(&loaded.settings.default_profile()).unwrap_or("Every key is known.".into()))
+}
+
+fn permissions(home: &Home) -> Result<String> {
+    let user = rustix::process::geteuid().as_raw();
+    for (path, mode) in [(home.root().to_owned(), "700"), (home.config(), "600"), (home.history(), "600")] {
+        let (Ok(about), shown) = (path.metadata(), path.display()) else { continue };
+        ensure!(
+            about.uid() == user,
+            "{shown} belongs to another user. Run: sudo chown -R $USER {}",
+            home.root().display()
+        );
+        ensure!(about.mode() & 0o077 == 0, "Others can get at {shown}. Run: chmod {mode} {shown}");
+        let writable = rustix::fs::access(&path, rustix::fs::Access::WRITE_OK);
+        writable.with_context(|| {
+            format!("{shown} cannot be written. Check its mode, and that its disk is not read-only")
+        })?;
+    }
+    Ok(format!("{} is private.", home.root().display()))
+}
+
+fn agent(home: &Home, profile: &Profile) -> Result<String> {
+    let program = match (agents::obstacle(home, profile), agents::find(home, profile.program())) {
+        (None, Some(program)) => program,
+        (obstacle, _) => bail!(obstacle.unwrap_or_default()),
+    };
+    if !profile.has_model() || profile.provider == Provider::Acp {
+        return Ok(program.display().to_string());
+    }
+    let ask = |flag| output(Command::new(&program).arg(flag)).context("It does not run. Install it again");
+    let version = format!("{} {}", profile.program(), ask("--version")?.trim());
+    if profile.provider == Provider::Claude {
+        let help = ask("--help")?;
+        let lacking: Vec<_> = CLAUDE_FLAGS.into_iter().filter(|flag| !help.contains(flag)).collect();
+        ensure!(lacking.is_empty(), "{version} lacks {}. Run: claude update", lacking.join(", "));
+    }
+    Ok(version)
+}
+
+fn sandbox(settings: &Settings) -> Result<String> {
+    match os::sandbox_obstacle() {
+        _ if !settings.agent.sandbox => Ok("Off in the settings.".into()),
+        _ if settings.default_profile().provider == Provider::Command => Ok("This profile uses none.".into()),
+        Some(cure) => bail!("There is none: {cure}. Or do without, by `agent.sandbox = false`."),
+        None => Ok("It works.".into()),
+    }
+}
+
+fn service(home: &Home, settings: &Settings, service: Service) -> Result<String> {
+    let status = status::of(home, service, settings);
+    let state = match status.state {
+        State::Off => return Ok("Off.".into()),
+        State::Stopped if service == Service::Telegram => format!("Stopped. The bot is @{}.", link::bot_name(None)?),
+        State::Stopped if services::anything_runs(home) => bail!("It has no runner. Run: tinyclaw start"),
+        State::Stopped => "Stopped. `tinyclaw start` starts it.".into(),
+        State::Running => "Running.".into(),
+        other => {
+            bail!("{} See `tinyclaw logs {}`.", status.detail.unwrap_or(format!("It is {other}.")), service.log_name())
+        }
+    };
+    ensure!(
+        service != Service::Telegram || !settings.telegram.owner.is_empty(),
+        "It admits nobody. Run: tinyclaw pair"
+    );
+    Ok(state)
+}
+
+fn room(home: &Home) -> Result<String> {
+    let free = disk::free_mib(&Home::at(home.root().ancestors().find(|it| it.exists()).unwrap_or(Path::new("/"))))?;
+    ensure!(free >= disk::LOW_MIB, "Only {free} MiB are free. Make room on the disk of {}.", home.root().display());
+    Ok(format!("{:.1} GiB are free.", free as f64 / 1024.0))
+}
+
+fn database(home: &Home) -> Result<String> {
+    let cure = "Stop TinyClaw. Then restore a backup, or move history.db away to begin a new one";
+    History::read_only(home).and_then(|history| history.check()).context(cure).map(|()| "It is sound.".into())
+}
+
+fn stuck(home: &Home, settings: &Settings) -> Result<String> {
+    let (queue, mut found) = (home.queue(), Vec::new());
+    let patience = [
+        (Folder::Failed, Duration::ZERO),
+        (Folder::Incoming, settings.agent.turn_timeout),
+        (Folder::Processing, 2 * settings.agent.turn_timeout),
+        (Folder::Outgoing, UNDELIVERED_FOR),
+    ];
+    for (folder, age) in patience {
+        let is_old = |name: &&std::ffi::OsString| {
+            let for_terminal = folder == Folder::Outgoing
+                && name.to_string_lossy().starts_with(&format!("{}_", owner::terminal().channel));
+            !for_terminal
+                && queue
+                    .path(folder, name)
+                    .symlink_metadata()
+                    .and_then(|it| it.modified())
+                    .is_ok_and(|at| at.elapsed().is_ok_and(|it| it >= age))
+        };
+        let count = queue.names(folder)?.iter().filter(is_old).count();
+        found.extend((count > 0).then(|| format!("{} in {}/", text::count(count, "file"), folder.name())));
+    }
+    found.extend(queue.strays(Folder::Incoming).next().map(|_| "files in incoming/ that do not end in .json".into()));
+    ensure!(found.is_empty(), "{}. `tinyclaw queue list` says why; then retry or drop them.", found.join(", "));
+    Ok("None.".into())
+}

@@ -1,0 +1,62 @@
+//! `uninstall`.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use shared::durable;
+use shared::home::Home;
+
+use crate::terminal::{self, output, say};
+use crate::upgrade::programs::{self, Programs};
+use crate::{service, services};
+
+#[derive(clap::Args)]
+pub struct Uninstall {
+    /// Also delete the home: settings, history, workspace and the WhatsApp session
+    #[arg(long)]
+    delete_home: bool,
+    /// Without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(home: &Home, options: Uninstall) -> Result<()> {
+    let (programs, root) = (Programs::running()?, home.root().display());
+    // TINYCLAW_HOME could name a folder that holds other things too.
+    let is_only_ours = home.queue().folder(shared::queue::Folder::Incoming).is_dir()
+        && !shared::home::user_home().starts_with(home.root());
+    ensure!(
+        !options.delete_home || is_only_ours,
+        "{root} is not a home of TinyClaw alone, so delete what you want by hand"
+    );
+    let question = format!(
+        "Stop TinyClaw, remove its programs, and {} {root}?",
+        if options.delete_home { "DELETE" } else { "keep" }
+    );
+    let agreed = options.yes || (terminal::is_attended() && terminal::confirm(&question, false)?);
+    ensure!(agreed, "nothing was removed; --yes does it without asking");
+
+    if service::is_installed(home) {
+        service::uninstall(home)?;
+    }
+    services::halt(home).await?;
+    if let Some(checkout) = programs.checkout() {
+        say!("The programs are part of the checkout {}, which stays.", checkout.display());
+    } else {
+        // So that Cargo's own list stays true. It fails for programs that it did not install.
+        if let Some(prefix) = programs.0.parent().filter(|prefix| prefix.join(".crates.toml").exists()) {
+            let _ = output(Command::new("cargo").args(["uninstall", "tinyclaw", "--root"]).arg(prefix));
+        }
+        programs::names().try_for_each(|name| durable::remove(&programs.0.join(name)))?;
+        say!("Removed the programs from {}.", programs.0.display());
+    }
+    if options.delete_home {
+        fs::remove_dir_all(home.root()).with_context(|| format!("cannot delete {root}"))?;
+    }
+    say!(
+        "{} {root}. Speech models, if any, are in ~/.cache/tinyclaw.",
+        if options.delete_home { "Deleted" } else { "Kept" }
+    );
+    Ok(())
+}

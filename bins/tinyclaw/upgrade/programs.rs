@@ -1,0 +1,79 @@
+//! A folder that holds one build of all of TinyClaw's programs.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use shared::home::{self, Home};
+use shared::service::Service;
+
+const LAST_GOOD: &str = "last-good-programs";
+
+#[derive(Clone)]
+pub struct Programs(pub PathBuf);
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    Service::ALL.map(Service::name).into_iter().chain(["transcriber", "tinyclaw"])
+}
+
+impl Programs {
+    pub fn running() -> Result<Self> {
+        Ok(Self(home::program("tinyclaw")?.parent().context("the program lies in no folder")?.to_owned()))
+    }
+
+    pub fn missing(&self) -> Option<&'static str> {
+        names().find(|name| !self.0.join(name).is_file())
+    }
+
+    /// The checkout in whose `target/` they lie.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.0.ancestors().nth(2).filter(|top| self.0.join(".cargo-lock").exists() && top.join("Cargo.toml").is_file())
+    }
+
+    /// In a checkout, any build replaces the programs. Links to those that last started well are the way back.
+    pub fn keep_as_last_good(&self, home: &Home) {
+        let kept = home.state(LAST_GOOD);
+        if self.checkout().is_some() {
+            let _ = fs::remove_dir_all(&kept);
+            let _ = fs::create_dir(&kept)
+                .and_then(|()| names().try_for_each(|it| fs::hard_link(self.0.join(it), kept.join(it))));
+        }
+    }
+
+    pub fn last_good(home: &Home) -> Option<Self> {
+        Some(Self(home.state(LAST_GOOD))).filter(|kept| kept.missing().is_none())
+    }
+
+    /// Each is replaced whole, so that running ones go on.
+    pub fn copy_to(&self, folder: &Path) -> Result<Self> {
+        let copy = |name: &str| -> std::io::Result<()> {
+            let (from, to, draft) = (self.0.join(name), folder.join(name), folder.join(format!(".{name}.new")));
+            let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+            if identity(&from) == identity(&to) {
+                return Ok(());
+            }
+            fs::create_dir_all(folder)?;
+            shared::durable::if_present(fs::remove_file(&draft))?;
+            fs::hard_link(&from, &draft).or_else(|_| fs::copy(&from, &draft).map(drop))?;
+            fs::File::open(&draft)?.sync_all()?;
+            fs::rename(&draft, &to).and_then(|()| shared::durable::sync_folder_of(&to))
+        };
+        names().try_for_each(copy).with_context(|| format!("cannot put the programs into {}", folder.display()))?;
+        Ok(Self(folder.to_owned()))
+    }
+
+    /// They are all there, run on this machine, and take this home's settings.
+    pub fn checked(self) -> Result<Self> {
+        if let Some(name) = self.missing() {
+            bail!("{} lacks the program {name}", self.0.display());
+        }
+        self.run(&["check-settings"]).context("the new programs do not take your settings")?;
+        Ok(self)
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Result<String> {
+        crate::terminal::output(Command::new(self.0.join("tinyclaw")).args(arguments))
+    }
+}

@@ -1,0 +1,58 @@
+//! Where new programs come from: a checkout, a package, or a folder that holds them.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use shared::home::{self, Home};
+use shared::{secrets, state};
+
+use super::programs::Programs;
+
+const LAST: &str = "upgrade-source.json";
+
+#[derive(Serialize, Deserialize)]
+struct Last {
+    checkout: PathBuf,
+}
+
+pub fn obtain(home: &Home, given: Option<&Path>, scratch: &Path) -> Result<Programs> {
+    let usual = Programs::running()?.checkout().map(Path::to_owned);
+    let source = given.map(home::expand).or(usual).or_else(|| Some(state::read::<Last>(&home.state(LAST))?.checkout));
+    let source = source.context("name a checkout or a package, as in `tinyclaw upgrade ~/code/tinyclaw`")?;
+    let source = fs::canonicalize(&source).with_context(|| format!("cannot find {}", source.display()))?;
+    if source.join("Cargo.toml").is_file() {
+        state::write(home, &home.state(LAST), &Last { checkout: source.clone() })?;
+        return build(&source);
+    }
+    let folder = if source.is_dir() { source } else { unpack(&source, &scratch.join("new"))? };
+    Ok(Programs(Some(folder.join("bin")).filter(|bin| bin.is_dir()).unwrap_or(folder)))
+}
+
+fn build(checkout: &Path) -> Result<Programs> {
+    eprintln!("Building {}, which can take ten minutes.", checkout.display());
+    let cargo = which::which("cargo").unwrap_or_else(|_| home::expand(Path::new("~/.cargo/bin/cargo")));
+    let mut command = Command::new(cargo);
+    command.args(["build", "--release", "--locked", "--quiet", "--target-dir", "target"]).current_dir(checkout);
+    crate::terminal::output(command.env_clear().envs(secrets::harmless_environment()))?;
+    Ok(Programs(checkout.join("target/release")))
+}
+
+/// Gives the one folder that a package holds.
+fn unpack(package: &Path, into: &Path) -> Result<PathBuf> {
+    let sum_file = package.with_added_extension("sha256");
+    let expected = fs::read_to_string(&sum_file)
+        .with_context(|| format!("download its checksum too, as {}", sum_file.display()))?;
+    let actual: String = Sha256::digest(fs::read(package)?).iter().map(|byte| format!("{byte:02x}")).collect();
+    ensure!(
+        expected.to_lowercase().contains(&actual),
+        "{} does not match its checksum; download it again",
+        package.display()
+    );
+    let unpacked = tar::Archive::new(flate2::read::GzDecoder::new(File::open(package)?)).unpack(into);
+    unpacked.with_context(|| format!("{} is not a package of TinyClaw", package.display()))?;
+    Ok(into.read_dir()?.next().context("the package is empty")??.path())
+}

@@ -1,0 +1,176 @@
+//! `setup`, `doctor`, `service`, `completions` and `uninstall`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+use stand_ins::Telegram;
+
+use crate::rig::*;
+
+fn with_bot_api(rig: Rig) -> Rig {
+    rig.set(&format!("telegram.api_url = '{}'", rig.telegram.url()));
+    rig
+}
+
+#[test]
+fn the_first_start_on_a_terminal_leads_to_an_answer_on_the_phone() {
+    let rig = with_bot_api(Rig::claude(""));
+    rig.write("code/readme", "");
+    let terminal = rig.terminal(&["start"]);
+    for (question, answer) in [
+        ("Your time zone", "Mars/Olympus"),
+        ("is not a time zone", "asia/tokyo"),
+        ("holds your projects", "~/code"),
+        ("paste the token", "123456:wrong-token"),
+        ("does not accept the token", Telegram::TOKEN),
+    ] {
+        terminal.shows(question);
+        terminal.press(&[answer, "Enter"]);
+    }
+    let screen = terminal.shows("can use this computer");
+    lacks(&screen, Telegram::TOKEN);
+    rig.telegram.say(OWNER, &format!("/start {}", screen.split("?start=").nth(1).unwrap().lines().next().unwrap()));
+    for question in ["Link WhatsApp now?", "when this computer starts?"] {
+        terminal.shows(question);
+        terminal.press(&["Enter"]);
+    }
+    terminal.shows("exit code 0");
+    rig.telegram.say(OWNER, "hello");
+    wait_until("the answer", || rig.telegram.text(OWNER).contains("echo: hello"));
+    drop(terminal);
+
+    let before = rig.read(rig.home.join("config.toml"));
+    let terminal = rig.terminal(&["setup"]);
+    for question in ["[Asia/Tokyo]", "[~/code]", "[keep it]", "Link WhatsApp now?", "when this computer starts?"] {
+        terminal.shows(question);
+        terminal.press(&["Enter"]);
+    }
+    terminal.shows("exit code 0");
+    assert_eq!(rig.read(rig.home.join("config.toml")), before);
+}
+
+#[test]
+fn flags_answer_every_question() {
+    let rig = with_bot_api(Rig::parrot(""));
+    rig.write("code/token.txt", &format!("\u{feff}{}\r\n", Telegram::TOKEN));
+    let flags = ["setup", "--timezone", "UTC", "--project-root", "code", "--telegram-token-file", "code/token.txt"];
+    has(
+        rig.ok(&[&flags[..], &["--whatsapp", "false", "--boot", "false", "--login", "false"]].concat()),
+        "https://t.me/",
+    );
+    has(rig.read(rig.home.join("config.toml")), &format!("{}/code", rig.root.display()));
+    let refused = rig.run_with(&["setup", "--telegram-token-file", "-"], b"123456:wrong-token");
+    has(String::from_utf8_lossy(&refused.stderr), "does not accept the token");
+    has(rig.read(rig.home.join("config.toml")), Telegram::TOKEN);
+}
+
+#[test]
+fn the_doctor_names_each_failure_with_its_cure_and_calls_no_model() {
+    let mut rig = Rig::claude("").with_telegram().started();
+    has(rig.ok(&["doctor"]), "ok   database");
+    rig.ok(&["stop"]);
+    rig.set("agent.keep_worm = '1m'\ntelegram.token = '123456:wrong-token'");
+    rig.write(rig.home.join("history.db"), &"not a database ".repeat(100));
+    rig.write(rig.folder("failed").join("script_1.json"), "{}");
+    std::fs::set_permissions(&rig.home, PermissionsExt::from_mode(0o755)).unwrap();
+    rig.program("claude", "#!/bin/sh\necho '{}'");
+    rig.only_with(&[]);
+    let done = rig.run(&["doctor", "--json"]);
+    let report: Value = serde_json::from_slice(&done.stdout).unwrap();
+    let failures: Vec<_> = report["checks"].as_array().unwrap().iter().filter(|check| check["ok"] == false).collect();
+    let cures = [
+        "offers to install it",
+        "`agent.keep_warm`",
+        "chmod 700",
+        "claude update",
+        "tinyclaw login claude",
+        "install bubblewrap",
+        "@BotFather",
+        "restore a backup",
+        "tinyclaw queue list",
+    ];
+    assert_eq!((done.status.code(), failures.len(), rig.model.calls()), (Some(1), cures.len(), 0), "{report:#}");
+    failures.iter().zip(cures).for_each(|(failure, cure)| has(failure["detail"].as_str().unwrap(), cure));
+}
+
+/// Stands in for a user's systemd, which a test cannot have: it runs the unit's own command, in the unit's environment.
+const SYSTEMCTL: &str = r#"#!/bin/sh
+unit=$(ls ~/.config/systemd/user/*.service)
+case $2 in
+enable) eval "exec env -i HOME=$HOME TINYCLAW_CONSOLE__PORT=0 $(sed -n 's/^Environment=//p' "$unit" | tr '\n' ' ') $(sed -n 's/^ExecStart=//p' "$unit")" >/dev/null 2>&1 &
+  echo $! >~/main.pid ;;
+disable) kill "$(cat ~/main.pid)" ;;
+is-active) kill -0 "$(cat ~/main.pid)" ;;
+esac
+"#;
+
+#[test]
+fn the_unit_is_valid_and_takes_over_from_tmux() {
+    let rig =
+        Rig::in_folder("a claw's home", "profile = 'p'\nprofiles.p = { provider = 'command', command = 'parrot' }")
+            .started();
+    rig.program("systemctl", SYSTEMCTL);
+    rig.program("loginctl", "#!/bin/sh\necho Linger=no");
+    assert_eq!(rig.run(&["service", "status"]).status.code(), Some(3));
+    let said = String::from_utf8(rig.run(&["service", "install"]).stderr).unwrap();
+    has(&said, "loginctl enable-linger");
+    has(&said, "does not get ANTHROPIC_API_KEY");
+    let unit = rig.root.join(".config/systemd/user").read_dir().unwrap().next().unwrap().unwrap().path();
+    lacks(rig.read(&unit), KEY);
+    let verified = rig.command("systemd-analyze").arg("verify").arg(&unit).output().unwrap();
+    assert_eq!((verified.status.success(), String::from_utf8(verified.stderr).unwrap().as_str()), (true, ""));
+    assert_eq!((rig.send("hello").as_str(), rig.process("tmux")), ("hello", None));
+    has(rig.ok(&["service", "status"]), "and active");
+    rig.ok(&["service", "uninstall"]);
+    wait_until("the end", || rig.processes().is_empty() && !unit.exists());
+}
+
+#[test]
+fn supervisord_runs_it_in_the_foreground_and_stops_it_cleanly() {
+    let rig = Rig::claude("");
+    let program = format!(
+        "[program:tinyclaw]\ncommand={} start --foreground\nstartsecs=0\nautorestart=true\n",
+        binary("tinyclaw")
+    );
+    let config = rig.write(
+        "supervisord.conf",
+        &format!("[supervisord]\nnodaemon=true\nsilent=true\nchildlogdir=%(here)s\n{program}"),
+    );
+    let mut supervisord = rig.command("supervisord").arg("-c").arg(config).spawn().unwrap();
+    let first = rig.pid("queue-processor");
+    assert_eq!(rig.send("hello"), "echo: hello");
+    has(rig.fails(&["start", "--foreground"]), "already runs");
+    rig.ok(&["start"]);
+    rig.ok(&["restart"]);
+    assert!(rig.pid("queue-processor") != first && rig.process("tmux").is_none());
+    assert_eq!(rig.send("again"), "echo: again");
+
+    rustix::process::kill_process(rustix::process::Pid::from_child(&supervisord), rustix::process::Signal::TERM)
+        .unwrap();
+    supervisord.wait().unwrap();
+    let log = rig.read("supervisord.log");
+    has(&log, "stopped: tinyclaw (exit status 0)");
+    assert_eq!((log.matches("spawned:").count(), rig.processes()), (1, vec![]));
+}
+
+#[test]
+fn completions_complete() {
+    let rig = Rig::parrot("");
+    let script = rig.ok(&["completions", "bash"])
+        + "\nCOMP_WORDS=(tinyclaw doc) COMP_CWORD=1; _tinyclaw tinyclaw doc tinyclaw; echo $COMPREPLY";
+    assert_eq!(rig.command("bash").arg(rig.write("complete.bash", &script)).output().unwrap().stdout, b"doctor\n");
+    has(rig.ok(&["completions", "zsh"]), "#compdef tinyclaw");
+    has(rig.ok(&["completions", "fish"]), "complete -c tinyclaw");
+}
+
+#[test]
+fn uninstalling_keeps_the_home_unless_told_otherwise() {
+    let rig = Rig::parrot("").installed().started();
+    has(rig.fails(&["uninstall"]), "nothing was removed");
+    rig.ok(&["uninstall", "--yes"]);
+    assert_eq!((rig.root.join("installed").read_dir().unwrap().count(), rig.processes()), (0, vec![]));
+    assert!(rig.home.join("history.db").exists());
+    let rig = rig.installed();
+    rig.ok(&["uninstall", "--yes", "--delete-home"]);
+    assert!(!rig.home.exists());
+}
