@@ -105,8 +105,10 @@ impl Desk {
 
     /// Ends a claimed message. Its file becomes the reply and then moves on, so there is never both, nor neither.
     pub fn answer(&self, name: &str, reply: Outgoing) -> Result<()> {
-        let reply = self.queue.seal(reply)?;
-        self.queue.write(&self.queue.path(Folder::Processing, name), &reply)?;
+        let (reply, path) = (self.queue.seal(reply)?, self.queue.path(Folder::Processing, name));
+        // While it is open, the file system puts off freeing the message's blocks.
+        let _freed_last = fs::File::open(&path);
+        self.queue.write(&path, &reply)?;
         crash::point("answered");
         self.pass_on(name, &reply)
     }
@@ -139,6 +141,11 @@ impl Desk {
             (receipt.state, receipt.attempts, receipt.reply_file) = (state, 0, reply_file.map(str::to_owned));
             self.history.update_receipt(&receipt)
         })
+    }
+
+    /// What no reply should wait for.
+    pub fn tidy_up(&self) -> Result<()> {
+        if self.history.has_unindexed()? { self.history.lightly(|| self.history.index_ended()) } else { Ok(()) }
     }
 
     pub fn notify(&self, message: &Incoming, text: impl Into<String>) -> Result<()> {

@@ -107,6 +107,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
             }
         }
         turn::start_all(&mut p)?;
+        p.desk.tidy_up()?;
     }
     turn::shut_down(&mut p).await
 }

@@ -104,6 +104,7 @@ async fn until_ready(home: &Home, service: Service, pause: Duration) -> Result<(
         let _ = timeout(pause, settings.changed()).await;
         while !service.is_wanted(settings.get()) {
             println!("{} is off until it is set up.", service.name());
+            os::shed_start_up_code();
             settings.changed().await;
         }
     } else {
@@ -128,6 +129,7 @@ async fn supervise(
     let spawned = tokio::process::Command::from(command).kill_on_drop(true).spawn();
     let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     let (mut stderr, mut said) = (child.stderr.take().context("the service has no stderr")?, Vec::new());
+    os::shed_start_up_code();
     let mended = async {
         if Alert::Crashes(service).is_raised(home) {
             sleep(STEADY).await;

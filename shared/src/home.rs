@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -95,7 +96,8 @@ impl Home {
 }
 
 pub fn user_home() -> PathBuf {
-    resolve(&std::env::home_dir().unwrap_or_else(|| "/".into()))
+    static HOME: LazyLock<PathBuf> = LazyLock::new(|| resolve(&std::env::home_dir().unwrap_or_else(|| "/".into())));
+    HOME.clone()
 }
 
 /// Replaces a leading `~` with the user's home folder.

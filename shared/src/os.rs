@@ -68,6 +68,26 @@ mod platform {
     /// Programs, each with its package.
     pub const SANDBOX_NEEDS: &[(&str, &str)] = &[("bwrap", "bubblewrap"), ("socat", "socat")];
 
+    /// Unmaps this program's unchanged pages. Many served only to start it, and the others come back as they are used.
+    #[allow(unsafe_code)]
+    pub fn shed_start_up_code() {
+        let (Ok(maps), Ok(program)) = (std::fs::read_to_string("/proc/self/smaps"), std::env::current_exe()) else {
+            return;
+        };
+        let (program, mut mapping) = (program.to_string_lossy(), None);
+        for line in maps.lines() {
+            let mut words = line.split_whitespace();
+            let (first, second) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+            if let Some((start, end)) = first.split_once('-') {
+                let range = usize::from_str_radix(start, 16).ok().zip(usize::from_str_radix(end, 16).ok());
+                mapping = range.filter(|_| line.ends_with(&*program) && !second.contains('w'));
+            } else if let ("Anonymous:", "0", Some((start, end))) = (first, second, mapping) {
+                // SAFETY: the mapping is read-only and has no page of its own, so the file gives back the same bytes.
+                let _ = unsafe { rustix::mm::madvise(start as _, end - start, rustix::mm::Advice::LinuxDontNeed) };
+            }
+        }
+    }
+
     /// Makes orphans below this process its children, so that none can slip away.
     pub fn adopt_orphans() {
         let _ = process::set_child_subreaper(Some(process::getpid()));
@@ -120,6 +140,8 @@ mod platform {
     }
 
     pub const SANDBOX_NEEDS: &[(&str, &str)] = &[];
+
+    pub fn shed_start_up_code() {}
 
     /// macOS has no such call, so a process that detaches itself from the agent is out of reach.
     pub fn adopt_orphans() {}

@@ -81,6 +81,8 @@ impl Service {
         if let Err(error) = state::snapshot(home, &self.report_path(home), &Report { pid, health }) {
             tracing::warn!("{error:#}");
         }
+        static STARTED: std::sync::Once = std::sync::Once::new();
+        STARTED.call_once(crate::os::shed_start_up_code);
     }
 
     fn report_path(self, home: &Home) -> PathBuf {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,6 +11,12 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 const RESCAN_EVERY: Duration = Duration::from_secs(30);
+
+/// The same instant for all of a process's watches, so that it wakes once for them.
+fn next_rescan() -> Instant {
+    static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *BEGAN + RESCAN_EVERY * (1 + BEGAN.elapsed().div_duration_f64(RESCAN_EVERY) as u32)
+}
 
 pub enum Change {
     /// Look at these files. They come in the order in which they changed.
@@ -53,7 +60,7 @@ impl Watch {
                 .watch(folder, RecursiveMode::NonRecursive)
                 .with_context(|| format!("cannot watch {}", folder.display()))?;
         }
-        Ok(Self { names, rescan_at: Instant::now() + RESCAN_EVERY, _watcher: watcher })
+        Ok(Self { names, rescan_at: next_rescan(), _watcher: watcher })
     }
 
     /// Safe to cancel.
@@ -66,7 +73,7 @@ impl Watch {
         match all.into_iter().collect() {
             Some(names) => Change::Files(names),
             None => {
-                self.rescan_at = Instant::now() + RESCAN_EVERY;
+                self.rescan_at = next_rescan();
                 Change::Unknown
             }
         }

@@ -50,6 +50,7 @@ fn turns_tool_calls_and_usage_are_recorded_and_the_footer_is_per_turn() {
     let rig = Rig::claude("").started();
     rig.tool("read", "Read", json!({ "file_path": rig.write(rig.workspace().join("a.txt"), "content") }));
     has(rig.ask("read"), "content");
+    rig.ask("/status");
     assert_eq!(rig.query::<String>("SELECT name || ' ' || failed FROM tool_calls"), "Read 0");
     assert_eq!(rig.query::<u64>("SELECT output_tokens FROM turns"), 2 * Model::OUTPUT_TOKENS);
     let footer = || rig.reply_to(&rig.post("hi")).footer.map(|footer| footer.rsplit_once(" · ").unwrap().0.to_owned());

@@ -20,7 +20,7 @@ pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Report
     while let Some(order) = orders.recv().await {
         if let Order::Prompt(prompt) = order {
             let outcome = run(launch, &prompt, &mut orders).await?;
-            reporter.send(Event::End { tags: vec![prompt.tag], outcome });
+            reporter.send(Event::End { tags: vec![prompt.tag], outcome, spent: None });
         }
     }
     Ok(())

@@ -92,6 +92,8 @@ pub enum Event {
     End {
         tags: Vec<Tag>,
         outcome: Result<String, Failure>,
+        /// As for `Usage`.
+        spent: Option<Usage>,
     },
     /// The session that it should continue does not exist.
     SessionLost,

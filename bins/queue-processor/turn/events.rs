@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::{end, handover};
 use crate::agent::{Action, Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
+use crate::desk::Desk;
 use crate::{Processor, approvals, hold, prompts, skills, tools};
 
 pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Result<()> {
@@ -51,15 +52,20 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
         }
         Event::Withdrawn(request) => prompts::withdraw(p, &lane, Some(&request)),
         Event::Usage(usage) => {
-            let cost = profile.cost(usage);
-            on_usage(p, &lane, conversation, Usage { cost, ..usage })
+            let usage = Usage { cost: profile.cost(usage), ..usage };
+            Charge::make(p, &lane, conversation, usage)?.record(&p.desk)
         }
         Event::SessionCost(total) => {
             let cost = Some(handover::newly_billed(history, conversation, total)?);
-            on_usage(p, &lane, conversation, Usage { cost, ..Usage::default() })
+            Charge::make(p, &lane, conversation, Usage { cost, ..Usage::default() })?.record(&p.desk)
         }
         Event::Models(models) => history.lightly(|| history.set_note(&profile.name, &Models(models))),
-        Event::End { tags, outcome } => end::on_end(p, &lane, conversation, &tags, outcome),
+        Event::End { tags, outcome, spent } => {
+            let spent = spent.map(|usage| Usage { cost: profile.cost(usage), ..usage });
+            let charge = spent.map(|usage| Charge::make(p, &lane, conversation, usage)).transpose()?;
+            end::on_end(p, &lane, conversation, &tags, outcome)?;
+            charge.map_or(Ok(()), |charge| charge.record(&p.desk))
+        }
         Event::SessionLost => end::restart_session(p, &lane, conversation),
         Event::Died(cause) => {
             tracing::warn!("the agent of {lane} died: {cause}");
@@ -121,14 +127,22 @@ fn on_tool(
     Ok(())
 }
 
-fn on_usage(p: &mut Processor, lane: &LaneId, conversation: ConversationId, usage: Usage) -> Result<()> {
-    let (record, payer) = account(p, lane, conversation)?;
-    let (history, day) = (&p.desk.history, p.desk.settings().now().date());
-    history.lightly(|| history.add_usage(record, day, payer.key(), usage))?;
-    if let Some(turn) = &mut p.lanes.lane(lane).turn {
-        turn.usage = Some(turn.usage.unwrap_or_default().plus(usage));
+/// Usage that its turn knows of, and that the history is yet to be told: the reply need not wait for that.
+struct Charge(TurnId, Payer, Usage);
+
+impl Charge {
+    fn make(p: &mut Processor, lane: &LaneId, conversation: ConversationId, usage: Usage) -> Result<Self> {
+        let (record, payer) = account(p, lane, conversation)?;
+        if let Some(turn) = &mut p.lanes.lane(lane).turn {
+            turn.usage = Some(turn.usage.unwrap_or_default().plus(usage));
+        }
+        Ok(Self(record, payer, usage))
     }
-    Ok(())
+
+    fn record(self, desk: &Desk) -> Result<()> {
+        let Self(turn, payer, usage) = self;
+        desk.history.lightly(|| desk.history.add_usage(turn, desk.settings().now().date(), payer.key(), usage))
+    }
 }
 
 /// A turn goes on only through a tool call, so that is where a cap stops it.

@@ -126,13 +126,16 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
         let allowed = settings.allows_project(&desk.home, &resolve(project));
         ensure!(allowed, "The project {shown} is no longer under `project_roots`. /unbind goes back to the workspace.");
     }
+    let lane_folder = desk.lane_folder(lane);
+    let folder = conversation.project.clone().unwrap_or_else(|| lane_folder.clone());
     Ok(Launch {
+        knowledge: knowledge(desk, conversation, [&folder, &lane_folder], trusted),
         home: desk.home.clone(),
         lane: lane.clone(),
         conversation: conversation.id,
         profile,
-        folder: desk.folder(conversation),
-        lane_folder: desk.lane_folder(lane),
+        folder,
+        lane_folder,
         trusted,
         instructions: desk.history.lane(lane)?.instructions,
         zone: settings.timezone.iana_name().map(str::to_owned),
@@ -140,12 +143,11 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
         denied_tools: agent.denied_tools.clone(),
         sandbox: desk.sandbox_obstacle.is_none().then(|| sandbox(desk, lane)),
         max_turns: agent.max_turns.map(u32::from),
-        knowledge: knowledge(desk, conversation, trusted),
     })
 }
 
-fn knowledge(desk: &Desk, conversation: &Conversation, trusted: bool) -> Knowledge {
-    let (folder, memory) = (desk.folder(conversation), desk.lane_folder(&conversation.lane).join("memory/MEMORY.md"));
+fn knowledge(desk: &Desk, conversation: &Conversation, [folder, lane_folder]: [&Path; 2], trusted: bool) -> Knowledge {
+    let memory = lane_folder.join("memory/MEMORY.md");
     let instructions = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md"].map(|name| folder.join(name));
     let files = instructions
         .into_iter()

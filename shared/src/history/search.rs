@@ -31,7 +31,18 @@ impl Hit {
 }
 
 impl History {
-    pub(super) fn index(&self, turn: TurnId) -> Result<()> {
+    pub fn has_unindexed(&self) -> Result<bool> {
+        Ok(self.one("SELECT 1 FROM unindexed", [], |_| Ok(()))?.is_some())
+    }
+
+    /// Apart from `end_turn`, so that no reply waits for it.
+    pub fn index_ended(&self) -> Result<()> {
+        self.all("DELETE FROM unindexed RETURNING turn", [], |row| row.get(0))?
+            .into_iter()
+            .try_for_each(|turn| self.index(turn))
+    }
+
+    fn index(&self, turn: TurnId) -> Result<()> {
         let sql = "SELECT concat_ws(char(10), prompt, reply), lane FROM turns JOIN conversations c ON c.id = conversation WHERE turns.id = ?";
         let Some((words, lane)) = self.one(sql, [turn], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))? else {
             return Ok(());

@@ -73,7 +73,7 @@ impl History {
         }
         let end = "UPDATE turns SET reply = ?, failed = ?, ended_at = ? WHERE id = ?";
         self.run(end, params![secrets::redact(reply), failed, clock::now(), turn])?;
-        self.index(turn)
+        self.run("INSERT OR IGNORE INTO unindexed VALUES (?)", [turn])
     }
 
     pub fn turn(&self, turn: TurnId) -> Result<Option<TurnRecord>> {

@@ -7,6 +7,9 @@ CREATE TABLE approvals (
 );
 CREATE INDEX approvals_by_turn ON approvals (turn);
 
+-- Turns that have ended, and are not in `search` yet.
+CREATE TABLE unindexed (turn INTEGER PRIMARY KEY);
+
 CREATE INDEX turns_by_channel ON turns (channel);
 CREATE INDEX turns_that_failed ON turns (id) WHERE failed;
 CREATE INDEX receipts_by_turn ON receipts (turn) WHERE turn NOTNULL;

@@ -127,6 +127,17 @@ impl Rig {
         folder
     }
 
+    /// Links the stand-in's account to a TinyClaw that runs.
+    pub fn link_whatsapp(&self) {
+        use shared::channel::linking::{Request, Step};
+        let home = shared::home::Home::at(&self.home);
+        let request = Request::make(&home, None).unwrap();
+        self.set("whatsapp.enabled = true");
+        self.whatsapp
+            .scan(&wait_for("a code", || if let Step::Scan { qr } = request.step(&home)? { Some(qr) } else { None }));
+        wait_until("the link", || matches!(request.step(&home), Some(Step::Linked { .. })));
+    }
+
     pub fn started(self) -> Self {
         self.ok(&["start"]);
         self

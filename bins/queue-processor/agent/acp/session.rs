@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
                 Err(failure) => Err(failure.clone()),
             };
             self.counsel.end_turn();
-            self.counsel.reporter.send(Event::End { tags, outcome });
+            self.counsel.reporter.send(Event::End { tags, outcome, spent: None });
         }
     }
 

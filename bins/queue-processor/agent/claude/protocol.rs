@@ -268,7 +268,7 @@ impl Protocol {
                 self.baseline = usage(&answer["session"]["model_usage"]);
                 None
             }
-            METER => self.report(usage(&answer["session"]["model_usage"]).minus(self.baseline)),
+            METER => self.report(usage(&answer["session"]["model_usage"]).minus(self.baseline)).map(Event::Usage),
             CONTEXT => {
                 Some(Event::Context { used: answer["totalTokens"].as_u64()?, size: answer["maxTokens"].as_u64() })
             }
@@ -276,10 +276,10 @@ impl Protocol {
         }
     }
 
-    fn report(&mut self, so_far: Usage) -> Option<Event> {
+    fn report(&mut self, so_far: Usage) -> Option<Usage> {
         let new = so_far.minus(self.reported);
         self.reported = self.reported.plus(new);
-        (new.tokens() > 0).then_some(Event::Usage(new))
+        (new.tokens() > 0).then_some(new)
     }
 
     fn result(&mut self, result: &Value) -> Vec<Event> {
@@ -302,8 +302,8 @@ impl Protocol {
             (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, notes.resets_at)),
         };
         let tags = items(&result["user_message_uuids"]).map(|tag| Tag(string(tag).to_owned())).collect();
-        let end = Event::End { tags, outcome: outcome.map(Option::unwrap_or_default) };
-        [spent, Some(end), context].into_iter().flatten().collect()
+        let end = Event::End { tags, outcome: outcome.map(Option::unwrap_or_default), spent };
+        [Some(end), context].into_iter().flatten().collect()
     }
 }
 
