@@ -66,6 +66,7 @@ need_test_tools() {
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap
     need socat socat
+    need faketime faketime
     need strace strace
     need supervisord supervisor
     need systemd-analyze systemd

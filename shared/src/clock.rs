@@ -14,11 +14,17 @@ pub fn now() -> Millis {
     Timestamp::now().as_millisecond()
 }
 
+static LAST: AtomicI64 = AtomicI64::new(0);
+
 /// Microseconds since the Unix epoch that only grow within a process, so a clock set back cannot reorder its files.
 pub fn rising_micros() -> i64 {
-    static LAST: AtomicI64 = AtomicI64::new(0);
     LAST.fetch_max(Timestamp::now().as_microsecond() - 1, Ordering::Relaxed);
     LAST.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+/// Has `rising_micros` go on from a later millisecond than this one.
+pub fn rise_above(micros: i64) {
+    LAST.fetch_max(micros.saturating_add(1000), Ordering::Relaxed);
 }
 
 pub fn since(then: Millis) -> Duration {

@@ -10,6 +10,8 @@ pub mod crash;
 pub mod disk;
 pub mod durable;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 pub mod history;
 pub mod home;
 pub mod live;

@@ -98,6 +98,7 @@ impl Service {
             let taken = || format!("another {name} already runs in {}; `tinyclaw stop` ends it", home.root().display());
             let _held = self.lock(&home).take()?.with_context(taken)?;
             logging::start(&home, self.log_name());
+            home.queue().resume_order()?;
             block_on(serve(home))?.inspect_err(|error| tracing::error!("{error:#}"))
         };
         exit_code(name, run().map(|()| ExitCode::SUCCESS))

@@ -9,6 +9,7 @@ mod command_provider;
 mod commands;
 mod console;
 mod crashes;
+mod faults;
 mod heartbeat;
 mod knowledge;
 mod limits;

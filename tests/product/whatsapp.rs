@@ -35,6 +35,16 @@ fn link(rig: &Rig) {
     terminal.shows("WhatsApp is linked to +15550100");
 }
 
+/// What the owner's chat shows in the end: a message that is sent again under its id shows once.
+pub fn final_texts(rig: &Rig) -> Vec<String> {
+    let mut ids = std::collections::HashSet::new();
+    let sent = rig.whatsapp.sent(WhatsApp::ACCOUNT).into_iter().filter(|sent| ids.insert(sent.id.clone()));
+    let edited = |sent: &Sent| {
+        Some(sent.message.protocol_message.as_option()?.edited_message.as_option()?.text_content()?.to_owned())
+    };
+    sent.map(|sent| edited(&sent).unwrap_or_else(|| words(&sent).to_owned())).collect()
+}
+
 fn words(sent: &Sent) -> &str {
     sent.message.text_content().or(sent.message.get_caption()).unwrap_or_default()
 }

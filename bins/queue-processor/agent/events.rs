@@ -100,6 +100,19 @@ pub enum Event {
     Died(String),
 }
 
+impl Event {
+    /// A figure that the database refuses would end the processor, and every other lane's turn with it.
+    pub fn within_reason(self) -> Self {
+        const MOST: u64 = 1 << 32;
+        match self {
+            Self::Usage(usage) => Self::Usage(usage.at_most(MOST)),
+            Self::End { tags, outcome, spent } => Self::End { tags, outcome, spent: spent.map(|it| it.at_most(MOST)) },
+            Self::Context { used, size } => Self::Context { used: used.min(MOST), size: size.map(|it| it.min(MOST)) },
+            other => other,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activity {
     Idle,

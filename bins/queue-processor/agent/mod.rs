@@ -91,7 +91,7 @@ pub struct Reporter {
 
 impl Reporter {
     fn send(&self, event: Event) {
-        let _ = self.reports.send(Report { lane: self.lane.clone(), agent: self.agent, event });
+        let _ = self.reports.send(Report { lane: self.lane.clone(), agent: self.agent, event: event.within_reason() });
     }
 }
 

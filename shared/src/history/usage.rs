@@ -21,11 +21,16 @@ pub struct Usage {
 
 impl Usage {
     pub fn tokens(&self) -> u64 {
-        self.input + self.cache_write + self.cache_read + self.output
+        [self.input, self.cache_write, self.cache_read, self.output].into_iter().fold(0, u64::saturating_add)
     }
 
     pub fn plus(self, other: Self) -> Self {
         self.combine(other, u64::saturating_add, self.cost.into_iter().chain(other.cost).reduce(|a, b| a + b))
+    }
+
+    pub fn at_most(self, tokens: u64) -> Self {
+        let most = Self { input: tokens, cache_write: tokens, cache_read: tokens, output: tokens, cost: None };
+        self.combine(most, u64::min, self.cost.map(|cost| cost.clamp(0.0, tokens as f64)))
     }
 
     /// Never less than nothing.

@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{Folder, Queue, Unreadable, is_message, is_unique, read, unique_variant};
+use super::{Folder, Queue, Unreadable, is_message, read, stamp, unique_variant};
 use crate::clock::{self, Millis};
 use crate::durable;
 use crate::home::file_name;
@@ -155,7 +155,7 @@ impl<T: Queued> Inbox<T> {
             return Ok(None);
         }
         // A script may use its file's name again while this message still waits.
-        let unique = if is_unique(&name) { name.to_string_lossy().into_owned() } else { unique_variant(&name) };
+        let unique = if stamp(&name).is_some() { name.to_string_lossy().into_owned() } else { unique_variant(&name) };
         if name != *unique && durable::if_present(fs::rename(self.path(&name), self.path(&unique)))?.is_none() {
             return Ok(None);
         }

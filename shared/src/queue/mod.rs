@@ -167,6 +167,14 @@ impl Queue {
         durable::write(&self.folder(Folder::Tmp), path, json.as_slice())
     }
 
+    /// What this process writes then comes after all that waits, even if the clock has been set back since.
+    pub fn resume_order(&self) -> Result<()> {
+        for folder in [Folder::Incoming, Folder::Processing, Folder::Outgoing] {
+            self.names(folder)?.iter().filter_map(|name| stamp(name)).for_each(clock::rise_above);
+        }
+        Ok(())
+    }
+
     /// Removes the drafts that killed writers left long ago.
     pub fn sweep_drafts(&self) {
         let abandoned =
@@ -236,9 +244,10 @@ pub fn unique_name(stem: &str) -> String {
     format!("{}_{:016}-{random:04x}.json", &stem[..stem.floor_char_boundary(200)], clock::rising_micros())
 }
 
-fn is_unique(name: &OsStr) -> bool {
-    let stamp = name.to_str().and_then(|name| name.strip_suffix(".json")?.rsplit_once('_')?.1.split_once('-'));
-    stamp.is_some_and(|(time, random)| time.len() == 16 && time.parse::<u64>().is_ok() && random.len() == 4)
+/// The time in a name that `unique_name` has made.
+fn stamp(name: &OsStr) -> Option<i64> {
+    let (time, random) = name.to_str()?.strip_suffix(".json")?.rsplit_once('_')?.1.split_once('-')?;
+    time.parse().ok().filter(|_| time.len() == 16 && random.len() == 4)
 }
 
 fn unique_variant(name: &OsStr) -> String {
