@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use regex_lite::Regex;
 use serde::Deserialize;
-use shared::{durable, settings, text};
+use shared::{files, settings, text};
 
 use crate::guard::digest;
 
@@ -24,8 +24,7 @@ pub struct Editable {
 }
 
 pub fn read(path: &Path) -> Result<String> {
-    let read = durable::if_present(std::fs::read_to_string(path));
-    Ok(read.with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?.unwrap_or_default())
+    files::read_text(path, files::HANDWRITTEN_BYTES).map(Option::unwrap_or_default)
 }
 
 impl Editable {

@@ -56,6 +56,7 @@ async fn serve(home: &Home, port: u16) -> Result<()> {
         }
         tokio::time::sleep(PORT_RETRY).await;
     };
+    console::key(home)?;
     console::announce(home, listener.local_addr()?.port())?;
     Service::Console.report(home, Health::Running);
     let routes = pages::routes().layer(axum::middleware::from_fn_with_state(home.clone(), guard::guard));

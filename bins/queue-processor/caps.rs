@@ -111,6 +111,10 @@ fn reached(settings: &Settings, payer: &Payer, spent: Spending) -> impl Iterator
 
 /// If `payer` may spend no more today, the words for them. The owner is told once, unless they read `chat`.
 pub fn refusal(desk: &Desk, payer: &Payer, chat: &Address) -> Result<Option<String>> {
+    let agent = &desk.settings().agent;
+    if *payer == Payer::Owner && agent.daily_cost_cap.is_none() && agent.daily_token_cap.is_none() {
+        return Ok(None);
+    }
     let (mut today, spent) = (Today::read(desk)?, Spending::read(desk, payer)?);
     let Some(cap) = reached(desk.settings(), payer, spent).find(|cap| !today.lifted.contains(&cap.name)) else {
         return Ok(None);

@@ -19,7 +19,7 @@ use crate::terminal::say;
 const MARK: &str = "tinyclaw-backup-1";
 
 /// What belongs to the running processes, or is taken from the snapshot instead.
-const LEFT_OUT: [&str; 7] = [
+const LEFT_OUT: [&str; 8] = [
     "queue",
     "history.db",
     "history.db-wal",
@@ -27,6 +27,7 @@ const LEFT_OUT: [&str; 7] = [
     "whatsapp-session",
     "state/upgrade",
     "state/last-good-programs",
+    "state/previous-programs",
 ];
 
 pub fn backup(home: &Home, file: &Path) -> Result<()> {
@@ -103,6 +104,11 @@ fn append(
     // The settings may be a link to somewhere else. A file may have gone since it was listed.
     let about = if name == Path::new("config.toml") { path.metadata() } else { path.symlink_metadata() };
     let Some(about) = durable::if_present(about)? else { return Ok(()) };
+    let is_agents = ["workspace", "guests"].iter().any(|folder| name.starts_with(folder));
+    if is_agents && !about.is_symlink() && rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_err() {
+        eprintln!("Left out {}, which you may not read.", path.display());
+        return Ok(());
+    }
     let mut header = tar::Header::new_gnu();
     header.set_metadata(&about);
     let cannot = || format!("cannot back up {}", path.display());

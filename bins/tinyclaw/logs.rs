@@ -36,7 +36,6 @@ pub async fn print(home: &Home, options: Logs) -> Result<()> {
     if options.follow {
         crate::services::furnish(home)?;
         let mut watch = Watch::new(&home.logs(), "")?;
-        shared::os::shed_start_up_code();
         loop {
             watch.changed().await;
             show(usize::MAX)?;

@@ -62,6 +62,9 @@ enum Command {
         /// Install tmux and the agent without asking, if they are missing
         #[arg(long, short)]
         yes: bool,
+        /// Keep the environment that it was started with
+        #[arg(long)]
+        in_place: bool,
     },
     /// Log in, connect your phone, and start at boot
     Setup(setup::Setup),
@@ -152,9 +155,14 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<ExitCode> {
     let home = &Home::locate()?;
+    let is_hidden = std::env::var_os("TINYCLAW_LANE").is_some() && !home.config().exists() && !home.history().exists();
+    anyhow::ensure!(
+        !is_hidden,
+        "the home is hidden from the agent's sandbox; run this outside it, or ask the owner to"
+    );
     match command {
         Command::Start(options) => return services::start(home, &options).await,
-        Command::Restart { yes } => return services::restart(home, yes).await,
+        Command::Restart { yes, in_place } => return services::restart(home, yes, in_place).await,
         Command::Setup(options) => {
             setup::run(home, options).await?;
             return services::launch(home, &shared::settings::check(home)?).await;

@@ -172,10 +172,9 @@ fn add(home: &Home, settings: &Settings, options: Add) -> Result<()> {
 
 /// Never an argument, which other users and the shell's history would see.
 fn read_key() -> Result<String> {
-    let key = if terminal::is_attended() { terminal::secret("API key:")? } else { io::read_to_string(io::stdin())? };
-    let key = text::without_bom(&key).trim();
+    let key = if terminal::is_attended() { terminal::secret("API key:")? } else { terminal::read_secret(io::stdin())? };
     ensure!(!key.is_empty(), "no key was given; type it when asked, or pipe it in");
-    Ok(key.to_owned())
+    Ok(key)
 }
 
 fn remove(home: &Home, settings: &Settings, name: &str) -> Result<()> {

@@ -28,21 +28,24 @@ const ALARMING: u32 = 5;
 
 pub async fn in_pane(home: &Home, name: &str) -> Result<()> {
     let service = Service::ALL.into_iter().find(|it| it.name() == name).context("there is no such service")?;
-    logging::start(home, "daemon");
-    run(home, service, service::stop_signal()?).await
+    run_all(home, &[service]).await
 }
 
-/// All the runners in one process. `services::RESTART` has it stop them, and become the program that is installed now.
 pub async fn in_foreground(home: &Home) -> Result<()> {
-    let restarts = || signal(SignalKind::from_raw(services::RESTART.as_raw()));
-    let mut restart = restarts()?;
     let is_free = Service::ALL.iter().all(|service| !service.runner_lock(home).is_held());
     let held = if is_free { services::foreground(home).take()? } else { None };
     let _held = held.context("TinyClaw already runs in this home; `tinyclaw stop` ends it")?;
+    run_all(home, &Service::ALL).await
+}
+
+/// At `services::RESTART` it stops them, and becomes the program that is installed now.
+async fn run_all(home: &Home, services: &[Service]) -> Result<()> {
+    let restarts = || signal(SignalKind::from_raw(services::RESTART.as_raw()));
+    let mut restart = restarts()?;
     logging::start(home, "daemon");
-    let runners = Service::ALL.map(async |service| {
+    let runners = services.iter().map(async |service| {
         let (stop, mut restart) = (service::stop_signal()?, restarts()?);
-        run(home, service, async {
+        run(home, *service, async {
             tokio::select! { () = stop => {}, _ = restart.recv() => {} }
         })
         .await
@@ -104,7 +107,6 @@ async fn until_ready(home: &Home, service: Service, pause: Duration) -> Result<(
         let _ = timeout(pause, settings.changed()).await;
         while !service.is_wanted(settings.get()) {
             println!("{} is off until it is set up.", service.name());
-            os::shed_start_up_code();
             settings.changed().await;
         }
     } else {
@@ -129,7 +131,7 @@ async fn supervise(
     let spawned = tokio::process::Command::from(command).kill_on_drop(true).spawn();
     let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     let (mut stderr, mut said) = (child.stderr.take().context("the service has no stderr")?, Vec::new());
-    os::shed_start_up_code();
+    os::rest();
     let mended = async {
         if Alert::Crashes(service).is_raised(home) {
             sleep(STEADY).await;

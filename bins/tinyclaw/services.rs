@@ -25,7 +25,7 @@ While this file holds only headings and comments, a heartbeat costs nothing.
 -->
 ";
 
-/// Has `start --foreground` restart in place, so that whatever supervises it sees no exit.
+/// Has a runner restart in place: it keeps its environment, and whatever supervises it sees no exit.
 pub const RESTART: Signal = Signal::USR1;
 
 #[derive(clap::Args)]
@@ -88,18 +88,23 @@ pub async fn start(home: &Home, options: &Start) -> Result<ExitCode> {
 }
 
 /// Settings that cannot be read leave the running services alone.
-pub async fn restart(home: &Home, installs: bool) -> Result<ExitCode> {
+pub async fn restart(home: &Home, installs: bool, in_place: bool) -> Result<ExitCode> {
     if upgrade::leave_to_processor(home, "/restart")? {
         return Ok(ExitCode::SUCCESS);
     }
-    let (loaded, in_place) = (prepare(home, installs)?, foreground(home));
-    if in_place.is_held() {
-        // It writes its id anew once it has.
-        let stamp = || in_place.path().metadata().and_then(|file| file.modified()).ok();
-        let before = stamp();
-        signal(&in_place, RESTART);
+    let loaded = prepare(home, installs)?;
+    if in_place || foreground(home).is_held() {
+        let runners: Vec<_> = Service::ALL.map(|it| it.runner_lock(home)).into_iter().filter(Lock::is_held).collect();
+        // Each writes its id anew once it has.
+        let stamp = |lock: &Lock| lock.path().metadata().and_then(|file| file.modified()).ok();
+        let before: Vec<_> = runners.iter().map(stamp).collect();
+        runners
+            .iter()
+            .take(if foreground(home).is_held() { 1 } else { usize::MAX })
+            .for_each(|lock| signal(lock, RESTART));
+        let is_back = |(lock, before): (&Lock, &Option<_>)| stamp(lock) != *before && lock.is_held();
         ensure!(
-            wait_until(3 * TIME_TO_START, || stamp() != before && in_place.is_held()).await,
+            wait_until(3 * TIME_TO_START, || runners.iter().zip(&before).all(is_back)).await,
             "it did not come back"
         );
     } else {

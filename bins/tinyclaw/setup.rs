@@ -6,7 +6,6 @@ use anyhow::{Context, Result, ensure};
 use shared::channel::linking;
 use shared::home::{self, Home};
 use shared::settings::{self, Settings};
-use shared::text;
 
 use crate::login::{self, Billing, Vendor};
 use crate::terminal::{self, say};
@@ -66,7 +65,7 @@ pub async fn run(home: &Home, options: Setup) -> Result<()> {
     if wizard.agrees(options.whatsapp, has_whatsapp, &format!("{}\nLink WhatsApp now?", linking::WARNING), false)? {
         wizard.tolerate(terminal::skippable(link::whatsapp(home, None)).await)?;
     }
-    if wizard.agrees(options.boot, service::is_installed(home), "Start TinyClaw when this computer starts?", false)? {
+    if wizard.agrees(options.boot, service::is_active(home), "Start TinyClaw when this computer starts?", false)? {
         wizard.tolerate(service::install(home).await)?;
     }
     Ok(())
@@ -105,7 +104,7 @@ impl Wizard<'_> {
         take: impl Fn(&str) -> Result<()>,
     ) -> Result<()> {
         if let Some(given) = flag {
-            return take(text::without_bom(&given).trim());
+            return take(given.trim());
         }
         while let Some(answer) = self.asks.then(&ask).transpose()?.filter(|answer| !answer.is_empty())
             && let Err(refusal) = take(&answer)
@@ -162,9 +161,9 @@ impl Wizard<'_> {
     async fn telegram(&self, file: Option<PathBuf>) -> Result<()> {
         let read = |file: &PathBuf| {
             if file.as_os_str() == "-" {
-                std::io::read_to_string(std::io::stdin())
+                terminal::read_secret(std::io::stdin())
             } else {
-                std::fs::read_to_string(file)
+                terminal::read_secret(std::fs::File::open(file)?)
             }
         };
         let flag = file

@@ -49,6 +49,15 @@ pub fn secret(question: &str) -> Result<String> {
     answer
 }
 
+/// A key or a token, from a pipe or a file.
+pub fn read_secret(source: impl Read) -> Result<String> {
+    const LONGEST: usize = 16 << 10;
+    let read = io::read_to_string(source.take(LONGEST as u64 + 1))?;
+    let secret = text::without_bom(&read).trim();
+    ensure!(read.len() <= LONGEST && !secret.contains('\n'), "that is no key: it must be one line of at most 16 KiB");
+    Ok(secret.to_owned())
+}
+
 pub fn set_echo(echo: bool) {
     if let Ok(mut modes) = termios::tcgetattr(io::stdin()) {
         modes.local_modes.set(LocalModes::ECHO, echo);

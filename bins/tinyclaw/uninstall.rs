@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use shared::durable;
 use shared::home::Home;
 
@@ -24,12 +24,16 @@ pub struct Uninstall {
 pub async fn run(home: &Home, options: Uninstall) -> Result<()> {
     let (programs, root) = (Programs::running()?, home.root().display());
     // TINYCLAW_HOME could name a folder that holds other things too.
-    let is_only_ours = home.queue().folder(shared::queue::Folder::Incoming).is_dir()
-        && !shared::home::user_home().starts_with(home.root());
-    ensure!(
-        !options.delete_home || is_only_ours,
-        "{root} is not a home of TinyClaw alone, so delete what you want by hand"
-    );
+    let is_foreign =
+        |name: &std::ffi::OsString| name != "workspace" && !shared::home::ENTRIES.iter().any(|ours| name == ours);
+    let foreign =
+        home.root().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).find(is_foreign);
+    if let Some(name) = foreign.filter(|_| options.delete_home) {
+        bail!(
+            "{root} also holds {}, which is not TinyClaw's. Move that away, or delete the home by hand",
+            name.display()
+        );
+    }
     let question = format!(
         "Stop TinyClaw, remove its programs, and {} {root}?",
         if options.delete_home { "DELETE" } else { "keep" }

@@ -17,6 +17,21 @@ use crate::settings::Settings;
 pub const VARIABLE: &str = "TINYCLAW_HOME";
 pub const USUAL: &str = "~/.tinyclaw";
 
+/// What a home may come to hold, beside the workspace.
+pub const ENTRIES: [&str; 11] = [
+    "config.toml",
+    "heartbeat.md",
+    "history.db",
+    "history.db-wal",
+    "history.db-shm",
+    "guests",
+    "logs",
+    "queue",
+    "schedules",
+    "state",
+    "whatsapp-session",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(PathBuf);
 

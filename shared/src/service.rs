@@ -81,8 +81,6 @@ impl Service {
         if let Err(error) = state::snapshot(home, &self.report_path(home), &Report { pid, health }) {
             tracing::warn!("{error:#}");
         }
-        static STARTED: std::sync::Once = std::sync::Once::new();
-        STARTED.call_once(crate::os::shed_start_up_code);
     }
 
     fn report_path(self, home: &Home) -> PathBuf {
@@ -114,7 +112,8 @@ pub fn exit_code(program: &str, outcome: Result<ExitCode>) -> ExitCode {
 
 /// One thread is enough for every process, and keeps each small.
 pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(crate::os::before_waiting).build()?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
     runtime.shutdown_background();
     Ok(outcome)

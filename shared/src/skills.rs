@@ -85,7 +85,7 @@ impl Found {
         ensure!(about.len() <= MAX_BYTES, "its SKILL.md is larger than 256 KiB; move the detail into other files");
         let source = fs::read_to_string(&path).context("its SKILL.md cannot be read as UTF-8 text")?;
         ensure!(!text::without_bom(&source).trim().is_empty(), "its SKILL.md is empty");
-        Ok(parse(&self.name, &self.folder, &source))
+        parse(&self.name, &self.folder, &source)
     }
 }
 
@@ -115,9 +115,10 @@ impl Skill {
     }
 }
 
-fn parse(name: &str, folder: &Path, source: &str) -> Skill {
-    let source = text::without_bom(source).trim().replace("\r\n", "\n");
+fn parse(name: &str, folder: &Path, source: &str) -> Result<Skill> {
+    let source = text::with_plain_lines(source).trim().to_owned();
     let fenced = source.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+    ensure!(fenced.is_some() || !source.starts_with("---"), "the front matter of its SKILL.md lacks the closing ---");
     let (front, body) =
         fenced.map_or(("", source.as_str()), |(front, body)| (front, body.trim_start_matches('-').trim()));
     // Real front matter is often not YAML, and is then still a key on each line.
@@ -133,14 +134,20 @@ fn parse(name: &str, folder: &Path, source: &str) -> Skill {
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     };
     let first_line = || body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();
-    Skill {
+    let always = field("always").unwrap_or_default().to_lowercase();
+    let always = match always.split('#').next().unwrap_or_default().trim() {
+        "true" | "yes" | "on" | "1" => true,
+        "false" | "no" | "off" | "0" | "" => false,
+        other => anyhow::bail!("its `always` is `{other}`, and must be true or false"),
+    };
+    Ok(Skill {
         name: name.to_owned(),
         folder: folder.to_owned(),
         description: text::excerpt(&field("description").filter(|it| !it.is_empty()).unwrap_or_else(first_line), 250),
         body: body.to_owned(),
-        always: field("always").is_some_and(|always| ["true", "yes"].contains(&always.to_lowercase().as_str())),
+        always,
         grants_tools: front.contains("allowed-tools"),
-    }
+    })
 }
 
 #[cfg(test)]
@@ -149,8 +156,16 @@ mod tests {
 
     #[test]
     fn arguments_fill_the_placeholders() {
-        let skill = parse("name", Path::new("/s"), "${CLAUDE_SKILL_DIR}/x $0 $ARGUMENTS[1] ($ARGUMENTS) for $15");
+        let skill =
+            parse("name", Path::new("/s"), "${CLAUDE_SKILL_DIR}/x $0 $ARGUMENTS[1] ($ARGUMENTS) for $15").unwrap();
         assert!(skill.instructions("$1 'b c'").ends_with("/s/x $1 b c ($1 'b c') for $15"));
+    }
+
+    #[test]
+    fn what_could_mean_two_things_is_refused() {
+        for source in ["---\nalways: ture\n---\nBody", "---\nalways: true\nBody"] {
+            assert!(parse("name", Path::new(""), source).is_err(), "{source}");
+        }
     }
 
     #[test]
@@ -162,9 +177,10 @@ mod tests {
             ("---\ndescription: Use when: asked\nalways: true\n---\nBody", "Use when: asked", true),
             ("---\nname: [open\ndescription: \"Unclosed\n---\nBody", "Unclosed", false),
             ("---\n---\nBody", "Body", false),
+            ("---\rdescription: Use: when\ralways: true # note\r---\rBody", "Use: when", true),
             ("Body", "Body", false),
         ] {
-            let skill = parse("name", Path::new(""), source);
+            let skill = parse("name", Path::new(""), source).unwrap();
             assert_eq!(
                 (skill.description.as_str(), skill.always, skill.body.as_str()),
                 (description, always, "Body"),

@@ -1,17 +1,18 @@
 //! Small versioned JSON files, each with one writer.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::durable;
 use crate::home::Home;
 use crate::queue::Folder;
+use crate::{durable, files};
 
 const VERSION: u32 = 1;
+/// Far more than any of them takes.
+const LARGEST: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -22,8 +23,9 @@ struct Stored<T> {
 
 /// `None` if the file is missing or damaged: its writer can always start afresh.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    let stored = serde_json::from_slice::<Stored<T>>(&fs::read(path).ok()?);
-    stored.inspect_err(|error| tracing::warn!("ignoring {}: {error}", path.display())).ok().map(|it| it.content)
+    let json = files::read_text(path, LARGEST).transpose()?;
+    let stored = json.and_then(|json| Ok(serde_json::from_str::<Stored<T>>(&json)?));
+    stored.inspect_err(|error| tracing::warn!("ignoring {}: {error:#}", path.display())).ok().map(|it| it.content)
 }
 
 pub fn write<T: Serialize>(home: &Home, path: &Path, content: &T) -> Result<()> {

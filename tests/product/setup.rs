@@ -170,7 +170,10 @@ fn uninstalling_keeps_the_home_unless_told_otherwise() {
     rig.ok(&["uninstall", "--yes"]);
     assert_eq!((rig.root.join("installed").read_dir().unwrap().count(), rig.processes()), (0, vec![]));
     assert!(rig.home.join("history.db").exists());
-    let rig = rig.installed();
+    let (rig, thesis) = (rig.installed(), "claw/thesis.txt");
+    let thesis = rig.write(thesis, "");
+    has(rig.fails(&["uninstall", "--yes", "--delete-home"]), "also holds thesis.txt");
+    std::fs::remove_file(thesis).unwrap();
     rig.ok(&["uninstall", "--yes", "--delete-home"]);
     assert!(!rig.home.exists());
 }

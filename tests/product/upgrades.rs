@@ -50,6 +50,17 @@ fn a_broken_upgrade_is_rolled_back_with_the_history_that_it_migrated() {
 }
 
 #[test]
+fn an_upgrade_mends_a_crashing_install_and_keeps_its_environment() {
+    let mut rig = Rig::parrot("");
+    rig.program = rig.programs_in("installed", &[("queue-processor", "#!/bin/sh\nexit 1")]).join("tinyclaw");
+    rig.tinyclaw(&["start"]).env("TINYCLAW_PROFILES__PARROT__COMMAND", "tr a-z A-Z").output().unwrap();
+    assert_eq!(rig.service("queue-processor")["state"], "failing");
+    rig.programs_in("good", &[]);
+    has(rig.ok(&["upgrade", "good"]), "Upgraded");
+    assert_eq!(rig.send("hello"), "HELLO");
+}
+
+#[test]
 fn a_package_upgrades_only_with_its_checksum() {
     let rig = Rig::parrot("").installed();
     let small = "#!/bin/sh\necho tinyclaw 9.9.9";

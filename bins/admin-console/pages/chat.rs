@@ -160,6 +160,7 @@ fn own_name(kept_as: &str) -> &str {
 pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
     let lane = lane_of(&visit)?;
     let (mut message, folder) = (transcript::message(&lane, ""), visit.home.lane_folder(&lane, visit.settings()));
+    let mut drafts = Vec::new();
     while let Some(field) = form.next_field().await? {
         match field.file_name().map(str::to_owned) {
             Some(name) if name.is_empty() => {}
@@ -168,7 +169,7 @@ pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
                 let too_big = anyhow!("{name} is larger than 100 MiB; name its path instead");
                 copy(field, &mut draft, files::MAX_BYTES, too_big).await?;
                 draft.rewind()?;
-                message.files.push(files::keep(&visit.home, &folder, &name, draft)?);
+                drafts.push((name, draft));
             }
             None => {
                 let mut words = Vec::new();
@@ -176,6 +177,12 @@ pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
                 message.message = String::from_utf8_lossy(&words).replace("\r\n", "\n").trim_end().to_owned();
             }
         }
+    }
+    if message.message.len() > MAX_TEXT_BYTES {
+        return Err(TooLong.into());
+    }
+    for (name, draft) in drafts {
+        message.files.push(files::keep(&visit.home, &folder, &name, draft)?);
     }
     if message.message.is_empty() && message.files.is_empty() {
         return Err(anyhow!("the message is empty").into());

@@ -60,7 +60,7 @@ pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
     let path = shared::home::resolve(&visit.home.checklist());
     let save = || {
         let text = form.replacing(&editable::read(&path)?)?;
-        ensure!(text.len() as u64 <= shared::settings::Heartbeat::CHECKLIST_BYTES, "the checklist may take 256 KiB");
+        ensure!(text.len() as u64 <= shared::files::HANDWRITTEN_BYTES, "the checklist may take 256 KiB");
         shared::durable::write(path.parent().unwrap_or(visit.home.root()), &path, text.as_bytes())
     };
     match save() {

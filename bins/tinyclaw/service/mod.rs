@@ -42,6 +42,10 @@ pub fn is_installed(home: &Home) -> bool {
     Manager::HERE.file(&name(home)).exists()
 }
 
+pub fn is_active(home: &Home) -> bool {
+    is_installed(home) && tell(home, Verb::Check).is_ok()
+}
+
 pub async fn run(home: &Home, action: Action) -> Result<ExitCode> {
     match action {
         Action::Install => install(home).await?,
@@ -52,11 +56,11 @@ pub async fn run(home: &Home, action: Action) -> Result<ExitCode> {
             return Ok(3.into());
         }
         Action::Status => {
-            let is_active = tell(home, Verb::Check).is_ok();
+            let is_active = is_active(home);
             say!(
                 "{} is installed, and {}.",
                 Manager::HERE.file(&name(home)).display(),
-                if is_active { "active" } else { "not active" }
+                if is_active { "active" } else { "not active; install it again" }
             );
             lingering_advice().iter().for_each(|advice| eprintln!("{advice}"));
             return Ok(u8::from(!is_active).into());

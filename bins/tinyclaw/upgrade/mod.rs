@@ -23,6 +23,8 @@ use self::programs::Programs;
 use crate::terminal::{say, wait_until};
 use crate::{exchange, services};
 
+const RESTART: [&str; 2] = ["restart", "--in-place"];
+
 const TIME_TO_COME_UP: Duration = Duration::from_secs(40);
 /// For this long a new service must not end.
 const PROBATION: Duration = Duration::from_secs(3);
@@ -79,7 +81,7 @@ async fn upgrade(home: &Home, options: &Upgrade) -> Result<String> {
     let (settings, installed) = (settings::check(home)?.settings, Programs::running()?);
     if options.same {
         let _paused = Pause::begin(home, &settings).await?;
-        return installed.run(&["restart"]).map(|_| "TinyClaw has restarted.".into());
+        return installed.run(&RESTART).map(|_| "TinyClaw has restarted.".into());
     }
     let scratch = home.state("upgrade");
     shared::durable::if_present(fs::remove_dir_all(&scratch))?;
@@ -101,24 +103,34 @@ async fn switch(
     snapshot: &Path,
 ) -> Result<String> {
     let upgraded = format!("Upgraded to {}.", new.run(&["--version"])?.trim());
+    let previous = home.state("previous-programs");
+    // Programs that do not work are no way back.
+    if new.0 != previous && status::of(home, Service::Processor, settings).state != State::Failing {
+        old.copy_to(&previous)?;
+    }
     if !Service::Processor.runner_lock(home).is_held() {
-        return new.copy_to(&installed.0).map(|_| format!("{upgraded} `tinyclaw start` starts it."));
+        let untried =
+            format!("It is stopped, so it has not been tried: `tinyclaw upgrade {}` goes back.", previous.display());
+        return new.copy_to(&installed.0).map(|_| format!("{upgraded} {untried}"));
     }
     let _paused = Pause::begin(home, settings).await?;
+    // From here on, Ctrl-C or a lost terminal must not leave it half done.
+    let _caught = shared::service::stop_signal()?;
     let up = |service: &Service| *service == Service::Processor || service.lock(home).is_held();
     let services: Vec<_> = Service::ALL.into_iter().filter(up).collect();
     history::copy_database(&home.history(), snapshot)?;
     let trial = async {
         new.copy_to(&installed.0)?;
         renew(home, settings, &services).await?;
-        installed.run(&["restart"])
+        installed.run(&RESTART)
     };
     let Err(cause) = trial.await else { return Ok(upgraded) };
     old.copy_to(&installed.0)?;
     if History::read_only(home).is_err() {
         restore_history(home, snapshot).await?;
     }
-    installed.run(&["restart"]).with_context(|| format!("{cause:#}; and the old programs did not come back"))?;
+    let back = installed.run(&RESTART).or_else(|_| installed.run(&["restart"]));
+    back.with_context(|| format!("{cause:#}; and the old programs did not come back"))?;
     Err(cause.context("I went back to the old programs"))
 }
 
@@ -126,6 +138,8 @@ async fn switch(
 async fn renew(home: &Home, settings: &Settings, services: &[Service]) -> Result<()> {
     let pids = || services.iter().map(|service| service.lock(home).holder()).collect::<Vec<_>>();
     let before = pids();
+    // How the old ones fared says nothing of the new ones.
+    services.iter().try_for_each(|service| shared::durable::remove(&Trouble::path(home, *service)))?;
     services.iter().for_each(|service| services::signal(&service.lock(home), rustix::process::Signal::TERM));
     let statuses = || services.iter().map(|service| status::of(home, *service, settings));
     let has_come = |(now, before): (status::ServiceStatus, &Option<u32>)| {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -24,7 +25,7 @@ impl Programs {
     }
 
     pub fn missing(&self) -> Option<&'static str> {
-        names().find(|name| !self.0.join(name).is_file())
+        names().find(|name| which::which(self.0.join(name)).is_err())
     }
 
     /// The checkout in whose `target/` they lie.
@@ -67,13 +68,13 @@ impl Programs {
     /// They are all there, run on this machine, and take this home's settings.
     pub fn checked(self) -> Result<Self> {
         if let Some(name) = self.missing() {
-            bail!("{} lacks the program {name}", self.0.display());
+            bail!("{} lacks the program {name}, or it is not executable", self.0.display());
         }
         self.run(&["check-settings"]).context("the new programs do not take your settings")?;
         Ok(self)
     }
 
     pub fn run(&self, arguments: &[&str]) -> Result<String> {
-        crate::terminal::output(Command::new(self.0.join("tinyclaw")).args(arguments))
+        crate::terminal::output(Command::new(self.0.join("tinyclaw")).args(arguments).process_group(0))
     }
 }

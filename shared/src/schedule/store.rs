@@ -14,10 +14,10 @@ use crate::home::{Home, file_name};
 use crate::message::MessageId;
 use crate::service::Lock;
 use crate::settings::Settings;
-use crate::{clock, durable, state, text};
+use crate::{clock, durable, files, state, text};
 
 const VERSION: u64 = 1;
-const MAX_BYTES: u64 = 256 << 10;
+const MAX_BYTES: u64 = files::HANDWRITTEN_BYTES;
 /// Fields for people's own use.
 const IGNORED: [&str; 4] = ["name", "comment", "description", "$schema"];
 
@@ -149,12 +149,7 @@ impl Schedules<'_> {
 
     /// Whether or not it makes sense.
     pub fn as_written(&self, name: &str) -> Result<Schedule> {
-        let path = self.path(name)?;
-        ensure!(
-            path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES),
-            "it is not a file of at most 256 KiB"
-        );
-        parse(&fs::read_to_string(&path)?)
+        parse(&files::read_text(&self.path(name)?, MAX_BYTES)?.context("it is gone")?)
     }
 
     pub fn read(&self, name: &str) -> Result<Entry> {

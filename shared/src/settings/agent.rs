@@ -28,6 +28,7 @@ pub struct Agent {
     pub sandbox_write: Vec<PathBuf>,
     #[serde(deserialize_with = "values::choice")]
     pub when_busy: WhenBusy,
+    #[serde(deserialize_with = "values::whole")]
     pub max_parallel: std::num::NonZeroUsize,
     pub parallel_in_folder: bool,
     #[serde(deserialize_with = "values::duration")]
@@ -35,9 +36,11 @@ pub struct Agent {
     #[serde(deserialize_with = "values::positive_duration")]
     pub turn_timeout: Duration,
     pub footer: bool,
+    #[serde(deserialize_with = "values::some_whole")]
     pub max_turns: Option<std::num::NonZeroU32>,
     #[serde(deserialize_with = "values::cap")]
     pub daily_cost_cap: Option<f64>,
+    #[serde(deserialize_with = "values::some_whole")]
     pub daily_token_cap: Option<u64>,
     #[serde(deserialize_with = "values::cap")]
     pub background_cost_cap: Option<f64>,

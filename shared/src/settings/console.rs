@@ -5,6 +5,7 @@
 pub struct Console {
     pub enabled: bool,
     /// 0 picks a free one.
+    #[serde(deserialize_with = "super::values::whole")]
     pub port: u16,
 }
 

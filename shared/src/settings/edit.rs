@@ -1,14 +1,12 @@
 //! Changes to `config.toml` that keep its comments.
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::{Settings, load};
 use crate::home::{Home, resolve};
 use crate::service::Lock;
-use crate::{durable, text};
+use crate::{durable, files, text};
 
 /// Replaces `section.key`, or a top-level key if `section` is empty, with what `change` makes of the settings in the file.
 pub fn edit<T: serde::Serialize>(
@@ -47,7 +45,8 @@ pub fn rewrite(home: &Home, change: impl FnOnce(&str) -> Result<String>) -> Resu
     let only_editor = Lock::named(home, "config").open()?;
     only_editor.lock()?;
     let path = resolve(&home.config());
-    let after = change(&durable::if_present(fs::read_to_string(&path))?.unwrap_or_default())?;
+    let after = change(&files::read_text(&path, files::HANDWRITTEN_BYTES)?.unwrap_or_default())?;
+    ensure!(after.len() as u64 <= files::HANDWRITTEN_BYTES, "nothing was saved, as the settings may take 256 KiB");
     let loaded = load::parse(&after, load::overrides()).context("nothing was saved, as the settings would be wrong")?;
     durable::write(path.parent().unwrap_or(home.root()), &path, after.as_bytes()).map(|()| loaded.settings)
 }

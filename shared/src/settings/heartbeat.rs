@@ -21,10 +21,6 @@ pub struct Heartbeat {
     pub cost_cap: Option<f64>,
 }
 
-impl Heartbeat {
-    pub const CHECKLIST_BYTES: u64 = 256 << 10;
-}
-
 impl Default for Heartbeat {
     fn default() -> Self {
         Self {

@@ -13,7 +13,7 @@ use toml_edit::{Document, Item};
 use super::{Profile, Settings, TEMPLATE};
 use crate::home::Home;
 use crate::watch::Watch;
-use crate::{clock, durable, logging, secrets, text};
+use crate::{clock, files, logging, secrets, text};
 
 /// Editors save in steps, between which the file is missing or empty.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -45,8 +45,7 @@ impl Loaded {
 /// Reads `config.toml` and nothing else.
 pub fn check(home: &Home) -> Result<Loaded> {
     let path = home.config();
-    let text = durable::if_present(fs::read_to_string(&path))
-        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+    let text = files::read_text(&path, files::HANDWRITTEN_BYTES)?;
     parse(&text.unwrap_or_default(), overrides()).with_context(|| path.display().to_string())
 }
 
@@ -333,6 +332,8 @@ mod tests {
             ("[agent]\nmax_parallel = 0", "line 2: `agent.max_parallel`: "),
             ("[telegram]\nowner = ['@ada']", "line 2: `telegram.owner`: `@ada` is not a numeric id"),
             ("agent.denied_tools = 'Bash(a, b), rm -rf'", "line 1: `agent.denied_tools`: `rm -rf` is not a rule"),
+            ("agent.daily_token_cap = 2.000", "line 1: `agent.daily_token_cap`: it must be a whole number"),
+            ("retention.downloads = '3m'", "line 1: `retention.downloads`: it must be an hour or more"),
             ("profile = 'gpt'", "line 1: there is no profile `gpt`"),
             ("[profiles.a]\nfallback = 'b'", "line 2: there is no profile `b`"),
             ("\n[profiles.a]\nprovider = 'OpenAI'", "line 2: `profiles.a`"),

@@ -33,7 +33,9 @@ pub struct Profile {
     pub base_url: Option<Url>,
     #[serde(deserialize_with = "values::some_choice")]
     pub effort: Option<Effort>,
+    #[serde(deserialize_with = "values::some_whole")]
     pub thinking_budget: Option<u32>,
+    #[serde(deserialize_with = "values::some_whole")]
     pub max_tokens: Option<std::num::NonZeroU32>,
     /// Dollars for a million tokens.
     #[serde(deserialize_with = "values::cap")]

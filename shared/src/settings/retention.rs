@@ -7,7 +7,7 @@ use super::values;
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[serde(default)]
 pub struct Retention {
-    #[serde(deserialize_with = "values::duration")]
+    #[serde(deserialize_with = "values::long_duration")]
     pub downloads: Duration,
     #[serde(deserialize_with = "values::duration")]
     pub unclaimed_replies: Duration,

@@ -17,12 +17,30 @@ pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Erro
     let span = if text == "0" { Ok(Span::new()) } else { text.parse::<Span>() };
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = signed.and_then(Duration::try_from).ok().filter(|duration| *duration <= LONGEST);
-    duration.ok_or_else(|| Error::custom(format!(r#"`{text}` is not a duration such as "30s", "10m" or "2h""#)))
+    duration
+        .ok_or_else(|| Error::custom(format!(r#"`{text}` is not a duration such as "30s", "10m", "2h" or "90 days""#)))
 }
 
 pub fn positive_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let positive = Some(duration(input)?).filter(|duration| !duration.is_zero());
     positive.ok_or_else(|| Error::custom(r#"it must be longer than zero, such as "10m""#))
+}
+
+/// `3m` is more likely a slip for months than a wish to lose files after three minutes.
+pub fn long_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let long = Some(duration(input)?).filter(|duration| duration.is_zero() || duration.as_secs() >= 3600);
+    long.ok_or_else(|| Error::custom(r#"it must be an hour or more; `m` is minutes, so write such as "90 days""#))
+}
+
+/// The library would round `2.000` to 2, and take `true` for 1.
+pub fn whole<'de, D: Deserializer<'de>, T: FromStr>(input: D) -> Result<T, D::Error> {
+    let value = config::Value::deserialize(input)?;
+    let number = value.to_string().trim().parse().ok().filter(|_| !matches!(value.kind, config::ValueKind::Float(_)));
+    number.ok_or_else(|| Error::custom("it must be a whole number in its range, with no point or separator"))
+}
+
+pub fn some_whole<'de, D: Deserializer<'de>, T: FromStr>(input: D) -> Result<Option<T>, D::Error> {
+    whole(input).map(Some)
 }
 
 /// One of an enum's names, in any letter case.

@@ -87,7 +87,7 @@ fn nothing_is_lost_reordered_or_replayed() {
     let (mut sent, mut struck) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, u64>::new());
     for number in 0.. {
         let channel = CHANNELS[number as usize % CHANNELS.len()];
-        sent.entry(channel).or_default().push(send(&rig, channel, number, random.next_u32() % 2 == 0));
+        sent.entry(channel).or_default().push(send(&rig, channel, number, random.next_u32().is_multiple_of(2)));
         // Short pauses hit the intake, and long ones the turn and the delivery.
         let longest = [30, 300, 900][random.next_u32() as usize % 3];
         std::thread::sleep(Duration::from_micros(random.next_u64() % (longest * 1000)));
@@ -98,7 +98,6 @@ fn nothing_is_lost_reordered_or_replayed() {
         }
     }
 
-    let began = Instant::now();
     let is_drained = || {
         let undelivered = rig
             .files("outgoing")
@@ -111,7 +110,20 @@ fn nothing_is_lost_reordered_or_replayed() {
             && rig.files("processing").is_empty()
             && !undelivered
     };
-    while !is_drained() && began.elapsed() < Duration::from_secs(60 + kills / 2) {
+    let (mut progress, mut since) = ((0, 0), Instant::now());
+    while !is_drained() {
+        let now = (rig.query::<usize>("SELECT count(*) FROM turns"), rig.files("outgoing").len());
+        if std::mem::replace(&mut progress, now) != now {
+            since = Instant::now();
+        }
+        assert!(
+            since.elapsed() < Duration::from_secs(45),
+            "seed {seed}: stalled, with {} unconfirmed on WhatsApp and {} on Telegram\n{}\n{}",
+            rig.whatsapp.pending(),
+            rig.telegram.unconfirmed(),
+            rig.status(),
+            rig.ok(&["logs", "whatsapp", "-n", "40"])
+        );
         std::thread::sleep(Duration::from_millis(200));
     }
 

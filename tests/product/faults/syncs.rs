@@ -9,7 +9,7 @@ use crate::rig::*;
 
 fn traced(rig: &Rig, options: &[&str]) -> Child {
     let mut strace = rig.command("strace");
-    strace.args(["-f", "-y", "-s", "400", "-o", "trace"]).args(options).arg(binary("tinyclaw"));
+    strace.args(["-f", "-y", "-s", "16384", "-o", "trace"]).args(options).arg(binary("tinyclaw"));
     strace.args(["start", "--foreground"]).stdout(Stdio::null()).spawn().unwrap()
 }
 
@@ -31,8 +31,10 @@ fn a_message_a_tool_call_and_a_reply_are_each_synced_before_they_are_acted_on() 
     let rig = Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false").with_telegram();
     rig.model
         .on("apricot", [Step::tool("Bash", serde_json::json!({ "command": "/bin/echo ran" })), Step::say("banana")]);
-    let mut strace =
-        traced(&rig, &["--seccomp-bpf", "-e", "trace=fsync,fdatasync,/^rename,/^unlink,write,writev,pwrite64,execve"]);
+    let mut strace = traced(
+        &rig,
+        &["--seccomp-bpf", "-e", "trace=fsync,fdatasync,/^rename,/^unlink,read,write,writev,pwrite64,execve"],
+    );
     wait_until("a poll", || !rig.telegram.calls("getUpdates").is_empty());
     rig.telegram.say(OWNER, "apricot");
     phone_shows(&rig, "banana");
@@ -59,7 +61,7 @@ fn a_message_a_tool_call_and_a_reply_are_each_synced_before_they_are_acted_on() 
     in_order(
         &trace,
         &[
-            &["write(", "hook_callback"],
+            &["read", r#"\"subtype\":\"hook_callback\""#],
             &["pwrite64(", "history.db-wal"],
             &sync("history.db-wal"),
             &["execve(", "/bin/echo", "ran"],

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shared::home::resolve;
+use shared::home::{self, resolve};
 use shared::secrets::AGENT_CREDENTIALS;
 use shared::settings::Profile;
 use tokio::process::Command;
@@ -16,9 +16,6 @@ use crate::agent::{Launch, Resume, Sandbox, process};
 const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,Monitor,NotebookEdit,Read,\
                             Skill,Task,TaskStop,ToolSearch,WebFetch,WebSearch,Write";
 const GUESTS_TOOLS: &str = "AskUserQuestion,Bash,Edit,Glob,Grep,Read,WebFetch,WebSearch,Write";
-
-/// What a home may come to hold after the agent has started.
-const IN_EVERY_HOME: &str = "config.toml heartbeat.md history.db history.db-wal history.db-shm guests logs queue schedules state whatsapp-session";
 
 pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     let mut command = process::command(launch, &launch.folder, &resume.channel)?;
@@ -89,8 +86,7 @@ fn protected(launch: &Launch) -> BTreeSet<PathBuf> {
     let (home, own) = (launch.home.root(), &launch.lane_folder);
     let on_the_way = own.ancestors().skip(1).take_while(|folder| folder.starts_with(home)).chain([home]);
     let present = on_the_way.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()).map(|it| it.path());
-    let all =
-        present.chain(IN_EVERY_HOME.split(' ').map(|name| home.join(name))).chain([resolve(&launch.home.config())]);
+    let all = present.chain(home::ENTRIES.map(|name| home.join(name))).chain([resolve(&launch.home.config())]);
     all.filter(|path| !own.starts_with(resolve(path))).collect()
 }
 

@@ -34,7 +34,7 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
                 None => break false,
             },
             read = rest_of_line.read_until(b'\n', &mut line) => {
-                if !read.is_ok_and(|read| read > 0) {
+                if !read.is_ok_and(|read| read > 0) || line.len() as u64 == MAX_OUTPUT_BYTES {
                     break true;
                 }
                 protocol.read(&std::mem::take(&mut line)).into_iter().for_each(|event| reporter.send(event));
