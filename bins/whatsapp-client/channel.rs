@@ -113,11 +113,16 @@ impl WhatsApp {
         call: impl Future<Output = Result<T, E>>,
     ) -> Sent<T> {
         let _ = self.online.subscribe().wait_for(|online| *online).await;
+        // The library saves new keys a moment late. Were they used and then lost in a crash, the phone would go on
+        // with keys that we do not have.
+        let call = async {
+            self.client.flush_pending_signal_state().await?;
+            call.await.map_err(Into::into)
+        };
         let outcome = timeout(limit, Box::pin(call))
             .await
             .map_err(|_| SendError::Transient("WhatsApp did not answer in time".into()))?;
-        outcome.map_err(|error| {
-            let error: anyhow::Error = error.into();
+        outcome.map_err(|error: anyhow::Error| {
             let cause: &(dyn std::error::Error + 'static) = error.as_ref();
             let code = cause.server_rejection().map(|it| it.code).or(cause.http_status());
             let is_invalid = matches!(error.downcast_ref(), Some(whatsapp_rust::SendError::InvalidRequest(_)));

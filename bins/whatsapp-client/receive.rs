@@ -1,6 +1,7 @@
 //! From the library's messages to the channel runtime. Who wrote is settled before anything else is looked at.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use shared::message::{Incoming, Kind};
 use shared::settings::WhatsAppId;
 use whatsapp_rust::prelude::*;
 use whatsapp_rust::types::events::{UnavailableType, UndecryptableMessage};
+use whatsapp_rust::{NodeBuilder, RetryRequestOutcome};
 
 use crate::access::{self, Admission, CHANNEL, Person};
 use crate::channel::WhatsApp;
@@ -65,13 +67,37 @@ fn one(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incoming
     })
 }
 
-/// WhatsApp keeps some view-once messages from linked devices. Other unreadable ones are asked for again by the library.
 pub async fn unreadable(home: &Home, runtime: &Client, unread: &UndecryptableMessage) -> Result<()> {
-    if unread.unavailable_type != UnavailableType::ViewOnce {
-        return Ok(());
+    if unread.unavailable_type == UnavailableType::ViewOnce {
+        let advice = "WhatsApp does not show me view-once messages. Send it as an ordinary one.";
+        return tell(home, runtime, &unread.info, advice).await;
     }
-    let advice = "WhatsApp does not show me view-once messages. Send it as an ordinary one.";
-    let incoming = admitted(home, runtime, &unread.info).await?.filter(|incoming| !incoming.group);
+    if unread.info.source.is_self_fanout() && !unread.is_unavailable {
+        tokio::task::spawn_local(ask_again(home.clone(), Rc::clone(runtime), Arc::clone(&unread.info)));
+    }
+    Ok(())
+}
+
+/// The library asks other people to send again, but drops what the account's own phone sent. Asking also makes the
+/// phone start over with new keys, without which nothing later could be read either.
+async fn ask_again(home: Home, runtime: Client, info: Arc<MessageInfo>) {
+    let stanza = NodeBuilder::new("message")
+        .attr("id", info.id.as_str())
+        .attr("t", info.timestamp.timestamp())
+        .attr("from", &info.source.sender)
+        .attr("recipient", &info.source.chat)
+        .build();
+    tracing::warn!("a message from the phone could not be decrypted, and is asked for again");
+    let asked = runtime.channel.client.request_message_retry(&stanza.as_node_ref(), Default::default()).await;
+    if !matches!(asked, Ok(RetryRequestOutcome::Sent { .. }))
+        && let Err(error) = tell(&home, &runtime, &info, "I could not decrypt a message of yours. Send it again.").await
+    {
+        tracing::warn!("cannot say so: {error:#}");
+    }
+}
+
+async fn tell(home: &Home, runtime: &Client, info: &MessageInfo, advice: &str) -> Result<()> {
+    let incoming = admitted(home, runtime, info).await?.filter(|incoming| !incoming.group);
     incoming.map_or(Ok(()), |incoming| home.queue().publish(incoming.respond(Kind::Error, advice)))
 }
 

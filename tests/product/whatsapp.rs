@@ -394,3 +394,13 @@ fn replaced_banned_and_outdated_are_named_and_never_a_restart_loop() {
     rig.ok(&["restart"]);
     rig.self_echo("still linked");
 }
+
+#[test]
+fn a_message_of_the_owners_that_cannot_be_decrypted_is_asked_for_again() {
+    let rig = linked(Rig::parrot("").started());
+    rig.self_echo("one");
+    rig.whatsapp.deliver(Inbound::text(SELF, "two").garbled());
+    rig.sent(SELF, "two");
+    assert_eq!(rig.read("ran"), "one\ntwo\n");
+    has(rig.ok(&["logs", "whatsapp"]), "asked for again");
+}

@@ -2,7 +2,7 @@
 
 use whatsapp_rust::anyhow::Result;
 use whatsapp_rust::buffa::MessageField;
-use whatsapp_rust::wacore_binary::Node;
+use whatsapp_rust::wacore_binary::{Node, NodeContent};
 use whatsapp_rust::waproto::whatsapp as wa;
 
 use super::link::Phase;
@@ -18,13 +18,14 @@ pub struct Inbound {
     recipient: Option<String>,
     group: Option<String>,
     phone: Option<String>,
+    garbled: bool,
 }
 
 impl Inbound {
     /// `from` is a phone JID or a LID. From the account itself, the message is in the self-chat unless redirected.
     pub fn new(from: &str, message: wa::Message) -> Self {
         let id = format!("3A{:018X}", rand::random::<u64>());
-        Self { id, from: from.to_owned(), message, recipient: None, group: None, phone: None }
+        Self { id, from: from.to_owned(), message, recipient: None, group: None, phone: None, garbled: false }
     }
 
     /// A plain text message.
@@ -51,6 +52,11 @@ impl Inbound {
     /// Reveals the phone JID of a sender who goes by a LID. From then on, both name the same chat.
     pub fn with_phone(self, phone: &str) -> Self {
         Self { phone: Some(phone.to_owned()), ..self }
+    }
+
+    /// Makes it undecryptable, until the client asks for it again.
+    pub fn garbled(self) -> Self {
+        Self { garbled: true, ..self }
     }
 
     /// Sets the id. One that was used before is encrypted anew, as when a phone sends again.
@@ -149,7 +155,7 @@ impl State {
     /// The client could not decrypt a message, as after being killed before it saved a session. Phones then start over.
     pub(super) fn resend(&mut self, id: &str) -> Result<()> {
         let Some(failed) = self.inbox.iter().rfind(|delivery| delivery.inbound.id == id) else { return Ok(()) };
-        let again = Delivery::new(failed.inbound.clone(), failed.internal);
+        let again = Delivery::new(Inbound { garbled: false, ..failed.inbound.clone() }, failed.internal);
         self.signal.start_session(&self.person(&again.inbound.from))?;
         self.inbox.push(again);
         self.send_new();
@@ -171,7 +177,7 @@ impl State {
 
     fn seal(&mut self, index: usize) -> Result<Node> {
         let Delivery { inbound, time, internal, .. } = &self.inbox[index];
-        let Inbound { id, from, message, recipient, group, phone } = inbound;
+        let Inbound { id, from, message, recipient, group, phone, garbled } = inbound;
         let sender = self.person(from);
         let mut stanza = node("message").attr("id", id).attr("t", *time).attr("type", "text");
         if let Some(phone) = phone {
@@ -196,7 +202,14 @@ impl State {
         } else {
             stanza.attr("from", from).children([self.signal.encrypt(&sender, message)?])
         };
-        Ok(stanza.build())
+        let mut stanza = stanza.build();
+        if let (true, Some(NodeContent::Nodes(parts))) = (garbled, &mut stanza.content)
+            && let Some(NodeContent::Bytes(sealed)) = &mut parts[0].content
+            && let Some(last) = sealed.last_mut()
+        {
+            *last ^= 1;
+        }
+        Ok(stanza)
     }
 }
 
