@@ -28,9 +28,6 @@ use tokio::time::Instant;
 use crate::agenda::Agenda;
 use crate::beat::Beat;
 
-/// Timers stand still while a laptop sleeps, and know nothing of a clock that is set.
-const LONGEST_SLEEP: Duration = Duration::from_secs(20);
-
 fn main() -> ExitCode {
     Service::Heartbeat.run(serve)
 }
@@ -45,8 +42,8 @@ async fn serve(home: Home) -> Result<()> {
     loop {
         upkeep.run_if_due(&home, settings.get());
         let next = [agenda.next_at(), beat.next_at(settings.get())].into_iter().flatten().min();
-        let sleep = next
-            .map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP));
+        // Timers stand still while a laptop sleeps, and know nothing of a clock that is set. Each rescan corrects this one.
+        let sleep = next.map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default());
         tokio::select! {
             () = &mut stop => return Ok(()),
             () = clock::until(sleep.map(|sleep| Instant::now() + sleep)) => {}

@@ -385,7 +385,8 @@ mod tests {
         assert_eq!(read(&mut protocol, &totals("baseline-1", 1000)), []);
         assert_eq!(read(&mut protocol, &totals("meter-2", 1030)), [spent(30)]);
         let result = json!({ "type": "result", "model_usage_since_last_result": table(50), "modelUsage": table(1050) });
-        assert_eq!(read(&mut protocol, &result)[0], spent(20));
+        let rest = Some(Usage { output: 20, ..Usage::default() });
+        assert!(matches!(&read(&mut protocol, &result)[..], [Event::End { spent, .. }] if *spent == rest));
         assert_eq!(read(&mut protocol, &totals("meter-3", 1050)), []);
     }
 }
