@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use shared::history::{Conversation, History, ReceiptState};
+use shared::history::{Conversation, History, Receipt, ReceiptState};
 use shared::home::{Home, file_name};
 use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing};
 use shared::queue::{self, Folder, Queue, Unreadable};
@@ -115,7 +115,15 @@ impl Desk {
 
     fn pass_on(&self, name: &str, reply: &Outgoing) -> Result<()> {
         let outgoing = queue::unique_name(&file_name(&reply.to.channel));
-        let state = if reply.kind == Kind::Error { ReceiptState::Failed } else { ReceiptState::Answered };
+        let state = match reply.kind {
+            Kind::Error
+                if self.history.receipt_for_file(name)?.is_some_and(|it| it.state == ReceiptState::SetAside) =>
+            {
+                ReceiptState::SetAside
+            }
+            Kind::Error => ReceiptState::Failed,
+            _ => ReceiptState::Answered,
+        };
         self.close(name, state, &reply.message, Some(&outgoing))?;
         crash::point("recorded");
         durable::rename(&self.queue.path(Folder::Processing, name), &self.queue.path(Folder::Outgoing, &outgoing))?;
@@ -123,13 +131,24 @@ impl Desk {
         Ok(())
     }
 
-    /// Moves a claimed message to `failed/`, and tells its sender why.
+    /// Keeps a copy of a claimed message in `failed/`, and answers it with the reason.
     pub fn give_up(&self, filed: &Filed, reason: &str) -> Result<()> {
         let mut error = filed.message.respond(Kind::Error, reason);
         error.original_message.truncate(error.original_message.floor_char_boundary(1000));
-        self.queue.publish(error)?;
-        self.close(&filed.name, ReceiptState::SetAside, reason, None)?;
-        self.queue.set_aside(&self.queue.path(Folder::Processing, &filed.name), reason)
+        let copy = self.queue.path(Folder::Tmp, &filed.name);
+        durable::write(
+            &self.queue.folder(Folder::Tmp),
+            &copy,
+            fs::File::open(self.queue.path(Folder::Processing, &filed.name))?,
+        )?;
+        self.queue.set_aside(&copy, reason)?;
+        // Its attempts stand until it is answered, so that a crash before then leads here again.
+        if let Some(receipt) = self.history.receipt_for_file(&filed.name)? {
+            self.history
+                .durably(|| self.history.update_receipt(&Receipt { state: ReceiptState::SetAside, ..receipt }))?;
+        }
+        crash::point("set-aside");
+        self.answer(&filed.name, error)
     }
 
     pub fn close(&self, name: &str, state: ReceiptState, reply: &str, reply_file: Option<&str>) -> Result<()> {

@@ -50,8 +50,11 @@ fn a_cut_off_command_is_not_run_again() {
 }
 
 #[test]
-fn a_message_that_crashes_three_attempts_is_set_aside_and_can_be_retried() {
+fn a_message_that_crashes_three_attempts_is_set_aside_once_and_can_be_retried() {
     let rig = Rig::parrot("profiles.parrot.replay = true").started();
+    for step in ["set-aside", "answered", "recorded"] {
+        rig.write(rig.home.join(format!("state/crash-at-{step}")), "");
+    }
     let id = rig.post("block");
     for attempt in 1..=3 {
         wait_until("the attempt", || rig.read("ran").lines().count() == attempt);
@@ -59,6 +62,7 @@ fn a_message_that_crashes_three_attempts_is_set_aside_and_can_be_retried() {
     }
     has(rig.reply_to(&id).message, "three times");
     assert_eq!(rig.ask("next"), "next");
+    assert_eq!((rig.replies().len(), rig.read("ran").matches("block").count()), (2, 3));
     rig.unblock();
     rig.ok(&["queue", "retry", "--all"]);
     wait_until("the answer", || rig.replies().iter().any(|it| it.kind == Kind::Reply && it.message == "block"));
