@@ -49,7 +49,8 @@ fn a_very_long_reply_comes_whole_within_the_rates_and_also_as_a_file() {
     let mut parts = rig.telegram.messages(OWNER);
     assert!(parts.pop().unwrap().file.unwrap().bytes == long.as_bytes());
     assert!(parts.iter().map(|it| format!("{}\n\n", it.text)).collect::<String>() == long);
-    assert!(rig.telegram.calls("").iter().all(|call| call.status != 429) && rig.files("files").is_empty());
+    assert!(rig.telegram.calls("").iter().all(|call| call.status != 429));
+    wait_until("the copy's removal", || rig.files("files").is_empty());
 }
 
 #[test]
