@@ -11,11 +11,11 @@ use serde::Serialize;
 use serde_json::Value;
 use shared::channel::{SendError, Sent};
 use shared::settings::Telegram;
-use teloxide::net::Download;
-use teloxide::payloads::{SendDocument, SendPhoto};
-use teloxide::requests::{JsonRequest, MultipartRequest, Payload};
-use teloxide::types::{ChatId, InputFile, MessageId, ThreadId};
-use teloxide::{ApiError, Bot, RequestError};
+use teloxide_core::net::Download;
+use teloxide_core::payloads::{SendDocument, SendPhoto};
+use teloxide_core::requests::{JsonRequest, MultipartRequest, Payload};
+use teloxide_core::types::{ChatId, InputFile, MessageId, ThreadId};
+use teloxide_core::{ApiError, Bot, RequestError};
 
 use crate::chat::Chat;
 

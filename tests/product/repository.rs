@@ -30,7 +30,7 @@ fn no_file_swells() {
 #[test]
 fn each_outside_format_is_known_in_one_place() {
     for (word, home) in [
-        ("teloxide::", "bins/telegram-client"),
+        ("teloxide_core::", "bins/telegram-client"),
         ("whatsapp_rust::", "bins/whatsapp-client"),
         ("control_request", "agent/claude"),
         ("agent_client_protocol", "agent/acp"),
