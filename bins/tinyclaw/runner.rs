@@ -131,7 +131,6 @@ async fn supervise(
     let spawned = tokio::process::Command::from(command).kill_on_drop(true).spawn();
     let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     let (mut stderr, mut said) = (child.stderr.take().context("the service has no stderr")?, Vec::new());
-    os::rest();
     let mended = async {
         if Alert::Crashes(service).is_raised(home) {
             sleep(STEADY).await;

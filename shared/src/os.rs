@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use platform::*;
 use rustix::process::Pid;
@@ -38,19 +37,6 @@ impl Fence {
     }
 }
 
-static IS_RESTING: AtomicBool = AtomicBool::new(false);
-
-/// Says that a long wait is likely to follow.
-pub fn rest() {
-    IS_RESTING.store(true, Ordering::Relaxed);
-}
-
-pub(crate) fn before_waiting() {
-    if IS_RESTING.swap(false, Ordering::Relaxed) {
-        platform::unmap_code();
-    }
-}
-
 /// Every live process below this one.
 pub fn descendants() -> Vec<Pid> {
     let family = platform::children_and_parents();
@@ -81,30 +67,6 @@ mod platform {
 
     /// Programs, each with its package.
     pub const SANDBOX_NEEDS: &[(&str, &str)] = &[("bwrap", "bubblewrap"), ("socat", "socat")];
-
-    /// Unmaps this program's unchanged pages. They stay in the kernel's cache until it needs the room, and come back
-    /// as they are used. Linux maps up to 512 KiB around each page that is touched, and so nearly all of a program.
-    #[allow(unsafe_code)]
-    pub(super) fn unmap_code() {
-        let (Ok(maps), Ok(program)) = (std::fs::read_to_string("/proc/self/smaps"), std::env::current_exe()) else {
-            return;
-        };
-        let (program, mut mapping, mut unchanged) = (program.to_string_lossy(), None, Vec::new());
-        for line in maps.lines() {
-            let mut words = line.split_whitespace();
-            let (first, second) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-            if let Some((start, end)) = first.split_once('-') {
-                let range = usize::from_str_radix(start, 16).ok().zip(usize::from_str_radix(end, 16).ok());
-                mapping = range.filter(|_| line.ends_with(&*program) && !second.contains('w'));
-            } else if (first, second) == ("Anonymous:", "0") {
-                unchanged.extend(mapping);
-            }
-        }
-        for (start, end) in unchanged {
-            // SAFETY: the mapping is read-only and has no page of its own, so the file gives back the same bytes.
-            let _ = unsafe { rustix::mm::madvise(start as _, end - start, rustix::mm::Advice::LinuxDontNeed) };
-        }
-    }
 
     /// Makes orphans below this process its children, so that none can slip away.
     pub fn adopt_orphans() {
@@ -158,8 +120,6 @@ mod platform {
     }
 
     pub const SANDBOX_NEEDS: &[(&str, &str)] = &[];
-
-    pub(super) fn unmap_code() {}
 
     /// macOS has no such call, so a process that detaches itself from the agent is out of reach.
     pub fn adopt_orphans() {}

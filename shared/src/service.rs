@@ -112,8 +112,7 @@ pub fn exit_code(program: &str, outcome: Result<ExitCode>) -> ExitCode {
 
 /// One thread is enough for every process, and keeps each small.
 pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(crate::os::before_waiting).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
     runtime.shutdown_background();
     Ok(outcome)

@@ -67,10 +67,7 @@ impl Watch {
     pub async fn changed(&mut self) -> Change {
         let first = tokio::select! {
             Some(name) = self.names.recv() => name,
-            () = tokio::time::sleep_until(self.rescan_at) => {
-                crate::os::rest();
-                None
-            }
+            () = tokio::time::sleep_until(self.rescan_at) => None,
         };
         let all: Vec<_> = std::iter::once(first).chain(std::iter::from_fn(|| self.names.try_recv().ok())).collect();
         match all.into_iter().collect() {
