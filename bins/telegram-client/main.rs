@@ -41,7 +41,7 @@ async fn check() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Ends well when the settings call for another connection, and is then started again by its runner.
+/// Ends well when the settings call for another connection, and is then started again by the supervisor.
 async fn serve(home: Home) -> Result<()> {
     let stop = service::stop_signal()?;
     let mut settings = Current::open(&home)?;

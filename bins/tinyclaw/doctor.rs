@@ -84,7 +84,7 @@ fn programs() -> Result<String> {
 }
 
 fn tmux(home: &Home) -> Result<String> {
-    if services::foreground(home).is_held() {
+    if services::runs_without_tmux(home) {
         return Ok("Not needed, as TinyClaw runs in the foreground.".into());
     }
     let version =
@@ -150,7 +150,7 @@ fn service(home: &Home, settings: &Settings, service: Service) -> Result<String>
     let state = match status.state {
         State::Off => return Ok("Off.".into()),
         State::Stopped if service == Service::Telegram => format!("Stopped. The bot is @{}.", link::bot_name(None)?),
-        State::Stopped if services::anything_runs(home) => bail!("It has no runner. Run: tinyclaw start"),
+        State::Stopped if services::anything_runs(home) => bail!("Nothing restarts it. Run: tinyclaw start"),
         State::Stopped => "Stopped. `tinyclaw start` starts it.".into(),
         State::Running => "Running.".into(),
         other => {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use shared::home::{self, Home};
 use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
 use shared::queue::{self, Arrival, Inbox};
-use shared::service::{self, Service};
+use shared::service::{self, Lock, Service};
 use shared::{clock, files, live, owner, settings};
 use tokio::process::Child;
 use tokio::time::Instant;
@@ -38,7 +38,7 @@ pub fn message(text: String) -> Incoming {
 }
 
 pub fn is_served(home: &Home) -> bool {
-    Service::Processor.lock(home).is_held() || Service::Processor.runner_lock(home).is_held()
+    Service::Processor.lock(home).is_held() || Lock::supervisor(home).is_held()
 }
 
 pub struct Desk<'a> {

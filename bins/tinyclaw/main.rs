@@ -13,7 +13,6 @@ mod models;
 mod people;
 mod prerequisites;
 mod queue;
-mod runner;
 mod schedule;
 mod screen;
 mod send;
@@ -22,6 +21,7 @@ mod services;
 mod setup;
 mod skills;
 mod status;
+mod supervisor;
 mod terminal;
 mod tmux;
 mod uninstall;
@@ -136,9 +136,6 @@ enum Command {
     /// What an upgrade asks of the new programs
     #[command(hide = true)]
     CheckSettings,
-    /// What runs in a service's pane
-    #[command(hide = true)]
-    RunService { name: String },
 }
 
 fn main() -> ExitCode {
@@ -196,7 +193,6 @@ async fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Uninstall(options) => uninstall::run(home, options).await?,
         Command::CheckSettings => drop(shared::settings::check(home)?),
-        Command::RunService { name } => runner::in_pane(home, &name).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -11,7 +11,7 @@ use shared::settings::{self, Loaded, Settings};
 
 use crate::terminal::{say, wait_until};
 use crate::upgrade::programs::Programs;
-use crate::{login, prerequisites, runner, setup, tmux, upgrade};
+use crate::{login, prerequisites, setup, supervisor, tmux, upgrade};
 use shared::status::{self, State};
 
 const TIME_TO_START: Duration = Duration::from_secs(8);
@@ -25,9 +25,6 @@ While this file holds only headings and comments, a heartbeat costs nothing.
 -->
 ";
 
-/// Has a runner restart in place: it keeps its environment, and whatever supervises it sees no exit.
-pub const RESTART: Signal = Signal::USR1;
-
 #[derive(clap::Args)]
 pub struct Start {
     /// Ask nothing, and install tmux and the agent if they are missing
@@ -38,9 +35,9 @@ pub struct Start {
     foreground: bool,
 }
 
-/// Held by `start --foreground`.
-pub fn foreground(home: &Home) -> Lock {
-    Lock::named(home, "foreground")
+/// Whether something other than tmux, such as systemd, runs the supervisor.
+pub fn runs_without_tmux(home: &Home) -> bool {
+    Lock::supervisor(home).is_held() && !tmux::is_running(home)
 }
 
 pub fn signal(lock: &Lock, signal: Signal) {
@@ -64,7 +61,7 @@ pub fn furnish(home: &Home) -> Result<()> {
 pub fn prepare(home: &Home, installs: bool) -> Result<Loaded> {
     furnish(home)?;
     let loaded = settings::check(home)?;
-    if !foreground(home).is_held() {
+    if !Lock::supervisor(home).is_held() {
         prerequisites::ensure_tmux(installs)?;
     }
     prerequisites::ensure_agent(home, &loaded.settings.default_profile(), installs)?;
@@ -77,7 +74,7 @@ pub async fn start(home: &Home, options: &Start) -> Result<ExitCode> {
         // At boot nobody is there to mend the settings or to install an agent, so it comes up and says what is wrong.
         furnish(home)?;
         settings::load(home)?;
-        return runner::in_foreground(home).await.map(|()| ExitCode::SUCCESS);
+        return supervisor::run(home).await.map(|()| ExitCode::SUCCESS);
     }
     let mut loaded = prepare(home, options.yes)?;
     if !options.yes && setup::is_due(home, &loaded.settings) {
@@ -93,24 +90,25 @@ pub async fn restart(home: &Home, installs: bool, in_place: bool) -> Result<Exit
         return Ok(ExitCode::SUCCESS);
     }
     let loaded = prepare(home, installs)?;
-    if in_place || foreground(home).is_held() {
-        let runners: Vec<_> = Service::ALL.map(|it| it.runner_lock(home)).into_iter().filter(Lock::is_held).collect();
-        // Each writes its id anew once it has.
-        let stamp = |lock: &Lock| lock.path().metadata().and_then(|file| file.modified()).ok();
-        let before: Vec<_> = runners.iter().map(stamp).collect();
-        runners
-            .iter()
-            .take(if foreground(home).is_held() { 1 } else { usize::MAX })
-            .for_each(|lock| signal(lock, RESTART));
-        let is_back = |(lock, before): (&Lock, &Option<_>)| stamp(lock) != *before && lock.is_held();
-        ensure!(
-            wait_until(3 * TIME_TO_START, || runners.iter().zip(&before).all(is_back)).await,
-            "it did not come back"
-        );
+    if in_place || runs_without_tmux(home) {
+        restart_supervisor(home).await?;
     } else {
         halt(home).await?;
     }
     launch(home, &loaded).await
+}
+
+async fn restart_supervisor(home: &Home) -> Result<()> {
+    let lock = Lock::supervisor(home);
+    if !lock.is_held() {
+        return Ok(());
+    }
+    // It writes its id anew once it has restarted.
+    let written_at = || lock.path().metadata().and_then(|file| file.modified()).ok();
+    let before = written_at();
+    signal(&lock, supervisor::RESTART);
+    ensure!(wait_until(3 * TIME_TO_START, || written_at() != before && lock.is_held()).await, "it did not come back");
+    Ok(())
 }
 
 /// Starts the services for another command that needs them.
@@ -122,8 +120,8 @@ pub async fn ensure_running(home: &Home) -> Result<Settings> {
 async fn bring_up(home: &Home, settings: &Settings) -> Result<()> {
     let only_starter = Lock::named(home, "start").open()?;
     only_starter.lock()?;
-    if !foreground(home).is_held() {
-        tmux::ensure_session(home)?;
+    if !Lock::supervisor(home).is_held() {
+        tmux::start_supervisor(home)?;
     }
     settle(home, settings).await;
     Ok(())
@@ -131,11 +129,9 @@ async fn bring_up(home: &Home, settings: &Settings) -> Result<()> {
 
 /// Waits until each service runs, or is known not to.
 pub async fn settle(home: &Home, settings: &Settings) {
-    let settled = |service: Service| {
-        service.runner_lock(home).is_held()
-            && !matches!(status::of(home, service, settings).state, State::Starting | State::Stopped)
-    };
-    wait_until(TIME_TO_START, || Service::ALL.into_iter().all(settled)).await;
+    let settled =
+        |service: Service| !matches!(status::of(home, service, settings).state, State::Starting | State::Stopped);
+    wait_until(TIME_TO_START, || Lock::supervisor(home).is_held() && Service::ALL.into_iter().all(settled)).await;
 }
 
 pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
@@ -180,10 +176,7 @@ pub async fn stop(home: &Home) -> Result<()> {
 }
 
 fn locks(home: &Home) -> impl Iterator<Item = Lock> {
-    Service::ALL
-        .into_iter()
-        .flat_map(|service| [service.runner_lock(home), service.lock(home)])
-        .chain([foreground(home)])
+    [Lock::supervisor(home)].into_iter().chain(Service::ALL.map(|service| service.lock(home)))
 }
 
 pub fn anything_runs(home: &Home) -> bool {
@@ -195,7 +188,7 @@ pub async fn halt(home: &Home) -> Result<bool> {
     let ran = anything_runs(home);
     tmux::kill(home);
     // Each lock names its holder, which also finds a service that was started by hand.
-    for (how, patience) in [(Signal::TERM, runner::TIME_TO_STOP), (Signal::KILL, Duration::from_secs(3))] {
+    for (how, patience) in [(Signal::TERM, supervisor::TIME_TO_STOP), (Signal::KILL, Duration::from_secs(3))] {
         locks(home).for_each(|lock| signal(&lock, how));
         wait_until(patience, || !anything_runs(home)).await;
     }

@@ -28,7 +28,7 @@ fn main() -> ExitCode {
     Service::WhatsApp.run(serve)
 }
 
-/// Ends well when another session is called for, and is then started again by its runner.
+/// Ends well when another session is called for, and is then started again by the supervisor.
 async fn serve(home: Home) -> Result<()> {
     let mut stop = std::pin::pin!(service::stop_signal()?);
     let (mut settings, mut requests) = (Current::open(&home)?, Request::watch(&home)?);

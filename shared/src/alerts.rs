@@ -13,9 +13,9 @@ use crate::{durable, owner, state};
 /// Each has one writer.
 #[derive(Clone, Copy)]
 pub enum Alert {
-    /// Its runner's.
+    /// Raised by the supervisor.
     Crashes(Service),
-    /// Its own.
+    /// Raised by the channel itself.
     Disconnected(Service),
     Disk,
 }

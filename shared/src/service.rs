@@ -55,11 +55,6 @@ impl Service {
         Lock::named(home, self.name())
     }
 
-    /// Held by whatever restarts it.
-    pub fn runner_lock(self, home: &Home) -> Lock {
-        Lock::named(home, &format!("{}.runner", self.name()))
-    }
-
     /// What the process with this id last said of itself.
     pub fn health(self, home: &Home, pid: u32) -> Health {
         let report = state::read::<Report>(&self.report_path(home)).filter(|report| report.pid == pid);
@@ -87,7 +82,7 @@ impl Service {
         home.state(&format!("{}.health.json", self.name()))
     }
 
-    /// The whole `main` of a service. A failure is its last line on stderr, where its runner finds it.
+    /// The whole `main` of a service. A failure is its last line on stderr, where the supervisor finds it.
     pub fn run(self, serve: impl AsyncFnOnce(Home) -> Result<()>) -> ExitCode {
         let name = self.name();
         let run = || -> Result<()> {
@@ -180,6 +175,11 @@ impl Lock {
     /// Every agent's keeper shares this one, so whoever gets it alone knows that no agent is left.
     pub fn agents(home: &Home) -> Self {
         Self::named(home, "agents")
+    }
+
+    /// Held by `tinyclaw start --foreground`, in tmux or not.
+    pub fn supervisor(home: &Home) -> Self {
+        Self::named(home, "foreground")
     }
 
     pub fn upgrade(home: &Home) -> Self {

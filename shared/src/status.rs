@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::home::Home;
 use crate::queue::Folder;
-use crate::service::{Health, Service};
+use crate::service::{Health, Lock, Service};
 use crate::settings::{Loaded, Provider, Settings};
 use crate::{os, state, text};
 
 /// After this many failures in a row, a restart is no longer routine.
 const FAILING: u32 = 3;
 
-/// Why a service is down, as its runner saw it.
+/// Why a service is down, as the supervisor saw it.
 #[derive(Serialize, Deserialize)]
 pub struct Trouble {
     pub failures: u32,
@@ -24,12 +24,21 @@ pub struct Trouble {
 }
 
 impl Trouble {
-    pub fn path(home: &Home, service: Service) -> PathBuf {
+    fn path(home: &Home, service: Service) -> PathBuf {
         home.state(&format!("{}.trouble.json", service.name()))
     }
 
     pub fn read(home: &Home, service: Service) -> Option<Self> {
         state::read(&Self::path(home, service))
+    }
+
+    /// A full disk may be the very trouble, so a failure to write is passed over.
+    pub fn record(&self, home: &Home, service: Service) {
+        let _ = state::snapshot(home, &Self::path(home, service), self);
+    }
+
+    pub fn clear(home: &Home, service: Service) {
+        let _ = std::fs::remove_file(Self::path(home, service));
     }
 }
 
@@ -61,7 +70,7 @@ pub struct ServiceStatus {
 }
 
 pub fn of(home: &Home, service: Service, settings: &Settings) -> ServiceStatus {
-    let (pid, supervised) = (service.lock(home).holder(), service.runner_lock(home).is_held());
+    let (pid, supervised) = (service.lock(home).holder(), Lock::supervisor(home).is_held());
     let trouble = Trouble::read(home, service).filter(|it| supervised && it.failures >= FAILING);
     let (state, detail) = match (pid.map(|pid| service.health(home, pid)), trouble) {
         (Some(Health::Running), _) => (State::Running, None),

@@ -1,4 +1,4 @@
-//! `start`, `stop`, `status`, `logs` and the runners.
+//! `start`, `stop`, `status`, `logs` and the supervisor.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -6,14 +6,22 @@ use serde_json::json;
 
 use crate::rig::*;
 
-fn panes(rig: &Rig, format: &str) -> String {
-    let mut tmux = rig.command("tmux");
-    let listed = tmux
-        .current_dir(rig.home.join("state"))
-        .args(["-S", "tmux.sock", "list-panes", "-F", format])
-        .output()
-        .unwrap();
-    String::from_utf8(listed.stdout).unwrap()
+fn programs_running(rig: &Rig) -> Vec<String> {
+    let name = |line: &str| line.split(' ').next().unwrap().rsplit('/').next().unwrap().to_owned();
+    let mut names: Vec<_> = rig.processes().iter().map(|(_, line)| name(line)).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn what_is_off_has_no_process() {
+    let rig = Rig::parrot("").started();
+    assert_eq!(programs_running(&rig), ["admin-console", "heartbeat", "queue-processor", "tinyclaw", "tmux"]);
+    rig.set("console.enabled = false");
+    wait_until("the end of the console", || {
+        programs_running(&rig) == ["heartbeat", "queue-processor", "tinyclaw", "tmux"]
+    });
+    rig.with_telegram().pid("telegram-client");
 }
 
 #[test]
@@ -27,12 +35,10 @@ fn the_first_start_makes_a_private_home_and_says_who_pays() {
         .for_each(|it| has(&said, it));
     let mode = |name: &str| rig.home.join(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(""), mode("config.toml"), mode("history.db")], [0o700, 0o600, 0o600]);
-    let titles = shared::service::Service::ALL.map(|service| format!("{}\n", service.name())).concat() + "logs\n";
-    assert_eq!(panes(&rig, "#{pane_title}"), titles);
 
     let pid = rig.pid("queue-processor");
     rig.ok(&["start"]);
-    assert_eq!((rig.pid("queue-processor"), panes(&rig, "#{pane_title}")), (pid, titles));
+    assert_eq!(rig.pid("queue-processor"), pid);
     assert_eq!(rig.status()["queue"], json!({ "incoming": 0, "processing": 0, "outgoing": 0, "failed": 0 }));
     rig.ok(&["status"]);
     rig.ok(&["stop"]);
@@ -52,18 +58,18 @@ fn it_works_inside_another_tmux_with_any_configuration_and_an_awkward_path() {
     assert_eq!(rig.send("hello"), "echo: hello");
     rig.tool("peek", "Read", json!({ "file_path": rig.home.join("config.toml") }));
     has(rig.send("peek"), "denied by your permission settings");
-    rig.terminal(&["attach"]).shows("queue-processor");
+    rig.terminal(&["attach"]).shows("answered in main");
 }
 
 #[test]
-fn a_killed_service_comes_back_and_so_does_its_runner() {
+fn a_killed_service_comes_back_and_so_does_the_supervisor() {
     let rig = Rig::parrot("").started();
     for round in 0..6 {
         kill(rig.pid("queue-processor"));
         assert_eq!(rig.ask(&format!("round {round}")), format!("round {round}"));
     }
     let before = rig.pid("heartbeat");
-    kill(rig.process(&format!("{} run-service heartbeat", env!("CARGO_BIN_EXE_tinyclaw"))).unwrap());
+    kill(rig.process(&format!("{} start --foreground", env!("CARGO_BIN_EXE_tinyclaw"))).unwrap());
     wait_until("the end of the service", || rig.service("heartbeat")["pid"] != before);
     // tmux may miss the death, and then the next `start` mends it.
     wait_until("the service to be back", || rig.run(&["start"]).status.success());

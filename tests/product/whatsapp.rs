@@ -104,7 +104,7 @@ fn the_first_start_offers_a_code_that_is_redrawn_and_the_link_survives_a_power_c
     let pane = rig
         .command("tmux")
         .current_dir(rig.home.join("state"))
-        .args(["-S", "tmux.sock", "capture-pane", "-p", "-S", "-40", "-t", "%2"])
+        .args(["-S", "tmux.sock", "capture-pane", "-p", "-S", "-40"])
         .output();
     assert!(decode(&String::from_utf8(pane.unwrap().stdout).unwrap()).is_some());
     rig.whatsapp.scan(&second);

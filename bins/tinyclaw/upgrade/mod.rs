@@ -1,6 +1,6 @@
 //! `upgrade`: new programs take over only if they come up healthy, and the old ones come back if not.
 //!
-//! The runners stay as they are until the new services have proved themselves, so something always restarts them.
+//! The supervisor stays as it is until the new services have proved themselves, so something always restarts them.
 
 pub mod programs;
 mod source;
@@ -53,7 +53,7 @@ pub async fn run(home: &Home, options: Upgrade) -> Result<()> {
         }
         return Ok(());
     };
-    // Or the end of the processor's pane would end this too.
+    // Or the end of the supervisor's pane would end this too.
     rustix::process::setsid()?;
     logging::start(home, "daemon");
     let words = match upgrade(home, &options).await {
@@ -108,7 +108,7 @@ async fn switch(
     if new.0 != previous && status::of(home, Service::Processor, settings).state != State::Failing {
         old.copy_to(&previous)?;
     }
-    if !Service::Processor.runner_lock(home).is_held() {
+    if !Lock::supervisor(home).is_held() {
         let untried =
             format!("It is stopped, so it has not been tried: `tinyclaw upgrade {}` goes back.", previous.display());
         return new.copy_to(&installed.0).map(|_| format!("{upgraded} {untried}"));
@@ -134,12 +134,12 @@ async fn switch(
     Err(cause.context("I went back to the old programs"))
 }
 
-/// Has the runners start their services anew, and sees that those stay up.
+/// Has the supervisor start these services anew, and sees that those stay up.
 async fn renew(home: &Home, settings: &Settings, services: &[Service]) -> Result<()> {
     let pids = || services.iter().map(|service| service.lock(home).holder()).collect::<Vec<_>>();
     let before = pids();
     // How the old ones fared says nothing of the new ones.
-    services.iter().try_for_each(|service| shared::durable::remove(&Trouble::path(home, *service)))?;
+    services.iter().for_each(|service| Trouble::clear(home, *service));
     services.iter().for_each(|service| services::signal(&service.lock(home), rustix::process::Signal::TERM));
     let statuses = || services.iter().map(|service| status::of(home, *service, settings));
     let has_come = |(now, before): (status::ServiceStatus, &Option<u32>)| {

@@ -1,4 +1,4 @@
-//! Each service logs to its pane and to `logs/<name>.log`. A full log becomes `<name>.log.1`, replacing the one before.
+//! Each service logs to stdout, after its name, and to `logs/<name>.log`. A full log becomes `<name>.log.1`, replacing the one before.
 
 pub mod tail;
 
@@ -54,7 +54,7 @@ impl Write for Log {
         let line = String::from_utf8_lossy(bytes);
         let line = secrets::redact(&line);
         // A closed pane or a full disk must not end the service.
-        let _ = io::stdout().write_all(line.as_bytes());
+        let _ = write!(io::stdout(), "{:<10}{line}", self.0.file_stem().unwrap_or_default().to_string_lossy());
         let _ = self.append(&line);
         Ok(bytes.len())
     }

@@ -1,4 +1,5 @@
-//! What runs in a service's pane: it starts the service when the settings want it, and again whenever it ends.
+//! `start --foreground`, which is also what runs in tmux. It starts each service when the settings want it, and again
+//! whenever it ends.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ExitStatus, Stdio};
@@ -9,15 +10,17 @@ use futures_util::FutureExt;
 use rustix::process::{Pid, Signal, kill_process};
 use shared::alerts::Alert;
 use shared::home::{self, Home};
-use shared::service::{self, Service};
+use shared::service::{self, Lock, Service};
 use shared::settings::Current;
 use shared::status::Trouble;
-use shared::{clock, disk, durable, logging, os, state, text};
+use shared::{clock, disk, logging, os, text};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::services;
+/// Has the supervisor restart in place: it keeps its environment, and whatever runs it sees no exit.
+pub const RESTART: Signal = Signal::USR1;
 
 /// A service that has run this long has recovered.
 const STEADY: Duration = Duration::from_secs(10);
@@ -26,58 +29,64 @@ pub const TIME_TO_STOP: Duration = Duration::from_secs(5);
 /// After this many failures in a row, the owner is told.
 const ALARMING: u32 = 5;
 
-pub async fn in_pane(home: &Home, name: &str) -> Result<()> {
-    let service = Service::ALL.into_iter().find(|it| it.name() == name).context("there is no such service")?;
-    run_all(home, &[service]).await
-}
-
-pub async fn in_foreground(home: &Home) -> Result<()> {
-    let is_free = Service::ALL.iter().all(|service| !service.runner_lock(home).is_held());
-    let held = if is_free { services::foreground(home).take()? } else { None };
-    let _held = held.context("TinyClaw already runs in this home; `tinyclaw stop` ends it")?;
-    run_all(home, &Service::ALL).await
-}
-
-/// At `services::RESTART` it stops them, and becomes the program that is installed now.
-async fn run_all(home: &Home, services: &[Service]) -> Result<()> {
-    let restarts = || signal(SignalKind::from_raw(services::RESTART.as_raw()));
-    let mut restart = restarts()?;
+pub async fn run(home: &Home) -> Result<()> {
+    let (stop, mut restart) = (service::stop_signal()?, signal(SignalKind::from_raw(RESTART.as_raw()))?);
+    let _held =
+        Lock::supervisor(home).take()?.context("TinyClaw already runs in this home; `tinyclaw stop` ends it")?;
     logging::start(home, "daemon");
-    let runners = services.iter().map(async |service| {
-        let (stop, mut restart) = (service::stop_signal()?, restarts()?);
-        run(home, *service, async {
-            tokio::select! { () = stop => {}, _ = restart.recv() => {} }
-        })
-        .await
-    });
-    futures_util::future::try_join_all(runners).await?;
-    if restart.recv().now_or_never().is_some() {
-        let error = std::process::Command::new(home::program("tinyclaw")?).args(std::env::args_os().skip(1)).exec();
-        return Err(error).context("cannot restart");
+    let mut current = Current::open(home)?;
+    let edits = watch::Sender::new(());
+    let follow_settings = async {
+        loop {
+            current.changed().await;
+            edits.send_replace(());
+        }
+    };
+    let ending = async {
+        tokio::select! {
+            () = stop => Ending::Stop,
+            _ = restart.recv() => Ending::Restart,
+            never = follow_settings => never,
+        }
     }
-    Ok(())
+    .shared();
+    let services = Service::ALL.map(|service| keep_up(home, service, edits.subscribe(), ending.clone().map(drop)));
+    futures_util::future::join_all(services).await;
+    match ending.await {
+        Ending::Stop => Ok(()),
+        // This becomes the program that is installed now, which an upgrade may have replaced.
+        Ending::Restart => {
+            let error = std::process::Command::new(home::program("tinyclaw")?).args(std::env::args_os().skip(1)).exec();
+            Err(error).context("cannot restart")
+        }
+    }
 }
 
-async fn run(home: &Home, service: Service, stop: impl Future<Output = ()>) -> Result<()> {
+#[derive(Clone, Copy)]
+enum Ending {
+    Stop,
+    Restart,
+}
+
+async fn keep_up(home: &Home, service: Service, mut edits: watch::Receiver<()>, stop: impl Future<Output = ()>) {
     let (name, mut stop) = (service.name(), std::pin::pin!(stop));
-    let _held = service.runner_lock(home).take()?.with_context(|| format!("{name} has a runner already"))?;
-    let _ = durable::remove(&Trouble::path(home, service));
+    Trouble::clear(home, service);
     let (mut failures, mut pause) = (0, Duration::ZERO);
     loop {
         tokio::select! {
-            ready = until_ready(home, service, pause) => ready?,
-            () = &mut stop => return Ok(()),
+            () = until_ready(home, service, &mut edits, pause) => {}
+            () = &mut stop => return,
         }
         let began = Instant::now();
         let (status, cause) = match supervise(home, service, stop.as_mut()).await {
             Ok(Some((status, last_words))) => (Some(status), format!("{status} {last_words}")),
-            Ok(None) => return Ok(()),
+            Ok(None) => return,
             Err(error) => (None, format!("{error:#}")),
         };
         failures = if began.elapsed() > STEADY { 1 } else { failures + 1 };
         pause = pause_after(status, failures);
         if status.is_some_and(|status| status.success()) {
-            let _ = durable::remove(&Trouble::path(home, service));
+            Trouble::clear(home, service);
             continue;
         }
         tracing::warn!("{name} ended, and starts again in {pause:.1?}: {cause}");
@@ -87,7 +96,7 @@ async fn run(home: &Home, service: Service, stop: impl Future<Output = ()>) -> R
             Alert::Crashes(service)
                 .raise(home, &format!("{name} keeps crashing: {cause}. Run `tinyclaw doctor` on the computer."));
         }
-        let _ = state::snapshot(home, &Trouble::path(home, service), &Trouble { failures, cause });
+        Trouble { failures, cause }.record(home, service);
     }
 }
 
@@ -97,26 +106,18 @@ fn pause_after(status: Option<ExitStatus>, failures: u32) -> Duration {
     clock::backoff(failures, Duration::from_millis(50), Duration::from_millis(if blameless { 800 } else { 30_000 }))
 }
 
-async fn until_ready(home: &Home, service: Service, pause: Duration) -> Result<()> {
-    // Watching costs a thread, which a runner whose service is up can do without.
-    let wanted = || shared::settings::load(home).map_or(true, |loaded| service.is_wanted(&loaded.settings));
-    if pause < Duration::from_secs(1) && wanted() {
-        sleep(pause).await;
-    } else if let Ok(mut settings) = Current::open(home) {
-        // An edit may be the cure.
-        let _ = timeout(pause, settings.changed()).await;
-        while !service.is_wanted(settings.get()) {
-            println!("{} is off until it is set up.", service.name());
-            settings.changed().await;
-        }
-    } else {
-        sleep(pause).await;
+async fn until_ready(home: &Home, service: Service, edits: &mut watch::Receiver<()>, pause: Duration) {
+    // An edit may be the cure.
+    edits.mark_unchanged();
+    let _ = timeout(pause, edits.changed()).await;
+    // The file is read again, as a service that an edit turns off may have seen that edit first.
+    while !shared::settings::load(home).map_or(true, |loaded| service.is_wanted(&loaded.settings)) {
+        let _ = edits.changed().await;
     }
     // A `send` that began before `start` has a processor of its own for a while.
     while service.lock(home).is_held() {
         sleep(Duration::from_millis(100)).await;
     }
-    Ok(())
 }
 
 /// Runs the service to its end, and gives the end of its stderr. `None` if it was stopped on purpose.
