@@ -8,11 +8,11 @@ need_speech_model whisper-base
 
 # Only a test build of the WhatsApp client can talk to the stand-in. It comes first, so that none stays in target/release.
 mkdir -p target/bench
-cargo build --release --locked --features testing --bin whatsapp-client
+scripts/cargo.sh build --release --locked --features testing --bin whatsapp-client
 cp target/release/whatsapp-client target/bench/
-cargo build --release --locked
+scripts/cargo.sh build --release --locked
 for program in tinyclaw queue-processor telegram-client heartbeat admin-console transcriber; do
   cp "target/release/$program" target/bench/
 done
 
-TINYCLAW_BIN=$PWD/target/bench cargo test --workspace --locked --features testing --test bench -- "$@"
+TINYCLAW_BIN=$PWD/target/bench scripts/cargo.sh test --workspace --locked --features testing --test bench -- "$@"

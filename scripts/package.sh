@@ -5,7 +5,7 @@ set -eu
 built=${1:+$(cd "$1" && pwd)}
 cd "$(dirname "$0")/.."
 if [ -z "$built" ]; then
-  cargo build --release --locked --target-dir target >&2
+  scripts/cargo.sh build --release --locked --target-dir target >&2
   built=$PWD/target/release
 fi
 

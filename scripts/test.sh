@@ -6,4 +6,4 @@ cd "$(dirname "$0")/.."
 need_test_tools
 
 # The tests mostly wait for other processes, so more of them run at once than there are cores.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-5} cargo test --workspace --locked --no-fail-fast --features testing -- "$@"
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-5} scripts/cargo.sh test --workspace --locked --no-fail-fast --features testing -- "$@"
