@@ -4,21 +4,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
+use shared::process::Group;
 use shared::{secrets, text};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const KEPT_BYTES: u64 = 64 << 10;
-
-/// Ends all that a check has started, also when the service is stopped in the middle of one.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
-    }
-}
 
 /// What the command printed, or `None` if that is nothing. It is not sandboxed, and so does not run in the workspace,
 /// where the agent could rewrite whatever it runs.
@@ -29,9 +20,8 @@ pub async fn run(command: String) -> Result<Option<String>> {
         .current_dir(shared::home::user_home())
         .env_clear()
         .envs(secrets::harmless_environment());
-    shared::os::end_with_parent(shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
-    let mut child = tokio::process::Command::from(shell).process_group(0).spawn().context("its check cannot be run")?;
-    let _group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut child, _group) = Group::spawn(shell).context("its check cannot be run")?;
     let (stdout, stderr) = (start_of(child.stdout.take()), start_of(child.stderr.take()));
     let finished = tokio::time::timeout(PATIENCE, async { tokio::join!(child.wait(), stdout, stderr) }).await;
     let (status, output, complaint) = finished.ok().context("its check took longer than a minute")?;

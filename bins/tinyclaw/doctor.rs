@@ -77,7 +77,7 @@ pub async fn run(home: &Home, json: bool) -> Result<ExitCode> {
 
 fn programs() -> Result<String> {
     let programs = Programs::running()?;
-    if let Some(name) = programs.missing() {
+    if let Some(name) = programs.missing(&programs) {
         bail!("{name} is missing from {}. Install all of TinyClaw's programs into one folder.", programs.0.display());
     }
     Ok(format!("TinyClaw {} in {}", env!("CARGO_PKG_VERSION"), programs.0.display()))
@@ -153,6 +153,7 @@ fn service(home: &Home, settings: &Settings, service: Service) -> Result<String>
         State::Stopped if services::anything_runs(home) => bail!("Nothing restarts it. Run: tinyclaw start"),
         State::Stopped => "Stopped. `tinyclaw start` starts it.".into(),
         State::Running => "Running.".into(),
+        State::Building => status.detail.unwrap_or_default(),
         other => {
             bail!("{} See `tinyclaw logs {}`.", status.detail.unwrap_or(format!("It is {other}.")), service.log_name())
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use shared::channel::linking::{self, Request, Step};
 use shared::channel::pairing::{self, Invitation};
+use shared::checkout::Checkout;
 use shared::home::{self, Home};
 use shared::service::Service;
 use shared::settings::{self, WhatsAppId};
@@ -78,6 +79,10 @@ pub fn bot_name(token: Option<&str>) -> Result<String> {
 
 pub async fn whatsapp(home: &Home, phone: Option<String>) -> Result<()> {
     say!("{}", linking::WARNING);
+    if let Some(checkout) = Checkout::lacking(Service::WhatsApp.name()) {
+        eprintln!("Building the WhatsApp client, which takes several minutes the first time.");
+        checkout.build(Some(Service::WhatsApp.name()), |line| eprintln!("{line}")).await?;
+    }
     let (mut watch, request) = (Request::watch(home)?, Request::make(home, phone)?);
     settings::edit(home, ("whatsapp", "enabled"), |_| true)?;
     let settings = services::ensure_running(home).await?;

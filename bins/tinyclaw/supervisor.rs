@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 use shared::alerts::Alert;
+use shared::checkout::Checkout;
 use shared::home::{self, Home};
 use shared::service::{self, Lock, Service};
 use shared::settings::Current;
 use shared::status::Trouble;
-use shared::{clock, disk, logging, os, text};
+use shared::{clock, disk, logging, os, owner, text};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -25,6 +26,9 @@ pub const RESTART: Signal = Signal::USR1;
 /// A service that has run this long has recovered.
 const STEADY: Duration = Duration::from_secs(10);
 pub const TIME_TO_STOP: Duration = Duration::from_secs(5);
+
+/// A build that has failed takes minutes each time, and is seldom mended sooner.
+const BUILD_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
 
 /// After this many failures in a row, the owner is told.
 const ALARMING: u32 = 5;
@@ -77,6 +81,17 @@ async fn keep_up(home: &Home, service: Service, mut edits: watch::Receiver<()>, 
             () = until_ready(home, service, &mut edits, pause) => {}
             () = &mut stop => return,
         }
+        let built = tokio::select! {
+            built = build_if_missing(home, service) => built,
+            () = &mut stop => return,
+        };
+        if let Err(cause) = built {
+            let cure = "`tinyclaw restart` tries again, and `tinyclaw logs daemon` has the details";
+            Alert::Crashes(service).raise(home, &format!("{name} cannot start: {cause:#}\n{cure}."));
+            Trouble { failures: ALARMING, cause: format!("a failed build. {cure}.") }.record(home, service);
+            pause = BUILD_AGAIN_AFTER;
+            continue;
+        }
         let began = Instant::now();
         let (status, cause) = match supervise(home, service, stop.as_mut()).await {
             Ok(Some((status, last_words))) => (Some(status), format!("{status} {last_words}")),
@@ -98,6 +113,14 @@ async fn keep_up(home: &Home, service: Service, mut edits: watch::Receiver<()>, 
         }
         Trouble { failures, cause }.record(home, service);
     }
+}
+
+async fn build_if_missing(home: &Home, service: Service) -> Result<()> {
+    let name = service.name();
+    let Some(checkout) = Checkout::lacking(name) else { return Ok(()) };
+    Trouble::clear(home, service);
+    let news = format!("🔨 I am building {name}, which takes several minutes. It then starts by itself.");
+    checkout.build_unattended(name, || owner::tell(home, &news)).await
 }
 
 /// A service that was killed, or that left to pick up new settings, is not at fault and comes back soon.
@@ -146,7 +169,7 @@ async fn supervise(
             Ok(Some((status?, text::excerpt(text::tail(&said, 600), 600))))
         }
         () = stop => {
-            if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            if let Some(pid) = shared::process::pid_of(&child) {
                 kill_process(pid, Signal::TERM)?;
             }
             let _ = timeout(TIME_TO_STOP, child.wait()).await;

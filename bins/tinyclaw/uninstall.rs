@@ -46,7 +46,7 @@ pub async fn run(home: &Home, options: Uninstall) -> Result<()> {
     }
     services::halt(home).await?;
     if let Some(checkout) = programs.checkout() {
-        say!("The programs are part of the checkout {}, which stays.", checkout.display());
+        say!("The programs are part of the checkout {}, which stays.", checkout.0.display());
     } else {
         // So that Cargo's own list stays true. It fails for programs that it did not install.
         if let Some(prefix) = programs.0.parent().filter(|prefix| prefix.join(".crates.toml").exists()) {

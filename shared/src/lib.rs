@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod alerts;
 pub mod channel;
+pub mod checkout;
 pub mod clock;
 pub mod commands;
 pub mod console;
@@ -21,6 +22,7 @@ pub mod message;
 pub mod os;
 pub mod owner;
 pub mod people;
+pub mod process;
 pub mod qr;
 pub mod queue;
 pub mod schedule;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{History, Note};
 use crate::home::Home;
-use crate::message::{Abilities, Address};
+use crate::message::{Abilities, Address, Kind, Outgoing};
 use crate::service::Service;
 use crate::state;
 
@@ -42,6 +42,13 @@ pub fn last_chat(home: &Home, history: &History) -> Result<Option<Address>> {
 /// The owner's chat on any channel that works, for a process that does not read the history.
 pub fn any_chat(home: &Home) -> Address {
     chat_among(home, Service::ALL)
+}
+
+/// Sends the owner a notice on which nothing depends, so a failure is only logged.
+pub fn tell(home: &Home, news: &str) {
+    if let Err(error) = home.queue().publish(Outgoing::new(any_chat(home), Kind::Notice, news)) {
+        tracing::warn!("cannot tell the owner: {error:#}");
+    }
 }
 
 pub fn chat_among(home: &Home, channels: impl IntoIterator<Item = Service>) -> Address {

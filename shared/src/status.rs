@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::checkout::Checkout;
 use crate::home::Home;
 use crate::queue::Folder;
 use crate::service::{Health, Lock, Service};
@@ -15,6 +16,9 @@ use crate::{os, state, text};
 
 /// After this many failures in a row, a restart is no longer routine.
 const FAILING: u32 = 3;
+
+const BUILDING: &str = "It is being built, which takes several minutes, and then starts by itself. \
+    `tinyclaw logs daemon -f` shows the progress.";
 
 /// Why a service is down, as the supervisor saw it.
 #[derive(Serialize, Deserialize)]
@@ -49,6 +53,8 @@ pub enum State {
     Running,
     /// Not set up.
     Off,
+    /// Its program is being built.
+    Building,
     Starting,
     /// It runs, but cannot do its job.
     Degraded,
@@ -81,6 +87,7 @@ pub fn of(home: &Home, service: Service, settings: &Settings) -> ServiceStatus {
             (State::Failing, Some(format!("It has ended {failures} times in a row, last with {cause}")))
         }
         (None, None) if !supervised => (State::Stopped, None),
+        (None, None) if Checkout::lacking(service.name()).is_some() => (State::Building, Some(BUILDING.into())),
         _ => (State::Starting, None),
     };
     ServiceStatus { name: service.name(), state, pid, detail }

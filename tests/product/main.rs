@@ -4,6 +4,7 @@
 
 mod approvals;
 mod chat;
+mod checkout;
 mod claude;
 mod command_provider;
 mod commands;

@@ -33,7 +33,7 @@ impl Rig {
         (done.status.code().unwrap(), String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap())
     }
 
-    fn voice_note(&self, audio: impl Into<Vec<u8>>, mut fields: Value) {
+    pub fn voice_note(&self, audio: impl Into<Vec<u8>>, mut fields: Value) {
         fields["voice"] = json!({ "file_id": self.telegram.add_file(audio) });
         self.telegram.post(OWNER, OWNER, fields);
     }

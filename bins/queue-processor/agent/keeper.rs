@@ -45,7 +45,7 @@ pub async fn keep(program: OsString, arguments: impl Iterator<Item = OsString>) 
         _ = leash.read_u8() => {}
         () = stop => {}
     }
-    if let Some(pid) = agent.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+    if let Some(pid) = shared::process::pid_of(&agent) {
         let others = os::descendants();
         let _ = kill_process(pid, Signal::TERM);
         others.into_iter().filter(|other| *other != pid).for_each(kill);

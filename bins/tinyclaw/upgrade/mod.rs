@@ -88,7 +88,8 @@ async fn upgrade(home: &Home, options: &Upgrade) -> Result<String> {
     // Before any build, which in a checkout writes over the installed ones.
     let old = Programs::last_good(home).filter(|_| installed.checkout().is_some()).unwrap_or(installed.clone());
     let old = old.copy_to(&scratch.join("old"))?;
-    let outcome = match source::obtain(home, options.source.as_deref(), &scratch).and_then(Programs::checked) {
+    let new = source::obtain(home, &settings, options.source.as_deref(), &scratch).await;
+    let outcome = match new.and_then(|new| new.checked(&installed)) {
         Ok(new) => switch(home, &settings, [&installed, &old, &new], &scratch.join("history.db")).await,
         Err(cause) => old.copy_to(&installed.0).and(Err(cause.context("nothing was changed"))),
     };

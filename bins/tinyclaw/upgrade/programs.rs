@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use shared::checkout::{BUILT_LATER, Checkout};
 use shared::home::{self, Home};
 use shared::service::Service;
 
@@ -24,13 +25,22 @@ impl Programs {
         Ok(Self(home::program("tinyclaw")?.parent().context("the program lies in no folder")?.to_owned()))
     }
 
-    pub fn missing(&self) -> Option<&'static str> {
-        names().find(|name| which::which(self.0.join(name)).is_err())
+    /// A program that is not here, and that would not be built later if these were `installed` in that folder.
+    pub fn missing(&self, installed: &Self) -> Option<&'static str> {
+        let is_built_later = |name: &&str| installed.checkout().is_some() && BUILT_LATER.contains(name);
+        names().find(|name| !self.has(name) && !is_built_later(name))
     }
 
-    /// The checkout in whose `target/` they lie.
-    pub fn checkout(&self) -> Option<&Path> {
-        self.0.ancestors().nth(2).filter(|top| self.0.join(".cargo-lock").exists() && top.join("Cargo.toml").is_file())
+    fn has(&self, name: &str) -> bool {
+        which::which(self.0.join(name)).is_ok()
+    }
+
+    fn present(&self) -> impl Iterator<Item = &'static str> {
+        names().filter(|name| self.has(name))
+    }
+
+    pub fn checkout(&self) -> Option<Checkout> {
+        Checkout::of(&self.0)
     }
 
     /// In a checkout, any build replaces the programs. Links to those that last started well are the way back.
@@ -39,17 +49,17 @@ impl Programs {
         if self.checkout().is_some() {
             let _ = fs::remove_dir_all(&kept);
             let _ = fs::create_dir(&kept)
-                .and_then(|()| names().try_for_each(|it| fs::hard_link(self.0.join(it), kept.join(it))));
+                .and_then(|()| self.present().try_for_each(|it| fs::hard_link(self.0.join(it), kept.join(it))));
         }
     }
 
     pub fn last_good(home: &Home) -> Option<Self> {
-        Some(Self(home.state(LAST_GOOD))).filter(|kept| kept.missing().is_none())
+        Some(Self(home.state(LAST_GOOD))).filter(|kept| kept.has("tinyclaw"))
     }
 
     /// Each is replaced whole, so that running ones go on.
     pub fn copy_to(&self, folder: &Path) -> Result<Self> {
-        let copy = |name: &str| -> std::io::Result<()> {
+        let copy = |name: &str| -> Result<()> {
             let (from, to, draft) = (self.0.join(name), folder.join(name), folder.join(format!(".{name}.new")));
             let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
             if identity(&from) == identity(&to) {
@@ -59,15 +69,17 @@ impl Programs {
             shared::durable::if_present(fs::remove_file(&draft))?;
             fs::hard_link(&from, &draft).or_else(|_| fs::copy(&from, &draft).map(drop))?;
             fs::File::open(&draft)?.sync_all()?;
-            fs::rename(&draft, &to).and_then(|()| shared::durable::sync_folder_of(&to))
+            shared::durable::rename(&draft, &to)
         };
-        names().try_for_each(copy).with_context(|| format!("cannot put the programs into {}", folder.display()))?;
+        self.present()
+            .try_for_each(copy)
+            .with_context(|| format!("cannot put the programs into {}", folder.display()))?;
         Ok(Self(folder.to_owned()))
     }
 
     /// They are all there, run on this machine, and take this home's settings.
-    pub fn checked(self) -> Result<Self> {
-        if let Some(name) = self.missing() {
+    pub fn checked(self, installed: &Self) -> Result<Self> {
+        if let Some(name) = self.missing(installed) {
             bail!("{} lacks the program {name}, or it is not executable", self.0.display());
         }
         self.run(&["check-settings"]).context("the new programs do not take your settings")?;

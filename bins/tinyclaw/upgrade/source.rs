@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use shared::checkout::{BUILT_LATER, Checkout};
 use shared::home::{self, Home};
-use shared::{secrets, state};
+use shared::service::Service;
+use shared::settings::Settings;
+use shared::state;
 
 use super::programs::Programs;
 
@@ -19,26 +21,35 @@ struct Last {
     checkout: PathBuf,
 }
 
-pub fn obtain(home: &Home, given: Option<&Path>, scratch: &Path) -> Result<Programs> {
-    let usual = Programs::running()?.checkout().map(Path::to_owned);
+pub async fn obtain(home: &Home, settings: &Settings, given: Option<&Path>, scratch: &Path) -> Result<Programs> {
+    let usual = Programs::running()?.checkout().map(|checkout| checkout.0);
     let source = given.map(home::expand).or(usual).or_else(|| Some(state::read::<Last>(&home.state(LAST))?.checkout));
     let source = source.context("name a checkout or a package, as in `tinyclaw upgrade ~/code/tinyclaw`")?;
     let source = fs::canonicalize(&source).with_context(|| format!("cannot find {}", source.display()))?;
     if source.join("Cargo.toml").is_file() {
         state::write(home, &home.state(LAST), &Last { checkout: source.clone() })?;
-        return build(&source);
+        return build(Checkout(source), settings).await;
     }
     let folder = if source.is_dir() { source } else { unpack(&source, &scratch.join("new"))? };
     Ok(Programs(Some(folder.join("bin")).filter(|bin| bin.is_dir()).unwrap_or(folder)))
 }
 
-fn build(checkout: &Path) -> Result<Programs> {
-    eprintln!("Building {}, which can take ten minutes.", checkout.display());
-    let cargo = which::which("cargo").unwrap_or_else(|_| home::expand(Path::new("~/.cargo/bin/cargo")));
-    let mut command = Command::new(cargo);
-    command.args(["build", "--release", "--locked", "--quiet", "--target-dir", "target"]).current_dir(checkout);
-    crate::terminal::output(command.env_clear().envs(secrets::harmless_environment()))?;
-    Ok(Programs(checkout.join("target/release")))
+async fn build(checkout: Checkout, settings: &Settings) -> Result<Programs> {
+    eprintln!("Building {}, which can take ten minutes.", checkout.0.display());
+    let (built, progress) = (Programs(checkout.0.join("target/release")), |line: &str| eprintln!("{line}"));
+    if built.0 != Programs::running()?.0 {
+        // The programs leave the checkout, so none can be built later.
+        let cargo = ["sh", "-c", include_str!("../../../scripts/cargo.sh"), "cargo"];
+        checkout
+            .run(&[&cargo[..], &["build", "--release", "--locked", "--target-dir", "target"]].concat(), progress)
+            .await?;
+        return Ok(built);
+    }
+    checkout.build(None, progress).await?;
+    for service in Service::ALL.into_iter().filter(|it| it.is_wanted(settings) && BUILT_LATER.contains(&it.name())) {
+        checkout.build(Some(service.name()), progress).await?;
+    }
+    Ok(built)
 }
 
 /// Gives the one folder that a package holds.

@@ -60,6 +60,12 @@ pub struct Received<S> {
     pub sent_second: i64,
 }
 
+impl<S> Received<S> {
+    fn has_voice(&self) -> bool {
+        self.attachments.iter().any(|file| file.is_voice)
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Batch<S> {
     #[serde(flatten)]
@@ -261,8 +267,10 @@ async fn wait_for_turn<S>(intake: &Intake<S>, name: &str, message: &Incoming, st
         let (is_behind, is_behind_voice) = {
             let spool = intake.spool.borrow();
             let earlier = spool.range(..name.to_owned()).map(|(_, it)| &it.batch.whole);
-            let mut earlier = earlier.filter(|it| it.message.from == message.from).peekable();
-            (earlier.peek().is_some(), earlier.flat_map(|it| &it.attachments).any(|file| file.is_voice))
+            let is_building = voice::needs_build();
+            let earlier = earlier.filter(|it| it.message.from == message.from && !(is_building && it.has_voice()));
+            let mut earlier = earlier.peekable();
+            (earlier.peek().is_some(), earlier.any(Received::has_voice))
         };
         let until = if is_behind_voice { started + voice::TIME_LIMIT } else { deadline };
         if !is_behind || Instant::now() >= until {

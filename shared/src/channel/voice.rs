@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Mutex;
 
+use crate::checkout::Checkout;
 use crate::commands::{self, Parsed};
 use crate::home::{self, Home};
 use crate::message::{Incoming, Kind};
@@ -19,8 +20,17 @@ pub const NOTHING_HEARD_CODE: u8 = 3;
 /// Begins the line on `transcriber`'s stderr that is worth passing on to the chat.
 pub const FETCHING: &str = "Fetching the speech model";
 
+const PROGRAM: &str = "transcriber";
+const BUILDING: &str = "🔨 I am building speech recognition, which takes several minutes the first time. Your voice \
+    note is answered after that. You can go on writing meanwhile.";
+
 /// The most that one note may take, with the model's download.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+/// Whether a note would have to wait for a build, for which no other message should.
+pub(super) fn needs_build() -> bool {
+    Checkout::lacking(PROGRAM).is_some()
+}
 
 /// Runs one `transcriber` at a time, as each takes every core and half a gigabyte.
 #[derive(Default)]
@@ -30,6 +40,10 @@ impl Transcriber {
     /// The words of a note in `message`, or `None` for silence.
     pub async fn hear(&self, home: &Home, message: &Incoming, audio: &[u8]) -> Result<Option<String>> {
         let _turn = self.0.lock().await;
+        if let Some(checkout) = Checkout::lacking(PROGRAM) {
+            let announce = || drop(home.queue().publish(message.respond(Kind::Notice, BUILDING)));
+            checkout.build_unattended(PROGRAM, announce).await?;
+        }
         // Out of the agent's reach, and under one name, so that crashes pile nothing up.
         let path = home.state(&format!("{}.voice.ogg", message.from.channel));
         home.write(&path, audio)?;
@@ -40,7 +54,7 @@ impl Transcriber {
 }
 
 async fn run(home: &Home, message: &Incoming, audio: &Path) -> Result<Option<String>> {
-    let program = home::program("transcriber")?;
+    let program = home::program(PROGRAM)?;
     let mut command = std::process::Command::new(&program);
     command.arg(audio).env("TINYCLAW_HOME", home.root());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
