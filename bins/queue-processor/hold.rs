@@ -20,6 +20,9 @@ use crate::agent::Outage;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5 * 60);
 
+/// Asking for the version calls no model, so an update is noticed soon.
+const VERSION_RETRY: Millis = 10_000;
+
 /// By the name of the profile.
 pub type Holds = BTreeMap<String, Hold>;
 
@@ -56,6 +59,7 @@ impl Hold {
             Outage::Limit { resets_at: None } => {
                 format!("The usage limit{whose} is reached. The API does not say when it resets, so I keep trying.")
             }
+            Outage::Outdated(objection) => objection.clone(),
             Outage::Down => format!("The model of the profile `{name}` is down or out of reach."),
         }
     }
@@ -69,6 +73,7 @@ fn retry_at(outage: &Outage, failures: u32, now: Millis) -> Millis {
     let backoff = now + clock::backoff(failures, FIRST_RETRY, SLOWEST_RETRY).as_millis() as Millis;
     match outage {
         Outage::Limit { resets_at: Some(reset) } if *reset > now => reset + 1000,
+        Outage::Outdated(_) => backoff.min(now + VERSION_RETRY),
         _ => backoff,
     }
 }
@@ -190,7 +195,8 @@ pub fn retry_now(p: &mut Processor) {
 /// Whoever has just logged in or paid will try it out, and should not wait for the next retry.
 pub fn person_wrote(p: &mut Processor) {
     let settings = p.desk.settings();
-    let mendable = p.holds.values_mut().filter(|hold| matches!(hold.outage, Outage::Login | Outage::Credit));
+    let mendable =
+        p.holds.values_mut().filter(|hold| matches!(hold.outage, Outage::Login | Outage::Credit | Outage::Outdated(_)));
     mendable.filter(|hold| settings.fallback_of(&hold.profile).is_none()).for_each(|hold| hold.retry_at = 0);
 }
 

@@ -18,11 +18,7 @@ use shared::{agents, disk, os, owner, text};
 use crate::login::{self, Billing};
 use crate::terminal::{harmless, output, say};
 use crate::upgrade::programs::Programs;
-use crate::{link, services};
-
-/// The newest of what the driver passes to Claude Code.
-const CLAUDE_FLAGS: [&str; 5] =
-    ["--include-partial-messages", "--setting-sources", "--strict-mcp-config", "--system-prompt-snapshot", "--tools"];
+use crate::{link, prerequisites, services};
 
 const UNDELIVERED_FOR: Duration = Duration::from_secs(3600);
 
@@ -48,7 +44,7 @@ pub async fn run(home: &Home, json: bool) -> Result<ExitCode> {
     let profile = settings.default_profile();
     for (role, profile) in [("", Some(profile.clone())), ("fallback ", settings.fallback_of(&profile))] {
         let Some(profile) = profile else { continue };
-        check(&format!("{role}agent"), agent(home, &profile));
+        check(&format!("{role}agent"), agent(home, &profile).await);
         match login::billing(home, &profile).await {
             Billing::Ready(words) => check(&format!("{role}login"), Ok(words)),
             Billing::Missing(cure) => check(&format!("{role}login"), Err(anyhow::anyhow!(cure))),
@@ -118,7 +114,7 @@ fn permissions(home: &Home) -> Result<String> {
     Ok(format!("{} is private.", home.root().display()))
 }
 
-fn agent(home: &Home, profile: &Profile) -> Result<String> {
+async fn agent(home: &Home, profile: &Profile) -> Result<String> {
     let program = match (agents::obstacle(home, profile), agents::find(home, profile.program())) {
         (None, Some(program)) => program,
         (obstacle, _) => bail!(obstacle.unwrap_or_default()),
@@ -126,14 +122,11 @@ fn agent(home: &Home, profile: &Profile) -> Result<String> {
     if !profile.has_model() || profile.provider == Provider::Acp {
         return Ok(program.display().to_string());
     }
-    let ask = |flag| output(Command::new(&program).arg(flag)).context("It does not run. Install it again");
-    let version = format!("{} {}", profile.program(), ask("--version")?.trim());
-    if profile.provider == Provider::Claude {
-        let help = ask("--help")?;
-        let lacking: Vec<_> = CLAUDE_FLAGS.into_iter().filter(|flag| !help.contains(flag)).collect();
-        ensure!(lacking.is_empty(), "{version} lacks {}. Run: claude update", lacking.join(", "));
+    let version = prerequisites::version(home, profile).await.context("It does not run. Install it again")?;
+    if let Some(objection) = prerequisites::outdated(home, profile).await {
+        bail!(objection);
     }
-    Ok(version)
+    Ok(format!("{} {}", profile.program(), version.trim()))
 }
 
 fn sandbox(settings: &Settings) -> Result<String> {

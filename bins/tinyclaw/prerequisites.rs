@@ -1,12 +1,12 @@
 //! What must be on the machine, tmux and an agent, and the offer to install it.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::home::Home;
 use shared::settings::{Profile, Provider, Settings};
-use shared::{agents, os};
+use shared::{agents, claude_version, os};
 
 use crate::terminal;
 
@@ -53,6 +53,23 @@ pub fn ensure_agent(home: &Home, profile: &Profile, accepted: bool) -> Result<()
         ensure_program(program, is_there, Some(&command), accepted)?;
     }
     agents::node_obstacle(profile).map_or(Ok(()), |obstacle| bail!(obstacle))
+}
+
+/// What the profile's agent answers to `--version`.
+pub async fn version(home: &Home, profile: &Profile) -> Result<String> {
+    let mut command = tokio::process::Command::new(agents::find(home, profile.program()).context("it is missing")?);
+    command.args(profile.command.iter().skip(1)).arg("--version").stdin(Stdio::null()).kill_on_drop(true);
+    let done = tokio::time::timeout(claude_version::PATIENCE, command.output()).await??;
+    ensure!(done.status.success(), "it ended with {}", done.status);
+    Ok(String::from_utf8_lossy(&done.stdout).into_owned())
+}
+
+/// Why messages will wait for an update of the profile's agent, with the cure.
+pub async fn outdated(home: &Home, profile: &Profile) -> Option<String> {
+    match profile.provider {
+        Provider::Claude => claude_version::objection(&version(home, profile).await.ok()?),
+        _ => None,
+    }
 }
 
 /// A Node from the system's packages installs where only root may write.

@@ -137,10 +137,14 @@ pub async fn settle(home: &Home, settings: &Settings) {
 pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     let settings = &loaded.settings;
     bring_up(home, settings).await?;
-    let billing = login::billing(home, &settings.default_profile()).await;
+    let profile = settings.default_profile();
+    let (billing, outdated) = tokio::join!(login::billing(home, &profile), prerequisites::outdated(home, &profile));
     let report = status::Report::gather(home, loaded)?;
     crate::status::show(&report)?;
     say!("{}", billing.words());
+    if let Some(objection) = outdated {
+        say!("{objection} Messages wait until then.");
+    }
     let down = report.services.iter().any(|it| matches!(it.state, State::Failing | State::Stopped));
     if runs_an_older_build(home) {
         say!("A newer build is here; `tinyclaw upgrade` switches to it.");

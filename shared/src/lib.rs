@@ -4,6 +4,7 @@ pub mod agents;
 pub mod alerts;
 pub mod channel;
 pub mod checkout;
+pub mod claude_version;
 pub mod clock;
 pub mod commands;
 pub mod console;

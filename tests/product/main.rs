@@ -28,5 +28,6 @@ mod setup;
 mod telegram;
 mod tools;
 mod upgrades;
+mod versions;
 mod voice;
 mod whatsapp;

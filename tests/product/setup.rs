@@ -73,7 +73,7 @@ fn the_doctor_names_each_failure_with_its_cure_and_calls_no_model() {
     rig.write(rig.home.join("history.db"), &"not a database ".repeat(100));
     rig.write(rig.folder("failed").join("script_1.json"), "{}");
     std::fs::set_permissions(&rig.home, PermissionsExt::from_mode(0o755)).unwrap();
-    rig.program("claude", "#!/bin/sh\necho '{}'");
+    rig.program("claude", "#!/bin/sh\n[ $1 = --version ] && echo '2.1.301 (Claude Code)' || echo '{}'");
     rig.only_with(&[]);
     let done = rig.run(&["doctor", "--json"]);
     let report: Value = serde_json::from_slice(&done.stdout).unwrap();

@@ -97,6 +97,8 @@ pub enum Event {
     },
     /// The session that it should continue does not exist.
     SessionLost,
+    /// The agent has ended before it was given any message.
+    Unusable(Outage),
     Died(String),
 }
 
@@ -169,8 +171,12 @@ impl Failure {
 pub enum Outage {
     Login,
     Credit,
-    Limit { resets_at: Option<Millis> },
+    Limit {
+        resets_at: Option<Millis>,
+    },
     Down,
+    /// The agent is too old. This says so, with the cure.
+    Outdated(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -134,8 +134,9 @@ fn suspend(p: &mut Processor, lane: &LaneId, turn: Turn, profile: Profile, outag
         release(p, lane)?;
     }
     let sender = turn.jobs.first().map(|job| &job.waiting).filter(|waiting| !waiting.background);
+    let state = if matches!(outage, Outage::Outdated(_)) { ReceiptState::Waiting } else { ReceiptState::Held };
     hold::begin(p, lane, profile, outage, sender.map(|waiting| (&waiting.from, &waiting.message_id)))?;
-    line_up_again(p, lane, turn, ReceiptState::Held)
+    line_up_again(p, lane, turn, state)
 }
 
 /// Drops a session that is missing or that the API refuses. The next attempt is given the recent history instead.

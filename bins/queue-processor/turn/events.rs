@@ -67,6 +67,10 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             charge.map_or(Ok(()), |charge| charge.record(&p.desk))
         }
         Event::SessionLost => end::restart_session(p, &lane, conversation),
+        Event::Unusable(outage) => {
+            super::release(p, &lane)?;
+            end::fail(p, &lane, Failure::Outage(outage))
+        }
         Event::Died(cause) => {
             tracing::warn!("the agent of {lane} died: {cause}");
             super::release(p, &lane)?;

@@ -11,15 +11,22 @@ pub use failure::outage_in_text;
 pub use launch::{choose_model, permissions};
 use protocol::Protocol;
 use serde_json::Value;
+use shared::claude_version;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc;
 
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
-use super::{Launch, Orders, Reporter, Resume};
+use super::{Event, Launch, Orders, Outage, Reporter, Resume};
 
 pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, reporter: &Reporter) -> Result<()> {
     let (process, stdin, stdout) = Process::spawn(launch::command(launch, resume)?)?;
+    // Asked while the agent starts, so that it costs no time. The agent hears nothing before the answer.
+    if let Some(objection) = claude_version::objection(&version(launch, resume).await?) {
+        process.end().await?;
+        reporter.send(Event::Unusable(Outage::Outdated(objection)));
+        return Ok(());
+    }
     let input = writer(stdin);
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
     let mut protocol = Protocol::new(launch, resume);
@@ -48,6 +55,16 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
         bail!(process::obituary("Claude Code", status, &last_words));
     }
     Ok(())
+}
+
+/// What `claude --version` prints.
+async fn version(launch: &Launch, resume: &Resume) -> Result<String> {
+    let mut command = process::command(launch, &launch.folder, &resume.channel)?;
+    command.arg("--version");
+    let (process, _, stdout) = Process::spawn(command)?;
+    let mut answer = String::new();
+    let _ = tokio::time::timeout(claude_version::PATIENCE, stdout.take(1024).read_to_string(&mut answer)).await;
+    process.end().await.map(|_| answer)
 }
 
 /// Writes apart from reading, so that a long prompt and a long answer cannot block each other.
