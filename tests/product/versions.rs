@@ -25,3 +25,25 @@ fn messages_wait_for_an_update_and_then_run_whole() {
     assert_eq!(ids.map(|id| rig.reply_to(&id).message), [format!("echo: {long}"), "echo: second".into()]);
     assert_eq!(rig.notices().iter().filter(|notice| notice.contains("too old")).count(), 1);
 }
+
+#[test]
+fn a_field_that_a_newer_version_drops_is_named_and_never_hangs_or_passes_for_free() {
+    for (dropped, warning, footer) in [
+        ("user_message_uuids", Some("which message it answers"), "$0.00"),
+        ("model_usage_since_last_result", None, "$0.00"),
+        ("costUSD", Some("the daily caps do not hold"), "cost unknown"),
+    ] {
+        let rig = Rig::claude("");
+        wrap(&rig, &format!(r#""$real" "$@" | sed -u 's/"{dropped}"/"renamed"/g'"#));
+        let rig = rig.started();
+        for word in ["one", "two"] {
+            let reply = rig.reply_to(&rig.post(word));
+            assert_eq!(reply.message, format!("echo: {word}"));
+            has(reply.footer.as_ref().unwrap(), footer);
+            has(reply.footer.as_ref().unwrap(), "↓50 ");
+            lacks(reply.footer.unwrap(), "$0.00 ");
+        }
+        assert_eq!(rig.notices().len(), usize::from(warning.is_some()), "{dropped}");
+        warning.into_iter().for_each(|warning| has(&rig.notices()[0], warning));
+    }
+}

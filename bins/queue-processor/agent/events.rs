@@ -83,6 +83,8 @@ pub enum Event {
     /// Dollars, since the session began.
     SessionCost(f64),
     Models(Vec<Model>),
+    /// Something about the agent itself that the owner should know.
+    Warning(String),
     Context {
         used: u64,
         size: Option<u64>,

@@ -66,6 +66,10 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             end::on_end(p, &lane, conversation, &tags, outcome)?;
             charge.map_or(Ok(()), |charge| charge.record(&p.desk))
         }
+        Event::Warning(warning) => {
+            tracing::warn!("{warning}");
+            p.desk.tell(p.desk.owners_chat()?, format!("⚠️ {warning}"))
+        }
         Event::SessionLost => end::restart_session(p, &lane, conversation),
         Event::Unusable(outage) => {
             super::release(p, &lane)?;

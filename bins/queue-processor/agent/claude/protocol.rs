@@ -1,6 +1,6 @@
 //! The stream-json dialogue: lines in and events out, orders in and lines out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -30,6 +30,10 @@ pub struct Protocol {
     requests_sent: u64,
     /// The inputs of open questions, which their answers must repeat.
     questions: HashMap<RequestId, Value>,
+    /// The messages that no result has answered yet.
+    unanswered: Vec<Tag>,
+    /// The fields that this version of the CLI has been found to lack.
+    lacking: HashSet<&'static str>,
     may_be_planning: bool,
     running: bool,
     background_tasks: usize,
@@ -69,6 +73,9 @@ impl Protocol {
     }
 
     pub fn obey(&mut self, order: Order) {
+        if let Order::Prompt(Prompt { tag, .. }) | Order::Compact(tag, _) = &order {
+            self.unanswered.push(tag.clone());
+        }
         match order {
             Order::Prompt(prompt) => self.prompt(prompt),
             Order::Compact(tag, focus) => self.output.push(json!({
@@ -288,7 +295,8 @@ impl Protocol {
             return vec![Event::SessionLost];
         }
         let notes = std::mem::take(&mut self.turn);
-        let spent = self.report(usage(&result["model_usage_since_last_result"]));
+        let (spent, cost_is_missing) = self.spent(result);
+        let (tags, tags_are_missing) = self.answered(result);
         (self.baseline, self.reported) = (usage(&result["modelUsage"]), Usage::default());
         let context = self.context_used.take().map(|used| Event::Context { used, size: None });
         if !std::mem::replace(&mut self.context_asked, true) {
@@ -302,9 +310,42 @@ impl Protocol {
             (true, Some(outage)) => Err(Failure::Outage(outage)),
             (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, notes.resets_at)),
         };
-        let tags = items(&result["user_message_uuids"]).map(|tag| Tag(string(tag).to_owned())).collect();
-        let end = Event::End { tags, outcome: outcome.map(Option::unwrap_or_default), spent };
-        [Some(end), context].into_iter().flatten().collect()
+        let gaps = [
+            (cost_is_missing, "what a turn costs, so the daily caps do not hold"),
+            (tags_are_missing, "which message it answers, so answers may be mixed up"),
+        ];
+        let news =
+            gaps.into_iter().filter(|(is_missing, what)| *is_missing && outcome.is_ok() && self.lacking.insert(what));
+        let warning = |(_, what)| {
+            Event::Warning(format!("This version of Claude Code no longer says {what}. Update TinyClaw with /upgrade."))
+        };
+        let mut events: Vec<_> = news.map(warning).collect();
+        events.push(Event::End { tags, outcome: outcome.map(Option::unwrap_or_default), spent });
+        events.extend(context);
+        events
+    }
+
+    /// What the turn has spent and not yet reported, and whether the result fails to say.
+    fn spent(&mut self, result: &Value) -> (Option<Usage>, bool) {
+        let (table, before) = match &result["model_usage_since_last_result"] {
+            Value::Null => (&result["modelUsage"], self.baseline),
+            of_turn => (of_turn, Usage::default()),
+        };
+        let is_whole =
+            |model: &Value| ["inputTokens", "outputTokens", "costUSD"].iter().all(|it| model[it].is_number());
+        let is_missing = !table.as_object().is_some_and(|models| models.values().all(is_whole));
+        (self.report(usage(table).minus(before)), is_missing)
+    }
+
+    /// The messages that a result answers, and whether that had to be guessed. Turns that the CLI begins by itself have an
+    /// origin.
+    fn answered(&mut self, result: &Value) -> (Vec<Tag>, bool) {
+        let named = &result["user_message_uuids"];
+        let is_guess = !named.is_array() && result["origin"].is_null() && !self.unanswered.is_empty();
+        let tags: Vec<_> =
+            if is_guess { self.unanswered.clone() } else { items(named).map(|tag| Tag(string(tag).into())).collect() };
+        self.unanswered.retain(|tag| !tags.contains(tag));
+        (tags, is_guess)
     }
 }
 
@@ -375,17 +416,17 @@ mod tests {
 
     #[test]
     fn usage_is_reported_once_although_totals_are_cumulative() {
-        let table = |output: u64| json!({ "model": { "outputTokens": output } });
+        let table = |output: u64| json!({ "model": { "inputTokens": 0, "outputTokens": output, "costUSD": 0 } });
         let totals = |id: &str, output| {
             json!({ "type": "control_response",
                     "response": { "request_id": id, "response": { "session": { "model_usage": table(output) } } } })
         };
-        let spent = |output| Event::Usage(Usage { output, ..Usage::default() });
+        let spent = |output| Event::Usage(Usage { output, cost: Some(0.0), ..Usage::default() });
         let mut protocol = Protocol::default();
         assert_eq!(read(&mut protocol, &totals("baseline-1", 1000)), []);
         assert_eq!(read(&mut protocol, &totals("meter-2", 1030)), [spent(30)]);
         let result = json!({ "type": "result", "model_usage_since_last_result": table(50), "modelUsage": table(1050) });
-        let rest = Some(Usage { output: 20, ..Usage::default() });
+        let rest = Some(Usage { output: 20, cost: Some(0.0), ..Usage::default() });
         assert!(matches!(&read(&mut protocol, &result)[..], [Event::End { spent, .. }] if *spent == rest));
         assert_eq!(read(&mut protocol, &totals("meter-3", 1050)), []);
     }
