@@ -32,12 +32,18 @@ pub fn ensure_tmux(accepted: bool) -> Result<()> {
     ensure_program("tmux", || which::which("tmux").is_ok(), installer("tmux").as_deref(), accepted)
 }
 
-/// TinyClaw works without it, so only a person is asked.
-pub fn offer_sandbox(settings: &Settings, asks: bool) -> Result<()> {
-    let is_wanted = asks && settings.agent.sandbox && settings.default_profile().provider != Provider::Command;
-    let is_there = || !is_wanted || os::SANDBOX_NEEDS.iter().all(|(program, _)| which::which(program).is_ok());
+/// TinyClaw works without the sandbox, so going without is no error. `status` then names the packages.
+pub fn offer_sandbox(settings: &Settings, accepted: bool) {
+    let is_wanted = settings.agent.sandbox && settings.default_profile().provider != Provider::Command;
+    if !is_wanted || !(accepted || terminal::is_attended()) {
+        return;
+    }
+    let is_there = || os::SANDBOX_NEEDS.iter().all(|(program, _)| which::which(program).is_ok());
     let packages: Vec<_> = os::SANDBOX_NEEDS.iter().map(|(_, package)| *package).collect();
-    ensure_program("The sandbox for commands", is_there, installer(&packages.join(" ")).as_deref(), false)
+    let name = format!("The sandbox for commands ({})", packages.join(" and "));
+    if let Err(cause) = ensure_program(&name, is_there, installer(&packages.join(" ")).as_deref(), accepted) {
+        eprintln!("{cause:#}\nTinyClaw goes on without it. Set `agent.sandbox = false` to be asked no more.\n");
+    }
 }
 
 pub fn ensure_agent(home: &Home, profile: &Profile, accepted: bool) -> Result<()> {

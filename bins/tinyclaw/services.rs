@@ -27,7 +27,7 @@ While this file holds only headings and comments, a heartbeat costs nothing.
 
 #[derive(clap::Args)]
 pub struct Start {
-    /// Ask nothing, and install tmux and the agent if they are missing
+    /// Ask nothing, and install tmux, the agent and the sandbox if they are missing
     #[arg(long, short)]
     yes: bool,
     /// Run here, without tmux, until SIGTERM: for systemd, launchd, PM2, supervisord and containers
@@ -80,6 +80,8 @@ pub async fn start(home: &Home, options: &Start) -> Result<ExitCode> {
     if !options.yes && setup::is_due(home, &loaded.settings) {
         setup::run(home, Default::default()).await?;
         loaded = settings::check(home)?;
+    } else {
+        prerequisites::offer_sandbox(&loaded.settings, options.yes);
     }
     launch(home, &loaded).await
 }

@@ -52,7 +52,7 @@ pub fn is_due(home: &Home, settings: &Settings) -> bool {
 pub async fn run(home: &Home, options: Setup) -> Result<()> {
     services::furnish(home)?;
     let wizard = Wizard { home, asks: terminal::is_attended() && !options.yes };
-    services::prepare(home, options.yes)?;
+    prerequisites::offer_sandbox(&services::prepare(home, options.yes)?.settings, options.yes);
     home.write(&home.state(WAS_OFFERED), std::io::empty())?;
     if wizard.asks {
         say!("Setting TinyClaw up. Enter takes what is in brackets, and `tinyclaw setup` asks again.\n");
@@ -124,7 +124,7 @@ impl Wizard<'_> {
             }
             (billing, _) => say!("{}", billing.words()),
         }
-        prerequisites::offer_sandbox(&self.settings()?, self.asks)
+        Ok(())
     }
 
     fn timezone(&self, flag: Option<String>) -> Result<()> {

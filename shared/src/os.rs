@@ -68,6 +68,10 @@ mod platform {
     /// Programs, each with its package.
     pub const SANDBOX_NEEDS: &[(&str, &str)] = &[("bwrap", "bubblewrap"), ("socat", "socat")];
 
+    const ALLOW_NAMESPACES: &str = "let bwrap create user namespaces. On Ubuntu 24.04 and later, AppArmor forbids that \
+        until you run `echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee \
+        /etc/apparmor.d/bwrap && sudo systemctl reload apparmor`";
+
     /// Makes orphans below this process its children, so that none can slip away.
     pub fn adopt_orphans() {
         let _ = process::set_child_subreaper(Some(process::getpid()));
@@ -88,7 +92,7 @@ mod platform {
         let trial = ["--ro-bind", "/", "/", "--unshare-all", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"];
         match (run("bwrap", &trial), run("socat", &["-V"])) {
             (Ok(true), Ok(_)) => None,
-            (Ok(false), Ok(_)) => Some("bwrap may not create namespaces here: allow unprivileged user namespaces"),
+            (Ok(false), Ok(_)) => Some(ALLOW_NAMESPACES),
             _ => Some("install bubblewrap and socat (`sudo apt-get install bubblewrap socat`)"),
         }
     }

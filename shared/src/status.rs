@@ -139,7 +139,11 @@ fn advice(settings: &Settings) -> impl Iterator<Item = String> {
     static OBSTACLE: LazyLock<Option<&str>> = LazyLock::new(os::sandbox_obstacle);
     let profile = settings.default_profile();
     let obstacle = (settings.agent.sandbox && profile.provider != Provider::Command).then(|| *OBSTACLE).flatten();
-    let sandbox = obstacle.map(|cure| format!("There is no sandbox, so commands ask. To get it, {cure}, and restart."));
+    let sandbox = obstacle.map(|cure| {
+        format!(
+            "Every command needs your approval, as there is no sandbox. To get it, {cure}. Then run `tinyclaw restart`."
+        )
+    });
     let in_use = [settings.fallback_of(&profile), Some(profile)].into_iter().flatten();
     sandbox.into_iter().chain(in_use.filter_map(|profile| settings.idle_caps(&profile)))
 }

@@ -177,3 +177,18 @@ fn uninstalling_keeps_the_home_unless_told_otherwise() {
     rig.ok(&["uninstall", "--yes", "--delete-home"]);
     assert!(!rig.home.exists());
 }
+
+#[test]
+fn the_sandbox_is_offered_like_tmux_and_a_blocked_one_gets_its_cure() {
+    let mut rig = Rig::claude("");
+    rig.only_with(&["tmux", "ln", "sh"]);
+    rig.program("brew", "#!/bin/sh\nln -s blocked ~/bin/bwrap; ln -s blocked ~/bin/socat");
+    rig.program("blocked", "#!/bin/sh\nexit 1");
+    has(rig.ok(&["start"]), "install bubblewrap and socat");
+    let terminal = rig.terminal(&["setup"]);
+    terminal.shows("(bubblewrap and socat) is missing. Run `brew install bubblewrap socat`?");
+    terminal.press(&["n", "Enter"]);
+    terminal.shows("Your time zone");
+    drop(terminal);
+    has(rig.ok(&["start", "--yes"]), "sudo tee /etc/apparmor.d/bwrap");
+}
