@@ -1,6 +1,6 @@
 //! `setup`: from nothing to a first answer on a phone. Enter skips a question, and keeps what is there.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use shared::channel::linking;
@@ -51,7 +51,7 @@ pub fn is_due(home: &Home, settings: &Settings) -> bool {
 
 pub async fn run(home: &Home, options: Setup) -> Result<()> {
     services::furnish(home)?;
-    let wizard = Wizard { home, asks: terminal::is_attended() && !options.yes };
+    let wizard = Wizard { home, asks: terminal::is_attended() && !options.yes, accepts: options.yes };
     prerequisites::offer_sandbox(&services::prepare(home, options.yes)?.settings, options.yes);
     home.write(&home.state(WAS_OFFERED), std::io::empty())?;
     if wizard.asks {
@@ -74,6 +74,8 @@ pub async fn run(home: &Home, options: Setup) -> Result<()> {
 struct Wizard<'a> {
     home: &'a Home,
     asks: bool,
+    /// Whatever is missing is made without asking.
+    accepts: bool,
 }
 
 impl Wizard<'_> {
@@ -143,7 +145,7 @@ impl Wizard<'_> {
         let add = |given: &str| {
             let path = PathBuf::from(given.trim_matches(['"', '\'']));
             let path = if path.starts_with("~") { path } else { std::path::absolute(path)? };
-            ensure!(home::expand(&path).is_dir(), "there is no folder {}", path.display());
+            self.ensure_folder(&home::expand(&path))?;
             settings::edit(self.home, ("", "project_roots"), |mut settings| {
                 settings.project_roots.retain(|known| home::expand(known) != home::expand(&path));
                 [settings.project_roots, vec![path]].concat()
@@ -156,6 +158,16 @@ impl Wizard<'_> {
             [] => self.until_taken(None, || terminal::ask(&question), add),
             flags => flags.iter().try_for_each(|given| add(given)),
         }
+    }
+
+    fn ensure_folder(&self, folder: &Path) -> Result<()> {
+        let shown = folder.display();
+        if !folder.is_dir() {
+            let question = format!("There is no folder {shown}. Create it?");
+            let agreed = self.agrees(self.accepts.then_some(true), false, &question, true)?;
+            ensure!(agreed, "there is no folder {shown}; name another, or add --yes to create it");
+        }
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {shown}"))
     }
 
     async fn telegram(&self, file: Option<PathBuf>) -> Result<()> {

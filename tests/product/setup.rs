@@ -15,12 +15,12 @@ fn with_bot_api(rig: Rig) -> Rig {
 #[test]
 fn the_first_start_on_a_terminal_leads_to_an_answer_on_the_phone() {
     let rig = with_bot_api(Rig::claude(""));
-    rig.write("code/readme", "");
     let terminal = rig.terminal(&["start"]);
     for (question, answer) in [
         ("Your time zone", "Mars/Olympus"),
         ("is not a time zone", "asia/tokyo"),
         ("holds your projects", "~/code"),
+        ("/code. Create it?", "y"),
         ("paste the token", "123456:wrong-token"),
         ("does not accept the token", Telegram::TOKEN),
     ] {
@@ -35,6 +35,7 @@ fn the_first_start_on_a_terminal_leads_to_an_answer_on_the_phone() {
         terminal.press(&["Enter"]);
     }
     terminal.shows("exit code 0");
+    assert!(rig.root.join("code").is_dir());
     rig.telegram.say(OWNER, "hello");
     wait_until("the answer", || rig.telegram.text(OWNER).contains("echo: hello"));
     drop(terminal);
