@@ -62,24 +62,28 @@ impl Vendor {
 
 pub async fn run(home: &Home, action: Action) -> Result<()> {
     let settings = settings::load(home)?.settings;
-    match action {
-        Action::Claude(more) => hand_over(home, Vendor::Claude, "login", &more.arguments).await,
-        Action::Openai(more) => hand_over(home, Vendor::Openai, "login", &more.arguments).await,
+    let (vendor, verb, more) = match action {
+        Action::Claude(more) => (Vendor::Claude, "login", more.arguments),
+        Action::Openai(more) => (Vendor::Openai, "login", more.arguments),
         Action::Logout { vendor } => {
             let vendor = vendor.or(Vendor::of(&settings.default_profile())).context("say which: claude or openai")?;
-            hand_over(home, vendor, "logout", &[]).await
+            (vendor, "logout", Vec::new())
         }
         Action::Status => {
             for profile in settings.all_profiles().iter().filter(|it| it.name != "plain" || settings.profile == "plain")
             {
                 say!("{:<14} {}", profile.name, billing(home, profile).await.words());
             }
-            Ok(())
+            return Ok(());
         }
-    }
+    };
+    let profile = hand_over(home, vendor, verb, &more).await?;
+    say!("{}", billing(home, &profile).await.words());
+    Ok(())
 }
 
-pub async fn hand_over(home: &Home, vendor: Vendor, verb: &str, more: &[String]) -> Result<()> {
+/// Gives a profile that uses this vendor's login.
+pub async fn hand_over(home: &Home, vendor: Vendor, verb: &str, more: &[String]) -> Result<Profile> {
     let provider = match vendor {
         Vendor::Claude => Provider::Claude,
         Vendor::Openai => Provider::Codex,
@@ -93,8 +97,7 @@ pub async fn hand_over(home: &Home, vendor: Vendor, verb: &str, more: &[String])
         "`{}` did not finish the {verb}",
         profile.program()
     );
-    say!("{}", billing(home, &profile).await.words());
-    Ok(())
+    Ok(profile)
 }
 
 pub enum Billing {

@@ -118,13 +118,10 @@ impl Wizard<'_> {
 
     async fn login(&self, flag: Option<bool>) -> Result<()> {
         let profile = self.settings()?.default_profile();
-        match (login::billing(self.home, &profile).await, Vendor::of(&profile)) {
-            (Billing::Missing(_), Some(vendor))
-                if self.agrees(flag, false, "The agent is not logged in. Log in now?", true)? =>
-            {
-                login::hand_over(self.home, vendor, "login", &[]).await?;
-            }
-            (billing, _) => say!("{}", billing.words()),
+        if let (Billing::Missing(_), Some(vendor)) = (login::billing(self.home, &profile).await, Vendor::of(&profile))
+            && self.agrees(flag, false, "The agent is not logged in. Log in now?", true)?
+        {
+            login::hand_over(self.home, vendor, "login", &[]).await?;
         }
         Ok(())
     }

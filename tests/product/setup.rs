@@ -193,3 +193,8 @@ fn the_sandbox_is_offered_like_tmux_and_a_blocked_one_gets_its_cure() {
     drop(terminal);
     has(rig.ok(&["start", "--yes"]), "sudo tee /etc/apparmor.d/bwrap");
 }
+
+#[test]
+fn setup_says_once_who_is_billed() {
+    assert_eq!(Rig::claude("").ok(&["setup", "--yes"]).matches("Billed to").count(), 1);
+}
