@@ -7,16 +7,15 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::credentials::CLAUDE_KEYS;
+
 pub const BLANKED: &str = "[secret]";
 
 /// Anything shorter would blank out ordinary words.
 const SHORTEST: usize = 7;
 
-/// The variables through which Claude Code may be given a credential.
-pub const AGENT_CREDENTIALS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
-
 static AGENTS: LazyLock<Vec<String>> = LazyLock::new(|| {
-    AGENT_CREDENTIALS.iter().filter_map(|name| std::env::var(name).ok()).filter(|it| it.len() >= SHORTEST).collect()
+    CLAUDE_KEYS.iter().filter_map(|name| std::env::var(name).ok()).filter(|it| it.len() >= SHORTEST).collect()
 });
 
 static OURS: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
@@ -60,7 +59,7 @@ pub fn harmless_environment() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(name, value)| {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
         // A profile may name the very variable from which Claude Code takes its key in the other profiles.
-        let is_secret = !AGENT_CREDENTIALS.contains(&&*name)
+        let is_secret = !CLAUDE_KEYS.contains(&&*name)
             && OURS.read().unwrap_or_else(PoisonError::into_inner).iter().any(|it| value.contains(it.as_str()));
         !(is_secret
             || name.starts_with("TINYCLAW_")

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use stand_ins::Telegram;
 
 use crate::rig::*;
@@ -197,4 +197,37 @@ fn the_sandbox_is_offered_like_tmux_and_a_blocked_one_gets_its_cure() {
 #[test]
 fn setup_says_once_who_is_billed() {
     assert_eq!(Rig::claude("").ok(&["setup", "--yes"]).matches("Billed to").count(), 1);
+}
+
+#[test]
+fn a_service_keeps_the_cloud_settings_and_its_advice_for_a_login_token_works() {
+    const TOKEN: &str = "sk-ant-oat01-dummy";
+    let mut rig = Rig::claude("agent.keep_warm = '0s'");
+    rig.program("systemctl", SYSTEMCTL);
+    let cloud = [("AWS_REGION", "eu-west-1"), ("CLAUDE_CODE_USE_BEDROCK", "0"), ("CLOUD_ML_REGION", "global")];
+    let secret = [("CLAUDE_CODE_OAUTH_TOKEN", TOKEN), ("AWS_SECRET_ACCESS_KEY", "dummy-aws-key")];
+    rig.env.remove("ANTHROPIC_API_KEY");
+    rig.env.extend(cloud.iter().chain(&secret).map(|(name, value)| (name.to_string(), value.to_string())));
+    let mut env = json!({ "ANTHROPIC_BASE_URL": rig.model.url(), "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1" });
+    rig.write(".claude/settings.json", &json!({ "env": env }).to_string());
+
+    let said = String::from_utf8(rig.run(&["service", "install"]).stderr).unwrap();
+    let unit = rig.read(rig.root.join(".config/systemd/user").read_dir().unwrap().next().unwrap().unwrap().path());
+    cloud.iter().for_each(|(name, value)| has(&unit, &format!("{name}={value}")));
+    for (name, value) in secret {
+        has(&said, &format!(r#".claude/settings.json, as in {{"env": {{"{name}": "#));
+        lacks(format!("{said}{unit}"), value);
+    }
+    lacks(&said, "ANTHROPIC_BASE_URL");
+    env["CLAUDE_CODE_OAUTH_TOKEN"] = TOKEN.into();
+    rig.write(".claude/settings.json", &json!({ "env": env }).to_string());
+    assert_eq!(rig.send("hello"), "echo: hello");
+    assert_eq!((rig.model.last_key().as_str(), rig.model.key_was_bearer()), (TOKEN, true));
+}
+
+#[test]
+fn a_login_token_given_as_a_profiles_key_goes_out_as_a_bearer_token() {
+    let rig = Rig::claude("profiles.claude.api_key = 'sk-ant-oat01-dummy'");
+    assert_eq!(rig.send("hello"), "echo: hello");
+    assert_eq!((rig.model.last_key().as_str(), rig.model.key_was_bearer()), ("sk-ant-oat01-dummy", true));
 }

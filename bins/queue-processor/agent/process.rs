@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use shared::os::Fence;
 use shared::service::Service;
 use shared::settings::Provider;
-use shared::{agents, home, secrets, text};
+use shared::{agents, credentials, home, secrets, text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -46,7 +46,7 @@ pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, fence: Opti
         command.envs(profile.api_key_env.iter().zip(profile.key()));
     }
     if profile.provider.speaks_acp() {
-        let unasked = secrets::AGENT_CREDENTIALS.iter().filter(|name| profile.api_key_env.as_deref() != Some(name));
+        let unasked = credentials::CLAUDE_KEYS.iter().filter(|name| profile.api_key_env.as_deref() != Some(name));
         unasked.for_each(|name| _ = command.env_remove(name));
     }
     command

@@ -8,7 +8,8 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use shared::home::{self, Home};
-use shared::{durable, secrets, settings};
+use shared::settings::{self, Settings};
+use shared::{claude_settings, credentials, durable};
 
 use self::manager::{Manager, Verb};
 use crate::services;
@@ -72,8 +73,7 @@ pub async fn run(home: &Home, action: Action) -> Result<ExitCode> {
 pub async fn install(home: &Home) -> Result<()> {
     services::furnish(home)?;
     let settings = settings::check(home)?.settings;
-    let mut environment: Vec<_> =
-        PASSED_ON.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?))).collect();
+    let mut environment: Vec<_> = variables().filter(|(name, value)| is_passed_on(name, value)).collect();
     environment.push((home::VARIABLE.into(), home.root().display().to_string()));
     let (file, program) = (Manager::HERE.file(&name(home)), home::program("tinyclaw")?);
     let (folder, definition) = (
@@ -94,18 +94,45 @@ pub async fn install(home: &Home) -> Result<()> {
     tell(home, Verb::Enable)?;
     services::settle(home, &settings).await;
     say!("TinyClaw now starts at boot, by {}.", file.display());
-    let own_keys: Vec<_> = settings.profiles.values().filter_map(|profile| profile.api_key_env.clone()).collect();
-    let matters = |name: &String| {
-        let is_override =
-            name.starts_with("TINYCLAW_") && ![home::VARIABLE, "TINYCLAW_INVOKED_AS"].contains(&name.as_str());
-        let is_agents = secrets::AGENT_CREDENTIALS.contains(&name.as_str()) || name == "ANTHROPIC_BASE_URL";
-        is_override || is_agents || own_keys.contains(name) || name.eq_ignore_ascii_case("https_proxy")
-    };
-    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(matters) {
-        eprintln!("The service does not get {name} from this shell. Put its value in config.toml instead.");
-    }
+    left_behind(&settings).iter().for_each(|advice| eprintln!("{advice}"));
     lingering_advice().iter().for_each(|advice| eprintln!("{advice}"));
     Ok(())
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
+/// Anybody may read the unit, so it holds no secret.
+fn is_passed_on(name: &str, value: &str) -> bool {
+    let has_password = url::Url::parse(value).is_ok_and(|url| url.password().is_some());
+    PASSED_ON.contains(&name) || (credentials::is_cloud_setting(name) && !has_password)
+}
+
+/// What to do about each variable that matters to TinyClaw, and that the service does not get.
+fn left_behind(settings: &Settings) -> Vec<String> {
+    let claudes_own = claude_settings::read();
+    let advice = |(name, value): (String, String)| {
+        let profile = settings.profiles.iter().find(|(_, profile)| profile.api_key_env.as_ref() == Some(&name));
+        let is_claudes =
+            credentials::is_key(&name) || credentials::is_cloud_setting(&name) || name == "ANTHROPIC_BASE_URL";
+        let cure = match (profile, name.strip_prefix("TINYCLAW_")) {
+            _ if is_passed_on(&name, &value) => return None,
+            (Some((profile, _)), _) => format!("put its value in `api_key` under [profiles.{profile}] in config.toml"),
+            (_, Some("HOME" | "INVOKED_AS")) => return None,
+            (_, Some(key)) => format!("set `{}` in config.toml", key.to_lowercase().replace("__", ".")),
+            _ if name == "GROQ_API_KEY" => "put its value in `api_key` under [voice] in config.toml".into(),
+            _ if claudes_own["env"].get(&name).is_some() => return None,
+            _ if is_claudes || name.eq_ignore_ascii_case("https_proxy") => format!(
+                r#"add it to {}, as in {{"env": {{"{name}": "its value"}}}}{}"#,
+                claude_settings::path().display(),
+                if is_claudes { "" } else { ", and set `telegram.proxy` in config.toml" }
+            ),
+            _ => return None,
+        };
+        Some(format!("The service does not get {name} from this shell. To keep it, {cure}."))
+    };
+    variables().filter_map(advice).collect()
 }
 
 pub fn uninstall(home: &Home) -> Result<()> {

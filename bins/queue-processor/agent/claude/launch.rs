@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use shared::credentials::{self, CLAUDE_KEYS};
 use shared::home::{self, resolve};
-use shared::secrets::AGENT_CREDENTIALS;
 use shared::settings::Profile;
 use tokio::process::Command;
 
@@ -61,9 +61,9 @@ pub fn choose_model(profile: &Profile, command: &mut Command) {
     let url = profile.endpoint();
     // Without a key of its own, the CLI would show another vendor the owner's login.
     let Some(key) = profile.key().or(url.as_ref().map(|_| "none".into())) else { return };
-    AGENT_CREDENTIALS.iter().for_each(|name| _ = command.env_remove(name));
+    CLAUDE_KEYS.iter().for_each(|name| _ = command.env_remove(name));
     // Or the user's own settings could send this key elsewhere.
-    command.env("ANTHROPIC_API_KEY", &key).env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
+    command.env(credentials::variable_for(&key), &key).env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
     if let Some(url) = url {
         // Vendors differ in the header that they read, and have none of the models that the CLI uses for its chores.
         command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_AUTH_TOKEN", key);
@@ -112,7 +112,7 @@ fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
         "failIfUnavailable": true,
         "autoAllowBashIfSandboxed": true,
         "allowUnsandboxedCommands": !launch.lane.is_confined(),
-        "credentials": { "envVars": AGENT_CREDENTIALS.map(|name| json!({ "name": name, "mode": "deny" })) },
+        "credentials": { "envVars": CLAUDE_KEYS.map(|name| json!({ "name": name, "mode": "deny" })) },
         "filesystem": {
             "denyRead": lossy(&sandbox.hidden),
             "allowRead": lossy(readable),

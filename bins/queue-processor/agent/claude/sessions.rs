@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use shared::clock::Millis;
-use shared::{durable, home, text};
+use shared::{claude_settings, durable, home, text};
 
 use super::{items, string};
 
@@ -64,15 +64,11 @@ pub fn desk_command(folder: &Path, session: &str) -> Option<String> {
 
 /// Where the CLI has the model write its plans.
 pub fn plans_folder() -> PathBuf {
-    home::resolve(&config_folder().join("plans"))
-}
-
-fn config_folder() -> PathBuf {
-    std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| home::user_home().join(".claude"), PathBuf::from)
+    home::resolve(&claude_settings::folder().join("plans"))
 }
 
 fn projects() -> impl Iterator<Item = PathBuf> {
-    entries(&config_folder().join("projects")).filter(|path| path.is_dir())
+    entries(&claude_settings::folder().join("projects")).filter(|path| path.is_dir())
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

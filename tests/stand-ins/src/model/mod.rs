@@ -38,6 +38,7 @@ struct State {
     outage: Option<u16>,
     limited_until: Option<i64>,
     last_key: String,
+    key_was_bearer: bool,
 }
 
 impl State {
@@ -45,6 +46,7 @@ impl State {
         self.requests.push(request.clone());
         let key = ["x-api-key", "authorization"].iter().find_map(|name| headers.get(*name)?.to_str().ok());
         self.last_key = key.unwrap_or_default().trim_start_matches("Bearer ").to_owned();
+        self.key_was_bearer = !headers.contains_key("x-api-key");
         match (self.outage.or(key.is_none().then_some(401)), self.limited_until) {
             (Some(status), _) => Err(Failure::Status(status)),
             (None, Some(resets_at)) => Err(Failure::UsageLimit { resets_at }),
@@ -114,6 +116,11 @@ impl Model {
     /// The credential of the newest request.
     pub fn last_key(&self) -> String {
         self.state.lock().last_key.clone()
+    }
+
+    /// Whether that credential came only as a bearer token, as a subscription's must.
+    pub fn key_was_bearer(&self) -> bool {
+        self.state.lock().key_was_bearer
     }
 
     /// The newest request as JSON text, or an empty string before the first.
