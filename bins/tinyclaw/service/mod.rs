@@ -63,7 +63,7 @@ pub async fn run(home: &Home, action: Action) -> Result<ExitCode> {
                 Manager::HERE.file(&name(home)).display(),
                 if is_active { "active" } else { "not active; install it again" }
             );
-            lingering_advice().iter().for_each(|advice| eprintln!("{advice}"));
+            uptime_advice().iter().for_each(|advice| eprintln!("{advice}"));
             return Ok(u8::from(!is_active).into());
         }
     }
@@ -93,9 +93,9 @@ pub async fn install(home: &Home) -> Result<()> {
     services::halt(home).await?;
     tell(home, Verb::Enable)?;
     services::settle(home, &settings).await;
-    say!("TinyClaw now starts at boot, by {}.", file.display());
+    say!("TinyClaw now starts by itself, through {}.", file.display());
     left_behind(&settings).iter().for_each(|advice| eprintln!("{advice}"));
-    lingering_advice().iter().for_each(|advice| eprintln!("{advice}"));
+    uptime_advice().iter().for_each(|advice| eprintln!("{advice}"));
     Ok(())
 }
 
@@ -143,13 +143,21 @@ pub fn uninstall(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn lingering_advice() -> Option<&'static str> {
+/// When the service will not be running, though the owner may expect it to.
+fn uptime_advice() -> Option<&'static str> {
     let user = rustix::process::getuid().as_raw().to_string();
     let lingers = || {
         output(Command::new("loginctl").args(["show-user", &user, "--property=Linger"]))
             .is_ok_and(|it| it.contains("yes"))
     };
-    (Manager::HERE == Manager::Systemd && !lingers()).then_some(
-        "systemd runs your services only while you are logged in. To keep them from boot on, run:  loginctl enable-linger",
-    )
+    match Manager::HERE {
+        Manager::Systemd if lingers() => None,
+        Manager::Systemd => Some(
+            "systemd runs your services only while you are logged in. To keep them from boot on, run:  loginctl enable-linger",
+        ),
+        Manager::Launchd => Some(
+            "On macOS, TinyClaw starts when you log in, not at boot, and it stops while the Mac sleeps. To keep it \
+             answering, turn on automatic login and turn off sleep in System Settings.",
+        ),
+    }
 }
