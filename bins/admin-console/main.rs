@@ -1,7 +1,9 @@
 //! `admin-console` serves the web console on loopback.
 //!
 //! It reads the home, and changes it as the command line does: through the queue and the shared library. It is also the
-//! channel `console`, whose replies it moves from `outgoing/` to `state/console/`. With no page open it only waits.
+//! channel `console`, whose replies it moves from `outgoing/` to `state/console/`.
+//!
+//! The supervisor starts it for a visitor, with the listening socket as its stdin. It ends once nobody is connected.
 
 mod charts;
 mod editable;
@@ -12,25 +14,29 @@ mod page;
 mod pages;
 mod transcript;
 
-use std::net::Ipv4Addr;
+use std::net::TcpListener;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::serve::ListenerExt;
+use axum::extract::connect_info::Connected;
+use axum::serve::IncomingStream;
 use shared::console;
 use shared::home::Home;
 use shared::service::{self, Health, Service};
 use shared::settings::Current;
-use tokio::net::TcpListener;
+use tokio::sync::watch;
 
-const PORT_RETRY: Duration = Duration::from_secs(30);
+/// How often it looks whether anybody is still connected.
+const LINGER: Duration = Duration::from_secs(15);
 
 fn main() -> ExitCode {
     Service::Console.run(async |home| {
         let (stop, mut settings) = (service::stop_signal()?, Current::open(&home)?);
         let began_with = settings.get().console.clone();
-        // Its runner starts it again, if it is still wanted.
+        // The supervisor starts it again, if it is still wanted.
         let changed = async {
             while settings.get().console == began_with {
                 settings.changed().await;
@@ -46,20 +52,37 @@ fn main() -> ExitCode {
 }
 
 async fn serve(home: &Home, port: u16) -> Result<()> {
-    let listener = loop {
-        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
-            Ok(listener) => break listener,
-            Err(error) => {
-                let problem = format!("The console cannot have port {port}: {error}. Set another as `console.port`.");
-                Service::Console.report(home, Health::degraded(&problem));
-            }
-        }
-        tokio::time::sleep(PORT_RETRY).await;
-    };
-    console::key(home)?;
-    console::announce(home, listener.local_addr()?.port())?;
+    let handed_over = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let is_on_demand = handed_over.local_addr().is_ok();
+    let listener = if is_on_demand { handed_over } else { console::listen(home, port).await? };
+    let listener = tokio::net::TcpListener::from_std(listener)?;
     Service::Console.report(home, Health::Running);
     let routes = pages::routes().layer(axum::middleware::from_fn_with_state(home.clone(), guard::guard));
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    Ok(axum::serve(listener, routes.with_state(home.clone())).await?)
+    let routes = routes.with_state(home.clone()).into_make_service_with_connect_info::<Visitor>();
+    let deserted = async {
+        tokio::time::sleep(LINGER).await;
+        while VISITORS.receiver_count() > 0 {
+            tokio::time::sleep(LINGER).await;
+        }
+    };
+    tokio::select! {
+        served = axum::serve(listener, routes) => Ok(served?),
+        () = deserted, if is_on_demand => Ok(()),
+    }
+}
+
+/// Has a receiver for each open connection.
+static VISITORS: LazyLock<watch::Sender<()>> = LazyLock::new(Default::default);
+
+/// Lives as long as one connection.
+#[derive(Clone)]
+struct Visitor {
+    _counted: watch::Receiver<()>,
+}
+
+impl Connected<IncomingStream<'_, tokio::net::TcpListener>> for Visitor {
+    fn connect_info(connection: IncomingStream<'_, tokio::net::TcpListener>) -> Self {
+        let _ = connection.io().set_nodelay(true);
+        Self { _counted: VISITORS.subscribe() }
+    }
 }

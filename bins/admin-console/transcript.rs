@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use shared::console::CHANNEL;
 use shared::history::{ConversationId, History};
 use shared::home::{Home, file_name};
 use shared::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
 use shared::queue::{self, Arrival, Inbox};
 use shared::{durable, files, settings, state};
 
-const CHANNEL: &str = "console";
 const KEPT: usize = 60;
 
 #[derive(Default, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod backup;
 mod chat;
 mod console;
+mod console_port;
 mod doctor;
 mod exchange;
 mod history;

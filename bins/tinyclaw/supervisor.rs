@@ -1,6 +1,7 @@
 //! `start --foreground`, which is also what runs in tmux. It starts each service when the settings want it, and again
 //! whenever it ends.
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -19,6 +20,8 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::console_port::ConsolePort;
 
 /// Has the supervisor restart in place: it keeps its environment, and whatever runs it sees no exit.
 pub const RESTART: Signal = Signal::USR1;
@@ -75,12 +78,12 @@ enum Ending {
 async fn keep_up(home: &Home, service: Service, mut edits: watch::Receiver<()>, stop: impl Future<Output = ()>) {
     let (name, mut stop) = (service.name(), std::pin::pin!(stop));
     Trouble::clear(home, service);
-    let (mut failures, mut pause) = (0, Duration::ZERO);
+    let (mut failures, mut pause, mut port) = (0, Duration::ZERO, ConsolePort::default());
     loop {
-        tokio::select! {
-            () = until_ready(home, service, &mut edits, pause) => {}
+        let stdin = tokio::select! {
+            stdin = until_needed(home, service, &mut edits, &mut port, pause) => stdin,
             () = &mut stop => return,
-        }
+        };
         let built = tokio::select! {
             built = build_if_missing(home, service) => built,
             () = &mut stop => return,
@@ -93,7 +96,7 @@ async fn keep_up(home: &Home, service: Service, mut edits: watch::Receiver<()>, 
             continue;
         }
         let began = Instant::now();
-        let (status, cause) = match supervise(home, service, stop.as_mut()).await {
+        let (status, cause) = match supervise(home, service, stdin, stop.as_mut()).await {
             Ok(Some((status, last_words))) => (Some(status), format!("{status} {last_words}")),
             Ok(None) => return,
             Err(error) => (None, format!("{error:#}")),
@@ -129,17 +132,36 @@ fn pause_after(status: Option<ExitStatus>, failures: u32) -> Duration {
     clock::backoff(failures, Duration::from_millis(50), Duration::from_millis(if blameless { 800 } else { 30_000 }))
 }
 
-async fn until_ready(home: &Home, service: Service, edits: &mut watch::Receiver<()>, pause: Duration) {
+/// Waits out the pause, and then until the service has something to do. Gives its stdin.
+async fn until_needed(
+    home: &Home,
+    service: Service,
+    edits: &mut watch::Receiver<()>,
+    port: &mut ConsolePort,
+    pause: Duration,
+) -> Result<Stdio> {
     // An edit may be the cure.
     edits.mark_unchanged();
     let _ = timeout(pause, edits.changed()).await;
-    // The file is read again, as a service that an edit turns off may have seen that edit first.
-    while !shared::settings::load(home).map_or(true, |loaded| service.is_wanted(&loaded.settings)) {
-        let _ = edits.changed().await;
-    }
-    // A `send` that began before `start` has a processor of its own for a while.
-    while service.lock(home).is_held() {
-        sleep(Duration::from_millis(100)).await;
+    loop {
+        // The file is read again, as a service that an edit turns off may have seen that edit first.
+        let settings = shared::settings::load(home)?.settings;
+        if !service.is_wanted(&settings) {
+            port.close();
+            edits.changed().await?;
+            continue;
+        }
+        // A `send` that began before `start` has a processor of its own for a while.
+        while service.lock(home).is_held() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        if service != Service::Console {
+            return Ok(Stdio::null());
+        }
+        tokio::select! {
+            socket = port.until_needed(home, settings.console.port) => return Ok(OwnedFd::from(socket?).into()),
+            edited = edits.changed() => edited?,
+        }
     }
 }
 
@@ -147,11 +169,12 @@ async fn until_ready(home: &Home, service: Service, edits: &mut watch::Receiver<
 async fn supervise(
     home: &Home,
     service: Service,
+    stdin: Result<Stdio>,
     stop: impl Future<Output = ()>,
 ) -> Result<Option<(ExitStatus, String)>> {
     let program = home::program(service.name())?;
     let mut command = std::process::Command::new(&program);
-    os::end_with_parent(command.stdin(Stdio::null()).stderr(Stdio::piped()));
+    os::end_with_parent(command.stdin(stdin?).stderr(Stdio::piped()));
     let spawned = tokio::process::Command::from(command).kill_on_drop(true).spawn();
     let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     let (mut stderr, mut said) = (child.stderr.take().context("the service has no stderr")?, Vec::new());

@@ -1,15 +1,20 @@
 //! Where the web console listens, and what signs in to it.
 
 use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, Millis};
 use crate::home::Home;
-use crate::service::Lock;
+use crate::service::{Health, Lock, Service};
 use crate::{durable, secrets, state};
 
+pub const CHANNEL: &str = "console";
+
+const PORT_RETRY: Duration = Duration::from_secs(30);
 const ADDRESS: &str = "console.address.json";
 const KEY: &str = "console.key";
 const TICKET: &str = "console.ticket.json";
@@ -26,8 +31,22 @@ struct Ticket {
     expires_at: Millis,
 }
 
-pub fn announce(home: &Home, port: u16) -> Result<()> {
-    state::snapshot(home, &home.state(ADDRESS), &Address { port })
+/// Binds the console's port, and says where it is. If it is taken, `status` says so, and this keeps trying.
+pub async fn listen(home: &Home, port: u16) -> Result<TcpListener> {
+    let listener = loop {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+            Ok(listener) => break listener,
+            Err(error) => {
+                let problem = format!("The console cannot have port {port}: {error}. Set another as `console.port`.");
+                Service::Console.report(home, Health::degraded(&problem));
+            }
+        }
+        tokio::time::sleep(PORT_RETRY).await;
+    };
+    listener.set_nonblocking(true)?;
+    key(home)?;
+    state::snapshot(home, &home.state(ADDRESS), &Address { port: listener.local_addr()?.port() })?;
+    Ok(listener)
 }
 
 /// A link that signs in with `key`.

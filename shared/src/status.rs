@@ -76,13 +76,16 @@ pub struct ServiceStatus {
 }
 
 pub fn of(home: &Home, service: Service, settings: &Settings) -> ServiceStatus {
-    let (pid, supervised) = (service.lock(home).holder(), Lock::supervisor(home).is_held());
+    let (pid, supervisor) = (service.lock(home).holder(), Lock::supervisor(home).holder());
+    let (supervised, is_wanted) = (supervisor.is_some(), service.is_wanted(settings));
+    // The supervisor answers for a service that it starts on demand.
+    let standby = supervisor.map(|pid| service.health(home, pid)).filter(|it| is_wanted && *it != Health::Starting);
     let trouble = Trouble::read(home, service).filter(|it| supervised && it.failures >= FAILING);
-    let (state, detail) = match (pid.map(|pid| service.health(home, pid)), trouble) {
+    let (state, detail) = match (pid.map(|pid| service.health(home, pid)).or(standby), trouble) {
         (Some(Health::Running), _) => (State::Running, None),
         (Some(Health::Degraded { problem }), _) => (State::Degraded, Some(problem)),
         (Some(Health::Halted { name, problem }), _) => (State::Named(name), Some(problem)),
-        (None, _) if !service.is_wanted(settings) => (State::Off, None),
+        (None, _) if !is_wanted => (State::Off, None),
         (_, Some(Trouble { failures, cause })) => {
             (State::Failing, Some(format!("It has ended {failures} times in a row, last with {cause}")))
         }

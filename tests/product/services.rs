@@ -14,13 +14,15 @@ fn programs_running(rig: &Rig) -> Vec<String> {
 }
 
 #[test]
-fn what_is_off_has_no_process() {
-    let rig = Rig::parrot("").started();
-    assert_eq!(programs_running(&rig), ["admin-console", "heartbeat", "queue-processor", "tinyclaw", "tmux"]);
-    rig.set("console.enabled = false");
-    wait_until("the end of the console", || {
-        programs_running(&rig) == ["heartbeat", "queue-processor", "tinyclaw", "tmux"]
-    });
+fn what_is_off_or_unvisited_has_no_process() {
+    let (rig, idle) = (Rig::parrot("").started(), ["heartbeat", "queue-processor", "tinyclaw", "tmux"]);
+    assert_eq!(programs_running(&rig), idle);
+    assert_eq!(rig.service("admin-console")["state"], "running");
+    assert_eq!(rig.console().get("/").status, 200);
+    wait_until("the end of the console", || programs_running(&rig) == idle);
+    rig.ok(&["schedule", "add", "--at", "1s", "--text", "Tea is ready", "--to", "console:main"]);
+    rig.pid("admin-console");
+    wait_until("the reminder", || rig.console().get("/chat").body.contains("Tea is ready"));
     rig.with_telegram().pid("telegram-client");
 }
 
