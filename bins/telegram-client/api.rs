@@ -13,7 +13,7 @@ use shared::channel::{SendError, Sent};
 use shared::settings::Telegram;
 use teloxide_core::net::Download;
 use teloxide_core::payloads::{SendDocument, SendPhoto};
-use teloxide_core::requests::{JsonRequest, MultipartRequest, Payload};
+use teloxide_core::requests::{JsonRequest, MultipartPayload, MultipartRequest, Payload};
 use teloxide_core::types::{ChatId, InputFile, MessageId, ThreadId};
 use teloxide_core::{ApiError, Bot, RequestError};
 
@@ -42,6 +42,26 @@ macro_rules! methods {
 methods! {
     AnswerCallbackQuery DeleteMessage EditMessageReplyMarkup EditMessageText GetFile GetMe GetUpdates SendChatAction
     SendMessage SendMessageDraft SendRichMessage SetMessageReaction SetMyCommands
+}
+
+/// An upload whose answer stays raw JSON too. Reading it as teloxide's `Message` would add a fifth to the program.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Upload<P>(P);
+
+impl<P: Payload> Payload for Upload<P> {
+    type Output = Value;
+    const NAME: &'static str = P::NAME;
+}
+
+impl<P: MultipartPayload> MultipartPayload for Upload<P> {
+    fn copy_files(&self, into: &mut dyn FnMut(InputFile)) {
+        self.0.copy_files(into);
+    }
+
+    fn move_files(&mut self, into: &mut dyn FnMut(InputFile)) {
+        self.0.move_files(into);
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -153,21 +173,10 @@ impl Api {
                 upload.caption = fields["text"].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
                 upload.caption_entities = serde_json::from_value(fields["entities"].clone()).ok();
                 upload.disable_notification = fields["disable_notification"].as_bool();
-                MultipartRequest::new(self.bot.clone(), upload).await
+                within(TRANSFER_TIMEOUT, MultipartRequest::new(self.bot.clone(), Upload(upload))).await.map(drop)
             }};
         }
-        let upload = async {
-            match if as_photo { upload!(SendPhoto) } else { upload!(SendDocument) } {
-                // The file has arrived, whatever teloxide makes of the answer.
-                Err(RequestError::InvalidJson { raw, .. })
-                    if serde_json::from_str::<Value>(&raw).is_ok_and(|it| it["ok"] == true) =>
-                {
-                    Ok(())
-                }
-                outcome => outcome.map(drop),
-            }
-        };
-        within(TRANSFER_TIMEOUT, upload).await
+        if as_photo { upload!(SendPhoto) } else { upload!(SendDocument) }
     }
 
     pub async fn download(&self, path: &str) -> Sent<Vec<u8>> {
