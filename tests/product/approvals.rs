@@ -26,7 +26,7 @@ fn the_folder_is_free_and_anything_else_shows_the_exact_change() {
         let id = rig.post("outside");
         let prompt = rig.prompt();
         assert_eq!(prompt.choices, ["Allow", "Always allow", "Deny"]);
-        has(&prompt.message, &format!("{}/b.txt\n```\n```diff\n@@ -0,0 +1 @@\n+new\n", rig.root.display()));
+        has(&prompt.message, &format!("{}/b.txt\n```\n```diff\n@@ -1,0 +1,1 @@\n+new\n", rig.root.display()));
         assert_eq!(rig.read("b.txt"), "");
         rig.choose(&prompt, choice);
         rig.reply_to(&id);

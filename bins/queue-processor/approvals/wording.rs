@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
+use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use shared::{secrets, text};
-use similar::TextDiff;
 
 use super::rules::Rule;
 use crate::agent::{Action, Change, ToolCall};
@@ -87,8 +86,11 @@ fn diff(path: &Path, change: &Change) -> String {
             (present, after)
         }
     };
-    let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&before, &after);
-    diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string()
+    let lines = InternedInput::new(before.as_str(), after.as_str());
+    let mut diff = Diff::compute(Algorithm::Histogram, &lines);
+    diff.postprocess_lines(&lines);
+    let config = UnifiedDiffConfig::default().context_len(2).clone();
+    diff.unified_diff(&BasicLineDiffPrinter(&lines.interner), config, &lines).to_string()
 }
 
 /// Spells out the characters that could hide or reorder text.
