@@ -5,8 +5,8 @@ set -eu
 built=${1:+$(cd "$1" && pwd)}
 cd "$(dirname "$0")/.."
 if [ -z "$built" ]; then
-  scripts/cargo.sh build --release --locked --target-dir target >&2
-  built=$PWD/target/release
+  scripts/cargo.sh build --profile dist --locked --target-dir target >&2
+  built=$PWD/target/dist
 fi
 
 name=tinyclaw-$("$built/tinyclaw" --version | cut -d ' ' -f 2)-$(uname -m)-$(uname -s | tr '[:upper:]' '[:lower:]')
