@@ -14,7 +14,7 @@ esac
 
 # Cargo is not asked, as it would wait for any other build that runs in this checkout.
 is_stale() {
-  [ ! -e "$1" ] || [ -n "$(find Cargo.toml Cargo.lock askama.toml .claude bins shared -newer "$1" | head -n 1)" ]
+  [ ! -e "$1" ] || [ -n "$(find Cargo.toml Cargo.lock askama.toml build.rs .claude bins shared -newer "$1" | head -n 1)" ]
 }
 
 needed=

@@ -21,7 +21,9 @@ done
 fn in_checkout(mut rig: Rig, scripts: &[(&str, &str)]) -> Rig {
     rig.programs_in("built", scripts);
     rig.program("cargo", CARGO);
-    for source in ["Cargo.toml", "Cargo.lock", "askama.toml", ".claude/a", "bins/a.rs", "shared/a.rs", "scripts/a"] {
+    for source in
+        ["Cargo.toml", "Cargo.lock", "askama.toml", "build.rs", ".claude/a", "bins/a.rs", "shared/a.rs", "scripts/a"]
+    {
         rig.write(format!("checkout/{source}"), "");
     }
     for script in ["tinyclaw.sh", "scripts/build.sh", "scripts/cargo.sh"] {
@@ -56,6 +58,7 @@ fn only_a_change_is_built_and_no_build_is_silent() {
 fn whatsapp_is_built_once_it_is_wanted_and_holds_nothing_up() {
     let rig = in_checkout(Rig::parrot("").with_telegram(), &[]).started();
     let hold = rig.write("hold", "");
+    rig.telegram.open_chat(OWNER);
     rig.set("whatsapp.enabled = true");
     wait_until("the notice", || rig.telegram.text(OWNER).contains("I am building whatsapp-client"));
     assert_eq!(rig.service("whatsapp-client")["state"], "building");
