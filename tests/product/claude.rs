@@ -58,6 +58,8 @@ fn turns_tool_calls_and_usage_are_recorded_and_the_footer_is_per_turn() {
     has(&before, "↑100 ⚡1k ↓50 · $0.00");
     rig.ok(&["restart"]);
     assert_eq!(footer().as_ref(), Some(&before));
+    // Usage is recorded just after the reply has left.
+    has(rig.ask("/cost"), "4.6k tokens");
     rig.kill_all();
     rig.ok(&["start"]);
     assert_eq!(footer(), Some(before));
