@@ -9,7 +9,7 @@ use crate::rig::*;
 fn survive(step: &str) -> String {
     let rig = Rig::parrot("profiles.parrot.replay = true").started();
     rig.ask("warm");
-    let crashed = rig.crash_at(step);
+    let crashed = rig.crash_at("queue-processor", step);
     rig.post("first");
     rig.ask("second");
     assert!(crashed());
@@ -34,7 +34,7 @@ fn a_reply_that_was_only_drafted_is_worked_out_again() {
 #[test]
 fn a_writer_that_is_killed_leaves_no_half_message() {
     let rig = Rig::parrot("").started();
-    let _ = rig.crash_at("drafted");
+    let _ = rig.crash_at("tinyclaw", "drafted");
     assert!(!rig.run(&["send", "--no-wait", "lost with its sender"]).status.success());
     assert_eq!((rig.ask("next"), rig.read("ran")), ("next".into(), "next\n".into()));
 }
@@ -53,7 +53,7 @@ fn a_cut_off_command_is_not_run_again() {
 fn a_message_that_crashes_three_attempts_is_set_aside_once_and_can_be_retried() {
     let rig = Rig::parrot("profiles.parrot.replay = true").started();
     for step in ["set-aside", "answered", "recorded"] {
-        rig.write(rig.home.join(format!("state/crash-at-{step}")), "");
+        let _ = rig.crash_at("queue-processor", step);
     }
     let id = rig.post("block");
     for attempt in 1..=3 {
@@ -102,7 +102,7 @@ fn a_turn_that_used_a_tool_is_resumed_and_never_replayed() {
 fn a_tool_is_on_record_before_it_runs() {
     let rig = Rig::claude("agent.approvals = 'auto'").started();
     rig.bash("pay", "echo paid >> ledger");
-    let crashed = rig.crash_at("tool-recorded");
+    let crashed = rig.crash_at("queue-processor", "tool-recorded");
     has(rig.ask("pay"), "cut off");
     assert!(crashed() && rig.model.saw("Tool calls begun for it:\n- Bash"));
     assert_eq!(rig.read(rig.workspace().join("ledger")), "");

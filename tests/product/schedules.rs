@@ -69,7 +69,7 @@ fn missed_runs_are_one_late_run_even_across_a_kill() {
         };
         schedules.set_progress(name, Some(&progress)).unwrap();
     }
-    let crashed = rig.crash_at("run-enqueued");
+    let crashed = rig.crash_at("heartbeat", "run-enqueued");
     let rig = rig.started();
     ["report", "ring"].iter().for_each(|text| has(rig.delivery(text).message, "and is late"));
     rig.ok(&["restart"]);

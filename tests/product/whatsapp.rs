@@ -333,7 +333,7 @@ fn a_kill_before_the_acknowledgement_loses_and_repeats_nothing() {
     let rig = linked(Rig::parrot(""));
     for step in ["drafted", "enqueued"] {
         wait_until("a quiet moment", || rig.whatsapp.pending() == 0 && rig.files("outgoing").is_empty());
-        let crashed = rig.crash_at(step);
+        let crashed = rig.crash_at("whatsapp-client", step);
         rig.self_echo(step);
         assert!(crashed());
     }

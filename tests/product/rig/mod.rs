@@ -244,9 +244,9 @@ impl Rig {
         wait_for(name, || self.service(name)["pid"].as_u64()).try_into().unwrap()
     }
 
-    /// Has the next service that gets to this step killed there. The closure tells whether one has.
-    pub fn crash_at(&self, step: &str) -> impl Fn() -> bool + use<> {
-        let trigger = self.write(self.home.join(format!("state/crash-at-{step}")), "");
+    /// Has the program killed when it next gets to this step. The closure tells whether it has been.
+    pub fn crash_at(&self, program: &str, step: &str) -> impl Fn() -> bool + use<> {
+        let trigger = self.write(self.home.join(format!("state/crash-{program}-at-{step}")), "");
         move || !trigger.exists()
     }
 

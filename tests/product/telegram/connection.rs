@@ -19,7 +19,7 @@ fn an_update_is_on_disk_before_it_is_confirmed_and_its_repeat_is_dropped() {
     rig.echo("warm");
     for step in ["drafted", "enqueued"] {
         rig.delivered();
-        let crashed = rig.crash_at(step);
+        let crashed = rig.crash_at("telegram-client", step);
         rig.echo(step);
         assert!(crashed());
     }

@@ -56,12 +56,12 @@ fn a_very_long_reply_comes_whole_within_the_rates_and_also_as_a_file() {
 #[test]
 fn a_restart_goes_on_at_the_first_unsent_part_and_repeats_at_most_the_last() {
     let rig = parrot("");
-    let crashed = rig.crash_at("part-sent");
+    let crashed = rig.crash_at("telegram-client", "part-sent");
     rig.queue_reply("a", OWNER, json!({ "message": paragraphs(10) }));
     rig.delivered();
     assert!(crashed() && rig.telegram.text(OWNER).matches("Paragraph").count() == 10);
 
-    let _ = rig.crash_at("delivered");
+    let _ = rig.crash_at("telegram-client", "delivered");
     rig.queue_reply("b", OWNER, json!({ "message": "the one part" }));
     rig.delivered();
     assert_eq!(rig.telegram.text(OWNER).matches("the one part").count(), 2);

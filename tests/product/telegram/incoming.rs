@@ -63,7 +63,7 @@ fn photos_and_pdfs_reach_the_model_as_content() {
 #[test]
 fn an_album_is_one_turn_even_across_a_kill_and_what_follows_keeps_its_place() {
     let rig = parrot("");
-    let crashed = rig.crash_at("spooled");
+    let crashed = rig.crash_at("telegram-client", "spooled");
     rig.telegram.post(
         OWNER,
         OWNER,
