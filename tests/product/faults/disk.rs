@@ -15,7 +15,8 @@ fn mounted(rig: &Rig, how: &[&str], script: &str) -> Command {
 
 #[test]
 fn a_full_disk_is_reported_and_what_came_meanwhile_is_answered() {
-    let rig = Rig::parrot("").with_telegram();
+    // The disk may fill between the command's end and its reply, and only then is it run again.
+    let rig = Rig::parrot("profiles.parrot.replay = true").with_telegram();
     std::fs::copy(rig.home.join("config.toml"), rig.root.join("config.toml")).unwrap();
     let script = r#"cp ~/config.toml "$TINYCLAW_HOME"; echo $$ >~/pid; exec "$0" start --foreground"#;
     let mut running = mounted(&rig, &["--size", "100000000", "--tmpfs"], script).stdout(Stdio::null()).spawn().unwrap();
@@ -28,17 +29,21 @@ fn a_full_disk_is_reported_and_what_came_meanwhile_is_answered() {
     assert!(std::io::copy(&mut std::io::repeat(0), &mut filler).is_err());
     rig.telegram.say(OWNER, "during");
     phone_shows(&rig, "The disk has only");
-    // Not even the reserve is left now.
-    assert!(std::io::copy(&mut std::io::repeat(0), &mut filler).is_err());
-    let polls = rig.telegram.calls("getMe").len();
-    rig.telegram.say(OWNER, "without room");
-    wait_until("the client's restart", || {
-        rig.telegram.calls("getMe").len() > polls || rig.process(&binary("telegram-client")).is_none()
+    // Each delivery frees a few blocks, so it can take more than one round to leave no room for a message.
+    let mut rounds = 0;
+    wait_until("a message that is not acknowledged", || {
+        assert!(std::io::copy(&mut std::io::repeat(0), &mut filler).is_err());
+        let starts = rig.telegram.calls("getMe").len();
+        rounds += 1;
+        rig.telegram.say(OWNER, &format!("without room {rounds}."));
+        let has_ended =
+            || rig.telegram.calls("getMe").len() > starts || rig.process(&binary("telegram-client")).is_none();
+        wait_until("its fate", || rig.telegram.unconfirmed() == 0 || has_ended());
+        rig.telegram.unconfirmed() > 0
     });
-    assert_eq!(rig.telegram.unconfirmed().min(1), 1);
 
     filler.set_len(0).unwrap();
-    phone_shows(&rig, "without room");
+    (1..=rounds).for_each(|round| phone_shows(&rig, &format!("without room {round}.")));
     std::fs::write(home.join("schedules/.wake"), "").unwrap();
     phone_shows(&rig, "The disk has room again");
     assert_eq!(rig.telegram.text(OWNER).matches("The disk has only").count(), 1);
