@@ -49,7 +49,8 @@ impl Alert {
             let told =
                 Told { chat: owner::chat_among(home, Service::ALL.into_iter().filter(works)), problem: problem.into() };
             home.queue().publish(Outgoing::new(told.chat.clone(), Kind::Notice, format!("⚠️ {problem}")))?;
-            state::write(home, &self.path(home), &told)
+            // On a full disk, an empty file still keeps the owner from being told again.
+            state::write(home, &self.path(home), &told).or_else(|_| Ok(std::fs::write(self.path(home), "")?))
         };
         if !self.is_raised(home) {
             tell().unwrap_or_else(|error| tracing::warn!("cannot tell the owner: {error:#}"));
