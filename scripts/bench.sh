@@ -2,6 +2,7 @@
 # Measures release builds; docs/benchmarks.md has the results. Arguments pick measures, as in: scripts/bench.sh latency idle
 set -eu
 cd "$(dirname "$0")/.."
+[ "${1:-}" != builds ] || exec scripts/bench-builds.sh
 . scripts/tools.sh
 need_test_tools
 need_speech_model whisper-base

@@ -46,8 +46,10 @@ pub fn idle() {
             "Idle with {channels}: {all:.1} MiB, {private:.1} private, {rate:.2} wake-ups a second, {calls} model calls."
         );
     }
-    let [whatsapp, console] = ["whatsapp-client", "admin-console"].map(|name| mebibytes(&[rig.pid(name)], "Pss:"));
-    println!("Of that, the WhatsApp client: {whatsapp:.1} MiB. The console: {console:.1} MiB.");
+    println!("Of that, the WhatsApp client: {:.1} MiB.", mebibytes(&[rig.pid("whatsapp-client")], "Pss:"));
+    rig.set("agent.keep_warm = '1m'");
+    rig.ask("hello");
+    println!("A warm agent: {:.0} MiB.", mebibytes(&[rig.agent().unwrap()], "Pss:"));
 }
 
 fn with_cat() -> Rig {
