@@ -102,7 +102,7 @@ fn take(home: &Home, path: &Path) -> Result<()> {
     }
     let mut said = Outgoing { original_message: String::new(), ..delivered.clone() };
     for file in &mut said.files {
-        *file = files::keep_copy(home, &home.workspace(&settings::load(home)?.settings), file).unwrap_or(file.clone());
+        *file = files::keep_copy(&home.workspace(&settings::load(home)?.settings), file).unwrap_or(file.clone());
     }
     let receipt = History::read_only(home)?.receipt(&said.to, &said.message_id)?;
     let answered_in = receipt.filter(|it| said.kind.is_final() && it.turn.is_some()).and_then(|it| it.conversation);

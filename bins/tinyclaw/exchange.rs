@@ -169,7 +169,7 @@ impl<'a> Desk<'a> {
         let delivered = reply.clone();
         for file in &mut reply.files {
             let workspace = self.home.workspace(&settings::load(self.home)?.settings);
-            *file = files::keep_copy(self.home, &workspace, file).unwrap_or_else(|_| file.clone());
+            *file = files::keep_copy(&workspace, file).unwrap_or_else(|_| file.clone());
             eprintln!("File: {}", file.display());
         }
         let is_the_reply = reply.kind.is_final() && reply.message_id == exchange.message.message_id;

@@ -71,7 +71,7 @@ fn compose(home: &Home, options: &Send) -> Result<Incoming> {
     let mut message = Incoming { lane: options.lane.clone().unwrap_or_default(), ..exchange::message(text) };
     message.from.abilities.unattended = options.no_wait || !terminal::is_attended();
     for file in &options.file {
-        message.files.push(files::keep_copy(home, &home.workspace(&settings::load(home)?.settings), file)?);
+        message.files.push(files::keep_copy(&home.workspace(&settings::load(home)?.settings), file)?);
     }
     Ok(message)
 }

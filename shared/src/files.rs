@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::home::{Home, resolve};
+use crate::handle::{self, FolderHandle};
+use crate::home::resolve;
 
+pub const FOLDER: &str = "files";
 pub const MAX_BYTES: u64 = 100 << 20;
 
 /// The most that a file which people write by hand may take.
@@ -25,16 +27,13 @@ pub fn read_text(path: &Path, most: u64) -> Result<Option<String>> {
 }
 
 /// Stores `content` under a harmless name like `name`, and never over another file.
-pub fn keep(home: &Home, lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {
-    let folder = lane_folder.join("files");
-    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    // The agent works here, and could have put a link in the folder's place.
-    ensure!(resolve(&folder) == folder, "{} must be a plain folder, not a link", folder.display());
+pub fn keep(lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {
     // A letter comes first, so that a name such as 20270102-notes.txt is never taken for one of these.
-    let unique = format!("f{}", &crate::secrets::token()[..7]);
-    let path = folder.join(format!("{unique}-{}", harmless(name)));
-    home.write(&path, content)?;
-    Ok(path)
+    let unique = format!("f{}-{}", &crate::secrets::token()[..7], harmless(name));
+    let folder = lane_folder.join(FOLDER);
+    let stored = FolderHandle::create(lane_folder).and_then(|lane| lane.make_folder(FOLDER)?.write(&unique, content));
+    stored.with_context(|| format!("cannot store it in {}", folder.display()))?;
+    Ok(folder.join(unique))
 }
 
 /// The name that a file was sent with, if `keep` has stored it.
@@ -45,16 +44,13 @@ pub fn given_name(kept: &Path) -> Option<&str> {
 }
 
 /// Keeps a copy of a file from elsewhere on this machine.
-pub fn keep_copy(home: &Home, lane_folder: &Path, source: &Path) -> Result<PathBuf> {
-    let about = fs::metadata(source).with_context(|| format!("cannot attach {}", source.display()))?;
-    ensure!(about.is_file(), "cannot attach {}: it is not a regular file", source.display());
-    ensure!(
-        about.len() <= MAX_BYTES,
-        "cannot attach {}: it is larger than 100 MiB; name its path instead",
-        source.display()
-    );
-    let content = fs::File::open(source).with_context(|| format!("cannot attach {}", source.display()))?;
-    keep(home, lane_folder, &source.file_name().unwrap_or_default().to_string_lossy(), content)
+pub fn keep_copy(lane_folder: &Path, source: &Path) -> Result<PathBuf> {
+    let copy = || {
+        let content = handle::open_resolved(&resolve(&std::path::absolute(source)?))?;
+        ensure!(content.metadata()?.len() <= MAX_BYTES, "it is larger than 100 MiB; name its path instead");
+        keep(lane_folder, &source.file_name().unwrap_or_default().to_string_lossy(), content)
+    };
+    copy().with_context(|| format!("cannot attach {}", source.display()))
 }
 
 /// Letters of any script, digits, `.`, `-` and `_`. Too long a name loses its start, as the end tells its type.

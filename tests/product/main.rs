@@ -14,6 +14,7 @@ mod faults;
 mod heartbeat;
 mod knowledge;
 mod limits;
+mod links;
 mod models;
 mod operations;
 mod projects;

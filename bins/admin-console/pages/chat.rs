@@ -182,7 +182,7 @@ pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
         return Err(TooLong.into());
     }
     for (name, draft) in drafts {
-        message.files.push(files::keep(&visit.home, &folder, &name, draft)?);
+        message.files.push(files::keep(&folder, &name, draft)?);
     }
     if message.message.is_empty() && message.files.is_empty() {
         return Err(anyhow!("the message is empty").into());

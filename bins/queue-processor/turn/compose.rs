@@ -89,7 +89,7 @@ fn within_reach(desk: &Desk, lane_folder: &Path, file: &Path) -> Result<PathBuf>
     // The agent may have put a link in the place of a file that was waiting in its folder.
     let allowed = !given.starts_with(lane_folder) && !real.starts_with(desk.home.root());
     ensure!(allowed, "cannot attach {}: it leads to a file that this lane may not read", file.display());
-    files::keep_copy(&desk.home, lane_folder, &real)
+    files::keep_copy(lane_folder, &real)
 }
 
 /// Reminders and alerts went out in the assistant's name, and the message may be about them.

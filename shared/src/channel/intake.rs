@@ -236,7 +236,7 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
                 }
             }
         }
-        match bytes.and_then(|bytes| files::keep(home, &folder, name, bytes.as_slice())) {
+        match bytes.and_then(|bytes| files::keep(&folder, name, bytes.as_slice())) {
             Ok(path) => message.files.push(path),
             Err(cause) => {
                 failures.push(format!("I could not get {}: {cause:#}.", text::code(&text::excerpt(name, 80))))

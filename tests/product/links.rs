@@ -1,0 +1,36 @@
+//! An agent can put a link anywhere in its folder. Nothing of TinyClaw's follows one.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use crate::rig::*;
+
+#[test]
+fn an_upload_stays_in_its_lane_while_its_folder_is_swapped_for_a_link() {
+    let rig = Rig::parrot(&format!("telegram.guests = [{GUEST}]")).with_telegram().started();
+    let elsewhere = rig.write("elsewhere/.keep", "").with_file_name("");
+    let files = rig.write(format!("claw/guests/telegram-{GUEST}/.keep"), "").with_file_name("files");
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                let _ = fs::remove_dir_all(&files).and_then(|()| symlink(&elsewhere, &files));
+                std::thread::sleep(std::time::Duration::from_millis(5));
+                let _ = fs::remove_file(&files).and_then(|()| fs::create_dir(&files));
+            }
+        });
+        for _ in 0..8 {
+            let document = json!({ "file_id": rig.telegram.add_file(vec![b'x'; 2 << 20]), "file_name": "up.txt" });
+            rig.telegram.post(GUEST, GUEST, json!({ "document": document }));
+        }
+        let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            wait_until("a word on each", || rig.telegram.messages(GUEST).len() >= 8);
+        }));
+        done.store(true, Ordering::Relaxed);
+        ended.unwrap();
+    });
+    assert_eq!(elsewhere.read_dir().unwrap().count(), 1);
+}
