@@ -18,15 +18,8 @@ pub fn find(desk: &Desk, conversation: &Conversation, trusted: bool) -> Vec<Foun
     }
     let workspace = desk.lane_folder(&conversation.lane);
     let project = conversation.project.as_deref().filter(|_| trusted);
-    let mut found = skills::find(&project.into_iter().chain([workspace.as_path()]).collect::<Vec<_>>());
-    // A skill's folder is open to the agent, and a cloned repository could bring a link to anywhere.
-    found.retain(|skill| {
-        let project = project.filter(|project| skill.folder.starts_with(project));
-        let stays_in =
-            |project: &Path, file: &Path| file.starts_with(project) && resolve(&skill.folder).starts_with(project);
-        skill.real_file().is_some_and(|file| project.is_none_or(|project| stays_in(project, &file)))
-    });
-    found
+    let found = skills::find(&project.into_iter().chain([workspace.as_path()]).collect::<Vec<_>>());
+    found.into_iter().map(|skill| skill.kept_within(project)).filter(|skill| skill.real_file().is_ok()).collect()
 }
 
 /// The skill that a message such as `/name arguments` calls, and its arguments.

@@ -15,7 +15,7 @@ pub fn list(home: &Home) -> Result<()> {
     let found = skills::find(&project.as_deref().into_iter().chain([workspace.as_path()]).collect::<Vec<_>>());
     for it in &found {
         let is_shadowed = matches!(commands::parse(&format!("/{}", it.name)), commands::Parsed::Command(..));
-        let about = match it.load() {
+        let about = match it.clone().kept_within(project.as_deref()).load() {
             Ok(skill) if is_shadowed => {
                 format!("(/{} is a command, so ask for it in words) {}", it.name, skill.description)
             }

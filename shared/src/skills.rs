@@ -1,12 +1,12 @@
 //! Skills: folders with a `SKILL.md`. They are only ever read.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
+use crate::handle::open_resolved;
 use crate::home::{resolve, user_home};
 use crate::text;
 
@@ -20,6 +20,8 @@ pub struct Found {
     changed_at: Option<SystemTime>,
     /// The one of the same name that is used instead.
     hidden_by: Option<PathBuf>,
+    /// The project that it came with, and may not link out of.
+    project: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +51,7 @@ pub fn find(places: &[&Path]) -> Vec<Found> {
             // Installers link one skill into several of these places.
             if !name.starts_with('.') && first.as_ref().is_none_or(|first| resolve(first) != resolve(&folder)) {
                 let changed_at = folder.join("SKILL.md").metadata().and_then(|file| file.modified()).ok();
-                found.push(Found { name, folder, changed_at, hidden_by: first });
+                found.push(Found { name, folder, changed_at, hidden_by: first, project: None });
             }
         }
     }
@@ -70,20 +72,30 @@ pub fn same_name(one: &str, other: &str) -> bool {
 }
 
 impl Found {
-    /// Where its `SKILL.md` really is, if it has one and no other skill hides it.
-    pub fn real_file(&self) -> Option<PathBuf> {
-        (self.changed_at.is_some() && self.hidden_by.is_none()).then(|| resolve(&self.folder.join("SKILL.md")))
+    /// A skill's folder is open to the agent, and a cloned repository could bring a link to anywhere.
+    pub fn kept_within(self, project: Option<&Path>) -> Self {
+        Self { project: project.filter(|project| self.folder.starts_with(project)).map(Path::to_owned), ..self }
     }
 
-    pub fn load(&self) -> Result<Skill> {
+    /// Where its `SKILL.md` really is.
+    pub fn real_file(&self) -> Result<PathBuf> {
         if let Some(first) = &self.hidden_by {
             anyhow::bail!("{} has the same name, and comes first", first.display());
         }
-        let path = self.folder.join("SKILL.md");
-        let about =
-            path.metadata().ok().filter(fs::Metadata::is_file).context("it has no file named SKILL.md, in capitals")?;
-        ensure!(about.len() <= MAX_BYTES, "its SKILL.md is larger than 256 KiB; move the detail into other files");
-        let source = fs::read_to_string(&path).context("its SKILL.md cannot be read as UTF-8 text")?;
+        ensure!(self.changed_at.is_some(), "it has no file named SKILL.md, in capitals");
+        let file = resolve(&self.folder.join("SKILL.md"));
+        let stays_in = |project: &PathBuf| file.starts_with(project) && resolve(&self.folder).starts_with(project);
+        ensure!(self.project.iter().all(stays_in), "it links out of its project");
+        Ok(file)
+    }
+
+    pub fn load(&self) -> Result<Skill> {
+        let file = open_resolved(&self.real_file()?).context("its SKILL.md cannot be opened")?;
+        ensure!(
+            file.metadata()?.len() <= MAX_BYTES,
+            "its SKILL.md is larger than 256 KiB; move the detail into other files"
+        );
+        let source = std::io::read_to_string(file).context("its SKILL.md cannot be read as UTF-8 text")?;
         ensure!(!text::without_bom(&source).trim().is_empty(), "its SKILL.md is empty");
         parse(&self.name, &self.folder, &source)
     }

@@ -9,12 +9,11 @@ use axum::Form;
 use axum::extract::Multipart;
 use axum::extract::multipart::Field;
 use axum::response::{IntoResponse, Redirect};
-use rustix::fs::{Mode, OFlags};
 use serde::Deserialize;
 use shared::channel::Tap;
 use shared::clock::Millis;
+use shared::handle::FolderHandle;
 use shared::history::{History, TurnFilter, TurnRecord};
-use shared::home::resolve;
 use shared::live::{self, Running};
 use shared::message::{Incoming, Kind, LaneId, MAX_TEXT_BYTES, Outgoing, PromptId};
 use shared::queue::{Folder, TooLong};
@@ -214,13 +213,8 @@ pub async fn answer(visit: Visit, Form(Chosen { prompt, choice }): Form<Chosen>)
     Ok(Redirect::to(&path(&lane)).into_response())
 }
 
-/// The agent works in that folder, and may have put a link or a pipe there.
 pub async fn file(visit: Visit) -> Reply {
-    let (folder, name) =
-        (visit.home.lane_folder(&lane_of(&visit)?, visit.settings()).join("files"), visit.given("name"));
-    let is_plain = Path::new(name).file_name().is_some_and(|only| only == name) && resolve(&folder) == folder;
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let opened = is_plain.then(|| rustix::fs::open(folder.join(name), flags, Mode::empty()).ok()).flatten();
-    let file = opened.map(std::fs::File::from).filter(|file| file.metadata().is_ok_and(|it| it.is_file()));
-    Ok(super::download(own_name(name), file.ok_or_else(|| Problem::missing("file"))?))
+    let (lane_folder, name) = (visit.home.lane_folder(&lane_of(&visit)?, visit.settings()), visit.given("name"));
+    let file = FolderHandle::open(&lane_folder).and_then(|lane| lane.folder(files::FOLDER)?.file(name));
+    Ok(super::download(own_name(name), file.map_err(|_| Problem::missing("file"))?))
 }

@@ -1,10 +1,10 @@
 //! Tool calls in words. Whatever the model chose is shown as code, with nothing in it hidden.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
+use shared::handle::open_resolved;
 use shared::{secrets, text};
 
 use super::rules::Rule;
@@ -76,8 +76,9 @@ pub fn request(desk: &Desk, call: &ToolCall, rule: &Rule) -> Result<(String, Vec
 }
 
 fn diff(path: &Path, change: &Change) -> String {
-    let comparable = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_COMPARED_BYTES);
-    let present = comparable.then(|| fs::read_to_string(path).ok()).flatten().unwrap_or_default();
+    let comparable =
+        open_resolved(path).ok().filter(|file| file.metadata().is_ok_and(|it| it.len() <= LARGEST_COMPARED_BYTES));
+    let present = comparable.and_then(|file| std::io::read_to_string(file).ok()).unwrap_or_default();
     let (before, after) = match change {
         Change::Whole(content) => (present, content.clone()),
         Change::Replace { old, new, .. } if old.is_empty() || !present.contains(old) => (old.clone(), new.clone()),

@@ -1,9 +1,10 @@
 //! What the agent is given: the message, its files, and what it needs to know around them.
 
-use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use shared::handle::open_resolved;
 use shared::history::{Conversation, ToolRecord, TurnId};
 use shared::home::resolve;
 use shared::message::Incoming;
@@ -19,6 +20,8 @@ const RECAP_CHARACTERS: usize = 1500;
 
 /// The API takes 32 MB a request, and base64 adds a third. Larger files reach the agent by their paths alone.
 const MEDIA_BYTES: u64 = 16 << 20;
+/// How much of a file's start tells its type.
+const TYPE_BYTES: u64 = 8 << 10;
 const MEDIA_TYPES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
 
 pub fn blocks(
@@ -61,15 +64,18 @@ fn content(desk: &Desk, launch: &Launch, message: &Incoming) -> Result<Vec<Block
     let (mut blocks, mut text, mut room) = (Vec::new(), message.message.clone(), MEDIA_BYTES);
     for file in &message.files {
         let path = within_reach(desk, lane_folder, file)?;
-        if path.starts_with(lane_folder.join("files")) {
+        if path.starts_with(lane_folder.join(files::FOLDER)) {
             desk.history.add_file(launch.conversation, &path)?;
         }
         text = format!("{text}\n\n[Attached file: {}]", path.display()).trim_start().to_owned();
-        let size = fs::metadata(&path).with_context(|| format!("cannot attach {}", path.display()))?.len();
-        let kind = infer::get_from_path(&path)?.map(|kind| kind.mime_type()).filter(|kind| MEDIA_TYPES.contains(kind));
+        let mut content = open_resolved(&path).with_context(|| format!("cannot attach {}", path.display()))?;
+        let (size, mut bytes) = (content.metadata()?.len(), Vec::new());
+        (&mut content).take(TYPE_BYTES).read_to_end(&mut bytes)?;
+        let kind = infer::get(&bytes).map(|kind| kind.mime_type()).filter(|kind| MEDIA_TYPES.contains(kind));
         if let Some(media_type) = kind.filter(|_| size <= room) {
             room -= size;
-            blocks.push(Block::Media { media_type, bytes: fs::read(&path)? });
+            content.take(size).read_to_end(&mut bytes)?;
+            blocks.push(Block::Media { media_type, bytes });
         }
     }
     let called = skills::called(&launch.knowledge.skills, &message.message);

@@ -1,9 +1,9 @@
 //! What Claude Code finds by itself, as one text for an agent that does not: instructions, memory and skills.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use shared::handle::open_resolved;
 use shared::home::resolve;
 use shared::settings::Provider;
 use shared::skills;
@@ -41,10 +41,7 @@ pub fn compose(launch: &Launch, resume: &Resume) -> String {
 /// The agent could have put a link in a file's place, and this runs outside its fence.
 fn read(launch: &Launch, file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    File::open(Some(file).filter(|file| file.is_file() && approvals::may_load(launch, file))?)
-        .ok()?
-        .take(FILE_BYTES)
-        .read_to_end(&mut bytes)
-        .ok()?;
+    let file = open_resolved(file).ok().filter(|_| approvals::may_load(launch, file))?;
+    file.take(FILE_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
