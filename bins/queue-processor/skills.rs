@@ -1,9 +1,9 @@
 //! Bringing skills to an agent, and running one by name.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use shared::handle::FolderHandle;
 use shared::history::Conversation;
 use shared::home::{file_name, resolve};
 use shared::message::LaneId;
@@ -32,21 +32,17 @@ pub fn called<'a>(found: &[Found], message: &'a str) -> Option<(Skill, &'a str)>
 
 /// Makes a folder in which Claude Code finds the skills that it would not find by itself, as links.
 pub fn mirror(workspace: &Path, lane: &LaneId, all: &[Skill], finds_itself: &[&Path]) -> Result<PathBuf> {
-    let mirror = workspace.join(".claude/mirrors").join(file_name(lane.as_str()));
-    let shelf = mirror.join(".claude/skills");
-    ensure!(
-        resolve(&shelf).starts_with(resolve(&workspace.join(".claude"))),
-        "{} must not lead through a link",
-        shelf.display()
-    );
-    shared::durable::if_present(fs::remove_dir_all(&shelf))?;
-    fs::create_dir_all(&shelf)?;
+    // The owner may keep `.claude` elsewhere, behind a link. No agent can change that one unasked.
+    let mirror = FolderHandle::create(&resolve(&workspace.join(".claude")))?.make_folder("mirrors")?;
+    let mirror = mirror.make_folder(file_name(lane.as_str()))?;
+    mirror.remove(".claude")?;
+    let shelf = mirror.make_folder(".claude/skills")?;
     let is_found =
         |skill: &&Skill| finds_itself.iter().any(|place| skill.folder.starts_with(place.join(".claude/skills")));
     for skill in all.iter().filter(|skill| !is_found(skill)) {
-        std::os::unix::fs::symlink(&skill.folder, shelf.join(&skill.name))?;
+        shelf.link(&skill.name, &skill.folder)?;
     }
-    Ok(mirror)
+    Ok(workspace.join(".claude/mirrors").join(file_name(lane.as_str())))
 }
 
 /// Claude Code keeps a skill's `allowed-tools` in force for the rest of the turn, and so for the next skill too.

@@ -1,11 +1,12 @@
 //! Lays the assistant's settings and hooks into the workspace, and never over the owner's edits.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use shared::handle::FolderHandle;
 use shared::home::Home;
 use shared::state;
 
@@ -29,13 +30,14 @@ pub fn furnish(home: &Home, workspace: &Path) -> Result<()> {
     let record = home.state("workspace.json");
     let before: Laid = state::read(&record).unwrap_or_default();
     let mut laid = before.clone();
+    let workspace = FolderHandle::create(workspace)?;
     for (name, content) in SHIPPED {
-        let path = workspace.join(name);
-        let outdated = fs::read_to_string(&path).is_ok_and(|now| now != content && laid.files.get(name) == Some(&now));
-        if outdated || path.symlink_metadata().is_err() {
-            let folder = path.parent().unwrap_or(workspace);
-            fs::create_dir_all(folder)?;
-            shared::durable::write(folder, &path, content.as_bytes())?;
+        let present = workspace.file(name).and_then(io::read_to_string);
+        let is_outdated = present.as_ref().is_ok_and(|now| now != content && laid.files.get(name) == Some(now));
+        // Whatever lies behind a link is left alone.
+        if is_outdated || present.is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            workspace.make_folder(Path::new(name).parent().unwrap_or(Path::new("")))?;
+            workspace.write(name, content.as_bytes())?;
             laid.files.insert(name.to_owned(), content.to_owned());
         }
     }

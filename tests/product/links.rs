@@ -34,3 +34,15 @@ fn an_upload_stays_in_its_lane_while_its_folder_is_swapped_for_a_link() {
     });
     assert_eq!(elsewhere.read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn the_workspace_is_not_laid_out_through_a_link() {
+    let rig = Rig::claude("");
+    let elsewhere = rig.write("elsewhere/.keep", "").with_file_name("");
+    fs::create_dir_all(rig.workspace().join(".claude")).unwrap();
+    symlink(&elsewhere, rig.workspace().join(".claude/skills")).unwrap();
+    symlink(elsewhere.join("planted"), rig.workspace().join("CLAUDE.md")).unwrap();
+    assert_eq!(rig.send("hello"), "echo: hello");
+    assert_eq!(elsewhere.read_dir().unwrap().count(), 1);
+    assert!(rig.workspace().join(".claude/settings.json").exists());
+}

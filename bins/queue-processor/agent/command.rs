@@ -1,19 +1,20 @@
 //! The `command` driver: one process for each message, the prompt on stdin and the reply on stdout.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use shared::handle::FolderHandle;
 use shared::history::ConversationId;
-use shared::{home, text};
+use shared::text;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
 use super::{Block, Event, Failure, Launch, Order, Orders, Prompt, Reporter, claude};
 
 /// `claude -c` continues the newest session of its folder, so each conversation has a folder of its own.
-pub fn folder(lane_folder: &Path, conversation: ConversationId) -> PathBuf {
-    lane_folder.join("conversations").join(conversation.to_string())
+/// This is its path within the lane's folder.
+pub fn folder(conversation: ConversationId) -> PathBuf {
+    Path::new("conversations").join(conversation.to_string())
 }
 
 pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Reporter) -> Result<()> {
@@ -27,9 +28,9 @@ pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Report
 }
 
 async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Result<String, Failure>> {
-    let folder = folder(&launch.lane_folder, launch.conversation);
-    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let mut command = process::command(launch, &folder, &prompt.channel)?;
+    let folder = FolderHandle::create(&launch.lane_folder)?.make_folder(folder(launch.conversation));
+    let folder = folder.context("cannot create the conversation's folder")?;
+    let mut command = process::command(launch, folder.path(), &prompt.channel)?;
     command.env("TINYCLAW_PROJECT", &launch.folder);
     let input = text_of(&prompt.blocks, launch.profile.runs_claude_code());
     if launch.profile.command.is_empty() {
@@ -73,17 +74,15 @@ fn text_of(blocks: &[Block], with_notes: bool) -> String {
 }
 
 /// As the folder's own settings, they reach Claude Code however the command starts it.
-fn lay_deny_rules(launch: &Launch, folder: &Path) -> Result<()> {
-    let path = folder.join(".claude/settings.json");
-    ensure!(home::resolve(&path) == path, "{} must not lead through a link", path.display());
-    // Another agent in the workspace could have left these, and Claude Code would run what they name.
-    for planted in [".claude/settings.local.json", ".mcp.json"] {
-        shared::durable::remove(&folder.join(planted))?;
-    }
+fn lay_deny_rules(launch: &Launch, folder: &FolderHandle) -> Result<()> {
+    const SETTINGS: &str = "settings.json";
+    // Another agent in the workspace could have left more here, and Claude Code would run what that names.
+    folder.remove(".mcp.json")?;
+    let own = folder.make_folder(".claude")?;
+    own.entries()?.filter(|(name, _)| name != SETTINGS).try_for_each(|(name, _)| own.remove(name))?;
     let settings = serde_json::json!({ "permissions": claude::permissions(launch) }).to_string();
-    if fs::read_to_string(&path).is_ok_and(|laid| laid == settings) {
-        return Ok(());
+    if !own.file(SETTINGS).and_then(std::io::read_to_string).is_ok_and(|laid| laid == settings) {
+        own.write(SETTINGS, settings.as_bytes())?;
     }
-    fs::create_dir_all(folder.join(".claude"))?;
-    launch.home.write(&path, settings.as_bytes())
+    Ok(())
 }
