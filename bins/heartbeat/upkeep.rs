@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::home::{Home, resolve};
+use shared::handle::{self, FolderHandle};
+use shared::home::Home;
 use shared::message::Outgoing;
 use shared::queue::{self, Folder};
 use shared::settings::Settings;
@@ -38,38 +39,50 @@ impl Upkeep {
 fn sweep(home: &Home, settings: &Settings) -> Result<()> {
     let (queue, kept) = (home.queue(), &settings.retention);
     queue.sweep_drafts();
-    // A retry or a restore only moves a file, and gives it a new lease.
-    let arrived = |about: &fs::Metadata| about.ctime();
-    for reply in older_than(&queue.folder(Folder::Outgoing), kept.unclaimed_replies, arrived) {
+    for reply in older_than(&queue.folder(Folder::Outgoing), kept.unclaimed_replies) {
         let reason = format!(
             "Nobody claimed this reply within {}. Retry it once its channel runs.",
             clock::span(kept.unclaimed_replies)
         );
         queue.set_aside(&reply, &reason)?;
     }
-    let guests = entries(&home.root().join("guests"));
-    // An agent could have put a link in a folder's place.
-    let folders =
-        guests.chain([home.workspace(settings)]).map(|lane| lane.join("files")).filter(|it| resolve(it) == *it);
-    let downloads = folders.flat_map(|folder| older_than(&folder, kept.downloads, MetadataExt::mtime));
-    let copies = entries(&queue.folder(Folder::Files)).flat_map(|folder| older_than(&folder, ORPHANS_KEPT, arrived));
-    let old: Vec<_> = downloads.filter(|file| files::given_name(file).is_some()).chain(copies).collect();
-    let needed = if old.is_empty() { HashSet::new() } else { named_in_queue(home)? };
-    for file in old.iter().filter(|file| !needed.contains(*file)) {
-        tracing::info!("removing {}, which is past its retention", file.display());
-        fs::remove_file(file)?;
-        let _ = file.parent().filter(|_| queue.holds_copy(file)).map(fs::remove_dir);
+    let lanes = entries(&home.root().join("guests")).chain([home.workspace(settings)]);
+    let downloads: Vec<_> = lanes.flat_map(|lane| old_downloads(lane, kept.downloads)).collect();
+    let copies = entries(&queue.folder(Folder::Files)).flat_map(|folder| older_than(&folder, ORPHANS_KEPT));
+    let copies: Vec<_> = copies.collect();
+    let needed = if downloads.is_empty() && copies.is_empty() { HashSet::new() } else { named_in_queue(home)? };
+    for (lane, file) in downloads.iter().filter(|(lane, file)| !needed.contains(&lane.join(file))) {
+        tracing::info!("removing {}, which is past its retention", lane.join(file).display());
+        files::remove_within(lane, file);
+    }
+    for copy in copies.iter().filter(|copy| !needed.contains(*copy)) {
+        fs::remove_file(copy)?;
+        let _ = copy.parent().map(fs::remove_dir);
     }
     Ok(())
+}
+
+/// Each is the lane's folder, and a path within it.
+fn old_downloads(lane: PathBuf, age: Duration) -> Vec<(PathBuf, PathBuf)> {
+    let all = FolderHandle::open(&lane).and_then(|lane| lane.folder(files::FOLDER)?.entries()).into_iter().flatten();
+    let ours = all.filter(|(name, about)| about.is_file() && files::given_name(name.as_ref()).is_some());
+    let old = ours.filter(|(_, about)| is_older(handle::MetadataExt::mtime(about), age));
+    old.map(|(name, _)| (lane.clone(), Path::new(files::FOLDER).join(name))).collect()
+}
+
+/// An `age` of zero keeps everything.
+fn is_older(second: i64, age: Duration) -> bool {
+    !age.is_zero() && clock::since(second.saturating_mul(1000)) > age
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn older_than(folder: &Path, age: Duration, time_of: fn(&fs::Metadata) -> i64) -> Vec<PathBuf> {
-    let is_old = |about: fs::Metadata| about.is_file() && clock::since(time_of(&about).saturating_mul(1000)) > age;
-    entries(folder).filter(|path| !age.is_zero() && path.symlink_metadata().is_ok_and(is_old)).collect()
+/// Goes by when a file arrived, so that a retry or a restore, which only moves it, gives it a new lease.
+fn older_than(folder: &Path, age: Duration) -> Vec<PathBuf> {
+    let is_old = |about: fs::Metadata| about.is_file() && is_older(about.ctime(), age);
+    entries(folder).filter(|path| path.symlink_metadata().is_ok_and(is_old)).collect()
 }
 
 fn named_in_queue(home: &Home) -> Result<HashSet<PathBuf>> {

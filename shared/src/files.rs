@@ -53,6 +53,15 @@ pub fn keep_copy(lane_folder: &Path, source: &Path) -> Result<PathBuf> {
     copy().with_context(|| format!("cannot attach {}", source.display()))
 }
 
+/// Removes something from a lane's folder. What a link leads to is not the lane's, and stays.
+pub fn remove_within(lane_folder: &Path, relative: &Path) {
+    if let Err(error) =
+        crate::durable::if_present(FolderHandle::open(lane_folder).and_then(|lane| lane.remove(relative)))
+    {
+        tracing::warn!("cannot remove {}: {error}", lane_folder.join(relative).display());
+    }
+}
+
 /// Letters of any script, digits, `.`, `-` and `_`. Too long a name loses its start, as the end tells its type.
 fn harmless(name: &str) -> String {
     let name = name.rsplit(['/', '\\']).next().unwrap_or_default();

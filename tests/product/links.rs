@@ -46,3 +46,21 @@ fn the_workspace_is_not_laid_out_through_a_link() {
     assert_eq!(elsewhere.read_dir().unwrap().count(), 1);
     assert!(rig.workspace().join(".claude/settings.json").exists());
 }
+
+#[test]
+fn deleting_and_retention_remove_nothing_behind_a_link() {
+    let rig = Rig::parrot("").started();
+    rig.ok(&["send", "--file", rig.write("notes.txt", "x").to_str().unwrap(), "keep this"]);
+    let (files, elsewhere) = (rig.workspace().join("files"), rig.root.join("elsewhere"));
+    fs::rename(&files, &elsewhere).unwrap();
+    symlink(&elsewhere, &files).unwrap();
+    let kept = elsewhere.read_dir().unwrap().next().unwrap().unwrap().path();
+    fs::File::open(&kept).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let swept = rig.write("claw/guests/a/files/f0123456-old.txt", "");
+    fs::File::open(&swept).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    has(rig.ask("/delete 1"), "Deleted");
+    rig.ok(&["restart"]);
+    wait_until("the sweep", || !swept.exists());
+    assert!(kept.exists());
+    assert_eq!(rig.console().get(&format!("/chat/file?name={}", kept.file_name().unwrap().display())).status, 404);
+}

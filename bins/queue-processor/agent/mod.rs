@@ -172,11 +172,11 @@ pub fn forget(lane_folder: Option<&Path>, conversation: &shared::history::Conver
     if let Some(session) = conversation.session.as_deref().filter(|_| !conversation.borrowed) {
         claude::sessions::delete(session)?;
     }
-    // An agent may have put a link on the way, and this runs outside its sandbox.
-    let folder = lane_folder.map(|lane_folder| command::folder(lane_folder, conversation.id));
-    let Some(folder) = folder.filter(|folder| shared::home::resolve(folder) == *folder) else { return Ok(()) };
-    for session in claude::sessions::in_folder(&folder) {
+    let Some(lane_folder) = lane_folder else { return Ok(()) };
+    let own = command::folder(conversation.id);
+    for session in claude::sessions::in_folder(&lane_folder.join(&own)) {
         claude::sessions::delete(&session.id)?;
     }
-    shared::durable::if_present(std::fs::remove_dir_all(folder)).map(drop)
+    shared::files::remove_within(lane_folder, &own);
+    Ok(())
 }

@@ -77,14 +77,11 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
     }
     let (files, doomed) = (history.files(doomed.id)?, turn::handover::forget(history, doomed)?);
     history.delete_conversation(doomed.id)?;
-    // A guest's running agent could swap the folder for a link at any instant.
-    let is_safe = !doomed.lane.is_confined() || p.lanes.lane(&doomed.lane).turn.is_none();
-    let (title, folder) = (doomed.title(), is_safe.then(|| p.desk.lane_folder(&doomed.lane)));
-    agent::forget(folder.as_deref(), &doomed)?;
-    files
-        .iter()
-        .filter(|file| is_safe && shared::home::resolve(file) == **file)
-        .try_for_each(|file| shared::durable::remove(file))?;
+    let (title, folder) = (doomed.title(), p.desk.lane_folder(&doomed.lane));
+    agent::forget(Some(&folder), &doomed)?;
+    for file in files.iter().filter_map(|file| file.strip_prefix(&folder).ok()) {
+        shared::files::remove_within(&folder, file);
+    }
     // An agent writes to its transcript once more on its way out.
     p.lanes.lane(&doomed.lane.clone()).after_agent(move || drop(agent::forget(None, &doomed)));
     Ok(format!("Deleted {}.", text::code(&title)).into())
