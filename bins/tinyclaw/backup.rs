@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use shared::handle::{FolderHandle, Metadata, MetadataExt};
 use shared::home::{Home, resolve};
 use shared::queue::Folder;
 use shared::{disk, durable, history, settings};
@@ -18,8 +19,9 @@ use crate::terminal::say;
 /// Its name holds the version of the format.
 const MARK: &str = "tinyclaw-backup-1";
 
-/// What belongs to the running processes, or is taken from the snapshot instead.
-const LEFT_OUT: [&str; 8] = [
+/// What belongs to the running processes, or is added in another way.
+const LEFT_OUT: [&str; 9] = [
+    "config.toml",
     "queue",
     "history.db",
     "history.db-wal",
@@ -45,9 +47,13 @@ pub fn backup(home: &Home, file: &Path) -> Result<()> {
     let is_kept = |name: &Path| {
         !LEFT_OUT.iter().any(|out| name == Path::new(out)) && name != Path::new("state").join(disk::RESERVE)
     };
-    append(&mut archive, root, Path::new(""), &is_kept)?;
+    append_all(&mut archive, &FolderHandle::open(root)?, Path::new(""), &is_kept)?;
+    // The settings may be a link to somewhere else.
+    if home.config().exists() {
+        archive.append_path_with_name(home.config(), "config.toml")?;
+    }
     take_snapshot(home, snapshot.path())?;
-    append(&mut archive, snapshot.path(), Path::new(""), &|_| true)?;
+    append_all(&mut archive, &FolderHandle::open(snapshot.path())?, Path::new(""), &|_| true)?;
     archive.into_inner()?.finish()?.as_file().sync_all()?;
     draft.persist_noclobber(&file)?;
     durable::sync_folder_of(&file)?;
@@ -94,44 +100,76 @@ fn mirror(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn append(
+/// Adds what `folder` holds, under `prefix`.
+fn append_all(
     archive: &mut tar::Builder<impl Write>,
-    root: &Path,
-    name: &Path,
+    folder: &FolderHandle,
+    prefix: &Path,
     is_kept: &dyn Fn(&Path) -> bool,
 ) -> Result<()> {
-    let path = root.join(name);
-    // The settings may be a link to somewhere else. A file may have gone since it was listed.
-    let about = if name == Path::new("config.toml") { path.metadata() } else { path.symlink_metadata() };
-    let Some(about) = durable::if_present(about)? else { return Ok(()) };
-    let is_agents = ["workspace", "guests"].iter().any(|folder| name.starts_with(folder));
-    if is_agents && !about.is_symlink() && rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_err() {
-        eprintln!("Left out {}, which you may not read.", path.display());
-        return Ok(());
-    }
-    let mut header = tar::Header::new_gnu();
-    header.set_metadata(&about);
-    let cannot = || format!("cannot back up {}", path.display());
-    if about.is_dir() {
-        if name != Path::new("") {
-            archive.append_data(&mut header, name, io::empty())?;
+    for (name, about) in folder.entries()? {
+        let (path, place) = (folder.path().join(&name), prefix.join(&name));
+        if !is_kept(&place) {
+            continue;
         }
-        for entry in durable::if_present(path.read_dir()).with_context(cannot)?.into_iter().flatten() {
-            Some(name.join(entry?.file_name()))
-                .filter(|it| is_kept(it))
-                .map_or(Ok(()), |it| append(archive, root, &it, is_kept))?;
+        let content = match durable::if_present(open(folder, name.as_ref(), &about)) {
+            Ok(Some(content)) => content,
+            // It has gone since it was listed.
+            Ok(None) => continue,
+            Err(cause) if ["workspace", "guests"].iter().any(|agents| place.starts_with(agents)) => {
+                eprintln!("Left out {}: {cause}.", path.display());
+                continue;
+            }
+            Err(cause) => return Err(cause).with_context(|| format!("cannot back up {}", path.display())),
+        };
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(about.mode());
+        header.set_mtime(about.mtime().try_into().unwrap_or(0));
+        header.set_uid(about.uid().into());
+        header.set_gid(about.gid().into());
+        header.set_size(0);
+        match content {
+            Content::Folder(inner) => {
+                header.set_entry_type(tar::EntryType::Directory);
+                archive.append_data(&mut header, &place, io::empty())?;
+                append_all(archive, &inner, &place, is_kept)?;
+            }
+            Content::Link(target) => {
+                header.set_entry_type(tar::EntryType::Symlink);
+                archive.append_link(&mut header, &place, target)?;
+            }
+            Content::File(file) => {
+                // It must have exactly the size in its header, even if it changes meanwhile.
+                let size = file.metadata()?.len();
+                header.set_size(size);
+                let appended = archive.append_data(&mut header, &place, file.chain(io::repeat(0)).take(size));
+                appended.with_context(|| format!("cannot back up {}", path.display()))?;
+            }
+            Content::Special => {}
         }
-    } else if about.is_symlink() {
-        archive.append_link(&mut header, name, path.read_link()?)?;
-    } else if let Some(file) =
-        about.is_file().then(|| durable::if_present(File::open(&path))).transpose().with_context(cannot)?.flatten()
-    {
-        // It must have exactly the size in its header, even if it changes meanwhile.
-        header.set_size(file.metadata()?.len());
-        let content = file.chain(io::repeat(0)).take(header.size()?);
-        archive.append_data(&mut header, name, content).with_context(cannot)?;
     }
     Ok(())
+}
+
+enum Content {
+    Folder(FolderHandle),
+    Link(PathBuf),
+    File(File),
+    /// A socket or a pipe.
+    Special,
+}
+
+fn open(folder: &FolderHandle, name: &Path, about: &Metadata) -> io::Result<Content> {
+    Ok(if about.is_dir() {
+        let inner = folder.folder(name)?;
+        inner.entries().map(|_| Content::Folder(inner))?
+    } else if about.is_symlink() {
+        Content::Link(folder.read_link(name)?)
+    } else if about.is_file() {
+        Content::File(folder.file(name)?)
+    } else {
+        Content::Special
+    })
 }
 
 #[derive(clap::Args)]
