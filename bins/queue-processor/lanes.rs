@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::agent::{Activity, Agent, Launch, Order, Report, Resume};
+use crate::approvals::sendable::Sendable;
 use crate::turn::Turn;
 
 /// What is kept in memory of a message in `incoming/`. Its text is read again when its time comes.
@@ -47,6 +48,7 @@ pub struct Warm {
     pub last_heard: Instant,
     /// The record of work that no message asked for.
     pub aside: Option<TurnId>,
+    pub sendable: Sendable,
 }
 
 impl Lane {
@@ -148,7 +150,13 @@ impl Lanes {
         let lane = self.lane(&launch.lane);
         lane.end_agent();
         let agent = Agent::start(launch, resume, lane.leaving.take(), reports);
-        lane.warm = Some(Warm { agent, activity: Activity::Idle, last_heard: Instant::now(), aside: None });
+        lane.warm = Some(Warm {
+            agent,
+            activity: Activity::Idle,
+            last_heard: Instant::now(),
+            aside: None,
+            sendable: Sendable::default(),
+        });
     }
 
     /// The message that should run next, if any may.

@@ -64,3 +64,19 @@ fn deleting_and_retention_remove_nothing_behind_a_link() {
     assert!(kept.exists());
     assert_eq!(rig.console().get(&format!("/chat/file?name={}", kept.file_name().unwrap().display())).status, 404);
 }
+
+#[test]
+fn the_file_that_is_sent_is_the_one_that_was_allowed() {
+    let rig = Rig::claude("").started();
+    let (shown, private) = (rig.write("shown.txt", "shown"), rig.write("private.txt", "private"));
+    let link = rig.write("claw/workspace/.keep", "").with_file_name("report.txt");
+    symlink(shown, &link).unwrap();
+    rig.tool("send it", "mcp__tinyclaw__send_file", json!({ "path": "report.txt" }));
+    let id = rig.post("send it");
+    let request = rig.prompt();
+    has(&request.message, "shown.txt");
+    fs::remove_file(&link).and_then(|()| symlink(private, &link)).unwrap();
+    rig.choose(&request, "Allow");
+    has(rig.reply_to(&id).message, "leads elsewhere now");
+    assert!(rig.outgoing().iter().all(|sent| sent.files.is_empty()));
+}

@@ -3,6 +3,7 @@
 mod policy;
 mod questions;
 pub mod rules;
+pub mod sendable;
 pub mod trust;
 pub mod wording;
 
@@ -133,7 +134,9 @@ pub fn on_ask(p: &mut Processor, lane: &LaneId, id: RequestId, ask: Ask) -> Resu
     let request = match (ask, scope(p, lane)) {
         (Ask::Tool { call, routine }, Some(scope)) => {
             let rule = Rule::covering(&call, &scope.folder);
-            if scope.is_free(&call.action, routine, mode(p, lane)?) || rule.is_in(&p.desk.history)? {
+            let is_free = scope.is_free(&call.action, routine, mode(p, lane)?) || rule.is_in(&p.desk.history)?;
+            p.lanes.lane(lane).warm.iter_mut().for_each(|warm| warm.sendable.note(&call, is_free));
+            if is_free {
                 p.lanes.lane(lane).order(Order::Verdict(id, Verdict::Allow));
                 return Ok(());
             }
@@ -201,6 +204,9 @@ pub fn answered(
         Request::Trust(project) => trust::give(p, lane, project)?,
         Request::Tool { rule, .. } if choice == Choice::Always => rule.add_to(&p.desk.history)?,
         _ => {}
+    }
+    if let (Request::Tool { call, .. }, Some(warm)) = (&*request, &mut p.lanes.lane(lane).warm) {
+        warm.sendable.note(call, true);
     }
     if let Some(id) = request.agents_id() {
         p.lanes.lane(lane).order(Order::Verdict(id.clone(), Verdict::Allow));

@@ -1,12 +1,9 @@
 //! The agent's tools for sending something before its turn ends.
 
-use std::fs::File;
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 use shared::files;
+use shared::handle::open_resolved;
 use shared::message::{Kind, Outgoing, without_prompt_mark};
 
 use super::Caller;
@@ -26,9 +23,11 @@ pub fn file(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<Stri
         (_, Action::Send(path)) => path,
         _ => bail!("`path` is missing"),
     };
-    let content = open_without_links(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    let (given, warm) = (arguments["path"].as_str().unwrap_or_default(), &p.lanes.lane(&caller.lane).warm);
+    ensure!(warm.as_ref().is_some_and(|warm| warm.sendable.allows(given, &path)), "that path leads elsewhere now");
+    let content = open_resolved(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let about = content.metadata()?;
-    ensure!(about.is_file() && about.len() > 0, "that is empty, or not a file");
+    ensure!(about.len() > 0, "that file is empty");
     ensure!(about.len() <= files::MAX_BYTES, "that is larger than 100 MB");
     let files = vec![p.desk.queue.attach(path.file_name().unwrap_or_default(), content)?];
     send(p, caller, Outgoing { files, ..notice(caller, arguments["caption"].as_str().unwrap_or_default()) })
@@ -46,12 +45,4 @@ fn send(p: &Processor, caller: &Caller, notice: Outgoing) -> Result<String> {
         jobs::remember(&p.desk, &notice, None)?;
     }
     p.desk.queue.publish(notice).map(|()| "It is on its way.".into())
-}
-
-/// Opens a resolved path step by step, so that no link can be slipped in after it was checked.
-fn open_without_links(path: &Path) -> std::io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    path.iter()
-        .skip(1)
-        .try_fold(File::open("/")?, |folder, name| Ok(rustix::fs::openat(&folder, name, flags, Mode::empty())?.into()))
 }
