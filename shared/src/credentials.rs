@@ -39,6 +39,12 @@ const CLOUD_SETTINGS: &str = "ANTHROPIC_AWS_ ANTHROPIC_BEDROCK_ ANTHROPIC_DEFAUL
     AZURE_CLIENT_ID AZURE_TENANT_ID CLAUDE_CODE_SKIP_ CLOUD_ML_REGION GCLOUD_PROJECT GOOGLE_APPLICATION_CREDENTIALS \
     GOOGLE_CLOUD_PROJECT VERTEX_REGION_";
 
+/// The files of cloud credentials that the environment names.
+pub fn files() -> impl Iterator<Item = std::path::PathBuf> {
+    let names = ["AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS"];
+    names.into_iter().filter_map(std::env::var_os).map(Into::into)
+}
+
 pub fn keys() -> impl Iterator<Item = &'static str> {
     CLAUDE_KEYS.into_iter().chain(CLOUD_KEYS)
 }

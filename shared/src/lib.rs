@@ -29,6 +29,7 @@ pub mod people;
 pub mod process;
 pub mod qr;
 pub mod queue;
+pub mod sandbox;
 pub mod schedule;
 pub mod secrets;
 pub mod service;

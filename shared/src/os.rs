@@ -1,41 +1,9 @@
 //! Everything that differs between Linux and macOS. The macOS half is untested.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-
 pub use platform::*;
 use rustix::process::Pid;
 
 pub const HAS_LAUNCHD: bool = cfg!(target_os = "macos");
-
-/// A view of the machine in which some paths are empty, and no other process shows.
-#[derive(Default)]
-pub struct Fence {
-    pub hidden: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-    pub readable: Vec<PathBuf>,
-}
-
-impl Fence {
-    pub const IS_POSSIBLE: bool = cfg!(target_os = "linux");
-
-    /// What goes before a program to run it inside. macOS has none: its sandboxes do not nest, and Codex brings one.
-    pub fn command(self) -> Option<Vec<OsString>> {
-        let mut words: Vec<OsString> =
-            "bwrap --dev-bind / / --unshare-pid --proc /proc".split(' ').map(Into::into).collect();
-        for path in self.hidden {
-            words.extend(
-                if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }.iter().map(Into::into),
-            );
-            words.push(path.into());
-        }
-        for (how, paths) in [("--bind", self.writable), ("--ro-bind", self.readable)] {
-            words.extend(paths.iter().flat_map(|path| [how.into(), path.into(), path.into()]));
-        }
-        words.push("--".into());
-        Self::IS_POSSIBLE.then_some(words)
-    }
-}
 
 /// Every live process below this one.
 pub fn descendants() -> Vec<Pid> {

@@ -15,6 +15,7 @@ pub use events::*;
 use shared::history::ConversationId;
 use shared::home::Home;
 use shared::message::LaneId;
+use shared::sandbox::View;
 use shared::settings::{Profile, Provider};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -39,7 +40,7 @@ pub struct Launch {
     pub zone: Option<String>,
     pub allowed_tools: Vec<String>,
     pub denied_tools: Vec<String>,
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: Option<View>,
     pub max_turns: Option<u32>,
     pub knowledge: Knowledge,
 }
@@ -50,13 +51,6 @@ pub struct Knowledge {
     pub skills: Vec<shared::skills::Found>,
     /// When each file of instructions or memory was last changed.
     pub edits: Vec<Option<std::time::SystemTime>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Sandbox {
-    pub hidden: Vec<PathBuf>,
-    pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
 }
 
 /// Where an agent picks up.

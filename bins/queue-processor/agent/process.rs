@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
-use shared::os::Fence;
+use shared::sandbox::{Fence, View};
 use shared::service::Service;
 use shared::settings::Provider;
 use shared::{agents, credentials, home, secrets, text};
@@ -36,9 +36,12 @@ pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command>
     fenced_command(launch, folder, channel, None)
 }
 
-pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, fence: Option<Fence>) -> Result<Command> {
+pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, view: Option<View>) -> Result<Command> {
     let (mut command, profile) = (Command::new(home::program(Service::Processor.name())?), &launch.profile);
-    command.arg0("tinyclaw-keeper").arg(keeper::FLAG).args(fence.and_then(|fence| fence.command()).unwrap_or_default());
+    command
+        .arg0("tinyclaw-keeper")
+        .arg(keeper::FLAG)
+        .args(view.and_then(|view| Fence::AroundAgent.command(&view)).unwrap_or_default());
     command.arg(find(launch)?).args(profile.command.iter().skip(1));
     command.current_dir(folder).process_group(0).env_clear();
     command.envs(secrets::harmless_environment());

@@ -1,29 +1,22 @@
 //! Getting a lane the agent that its conversation needs, and keeping few of them.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::history::Conversation;
-use shared::home::{expand, resolve, user_home};
+use shared::home::{resolve, user_home};
 use shared::message::LaneId;
-use shared::os::Fence;
+use shared::sandbox::{CAN_FENCE, View};
 use shared::settings::{Profile, Provider};
 use shared::{agents, text};
 
 use super::handover;
-use crate::agent::{Activity, Knowledge, Launch, Resume, Sandbox};
+use crate::agent::{Activity, Knowledge, Launch, Resume};
 use crate::approvals::trust::{self, Trust};
 use crate::desk::Desk;
 use crate::lanes::Warm;
 use crate::{Processor, approvals, skills, workspace};
-
-/// What builds need from the user's home folder. None of it holds credentials.
-const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno .gitconfig .local/bin .local/share/mise \
-                          .local/share/uv/python .nvm .pyenv .rbenv .rustup .sdkman .volta go";
-
-/// All that a guest's commands see of the machine.
-const SYSTEM: &str = "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys usr Applications Library System private";
 
 /// Starts the owner's agent ahead of the first message.
 pub fn warm_up(p: &mut Processor) -> Result<()> {
@@ -109,7 +102,7 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
         "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
          `profile = \"claude\"`."
     );
-    let obstacle = desk.sandbox_obstacle.or((!Fence::IS_POSSIBLE).then_some("this system has no sandbox for it"));
+    let obstacle = desk.sandbox_obstacle.or((!CAN_FENCE).then_some("this system has no sandbox for it"));
     if let (Provider::Codex | Provider::Acp, Some(obstacle), true) = (profile.provider, obstacle, agent.sandbox) {
         bail!(
             "This agent may read files unasked, and without the sandbox that includes TinyClaw's tokens: {obstacle}. To \
@@ -126,7 +119,7 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
         let allowed = settings.allows_project(&desk.home, &resolve(project));
         ensure!(allowed, "The project {shown} is no longer under `project_roots`. /unbind goes back to the workspace.");
     }
-    let lane_folder = desk.lane_folder(lane);
+    let (lane_folder, view) = (desk.lane_folder(lane), if lane.is_confined() { View::guests } else { View::owners });
     let folder = conversation.project.clone().unwrap_or_else(|| lane_folder.clone());
     Ok(Launch {
         knowledge: knowledge(desk, conversation, [&folder, &lane_folder], trusted),
@@ -141,7 +134,7 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
         zone: settings.timezone.iana_name().map(str::to_owned),
         allowed_tools: if lane.is_confined() { Vec::new() } else { agent.allowed_tools.clone() },
         denied_tools: agent.denied_tools.clone(),
-        sandbox: desk.sandbox_obstacle.is_none().then(|| sandbox(desk, lane)),
+        sandbox: desk.sandbox_obstacle.is_none().then(|| view(&desk.home, settings)),
         max_turns: agent.max_turns.map(u32::from),
     })
 }
@@ -155,23 +148,4 @@ fn knowledge(desk: &Desk, conversation: &Conversation, [folder, lane_folder]: [&
         .filter(|_| !conversation.lane.is_confined());
     let edits = files.map(|file| file.metadata().and_then(|it| it.modified()).ok()).collect();
     Knowledge { skills: skills::find(desk, conversation, trusted), edits }
-}
-
-fn sandbox(desk: &Desk, lane: &LaneId) -> Sandbox {
-    let (settings, user_home) = (desk.settings(), user_home());
-    let real = |paths: &[PathBuf]| paths.iter().map(|path| resolve(&user_home.join(expand(path)))).collect::<Vec<_>>();
-    let mut hidden = vec![user_home.clone(), desk.home.root().to_owned()];
-    if !lane.is_confined() {
-        let toolchains = TOOLCHAINS.split(' ').map(|path| user_home.join(path)).filter(|path| path.exists());
-        let readable = toolchains.chain(real(&settings.agent.sandbox_read)).collect();
-        return Sandbox { hidden, readable, writable: real(&settings.agent.sandbox_write) };
-    }
-    let top = Path::new("/").read_dir().into_iter().flatten().flatten();
-    let unlisted = top.filter(|it| {
-        it.file_type().is_ok_and(|it| it.is_dir()) && !SYSTEM.split(' ').any(|name| it.file_name() == name)
-    });
-    hidden.extend(
-        unlisted.map(|entry| entry.path()).chain(settings.real_project_roots()).chain([desk.home.workspace(settings)]),
-    );
-    Sandbox { hidden, readable: Vec::new(), writable: Vec::new() }
 }

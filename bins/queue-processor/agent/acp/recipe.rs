@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{McpServer, McpServerStdio};
 use anyhow::{Context, Result};
 use serde_json::json;
 use shared::home::{self, resolve};
-use shared::os::Fence;
+use shared::sandbox::View;
 use shared::service::Service;
 use shared::settings::Provider;
 use tempfile::TempDir;
@@ -151,13 +151,13 @@ impl Recipe {
 }
 
 /// These agents have no rule that hides a file from a command, so the whole agent runs where the home is empty.
-fn fence(launch: &Launch, relay: PathBuf) -> Option<Fence> {
+fn fence(launch: &Launch, relay: PathBuf) -> Option<View> {
     let (home, config) = (launch.home.root(), resolve(&launch.home.config()));
     let is_inside = |path: &&Path| path.starts_with(home) && *path != home;
     // OpenCode would add files to its folder of settings, and a line to the settings.
     let opencodes = Some(home::expand(Path::new("~/.config/opencode")))
         .filter(|it| launch.profile.provider == Provider::OpenAi && it.is_dir());
-    launch.sandbox.as_ref().map(|_| Fence {
+    launch.sandbox.as_ref().map(|_| View {
         hidden: [home.to_owned()]
             .into_iter()
             .chain((!config.starts_with(home)).then_some(config))

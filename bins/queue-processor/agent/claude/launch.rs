@@ -7,10 +7,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use shared::credentials::{self, CLAUDE_KEYS};
 use shared::home::{self, resolve};
+use shared::sandbox::View;
 use shared::settings::Profile;
 use tokio::process::Command;
 
-use crate::agent::{Launch, Resume, Sandbox, process};
+use crate::agent::{Launch, Resume, process};
 
 /// Left out: cron tools, whose jobs die with the process, and tools that reach other sessions or move the folder.
 const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,Monitor,NotebookEdit,Read,\
@@ -95,7 +96,7 @@ fn pattern(path: &Path) -> String {
     format!("/{}", path.to_string_lossy().replace(['*', '[', ']', '(', ')', '{', '}', '\\'], "?"))
 }
 
-fn sandbox_settings(launch: &Launch, sandbox: &Sandbox) -> Value {
+fn sandbox_settings(launch: &Launch, sandbox: &View) -> Value {
     let own = [launch.folder.clone(), launch.lane_folder.clone()];
     let program = process::find(launch).map(|program| resolve(&program));
     let skills: Vec<_> = launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect();
