@@ -12,7 +12,8 @@ use shared::watch::Change;
 use shared::{clock, text};
 use tokio::task::JoinSet;
 
-use crate::{check, enqueue, is_in_queue, tell};
+use crate::check::{self, Check};
+use crate::{enqueue, is_in_queue, tell};
 
 /// How long a file that makes no sense may be an edit in progress.
 const GRACE: SignedDuration = SignedDuration::from_secs(2);
@@ -123,7 +124,9 @@ impl Agenda {
                 entry.progress.handled_until = now;
             }
             (Some(due), Some(command)) => {
-                let (output, name) = (check::run(command.clone()), name.to_owned());
+                let check =
+                    Check { command: command.clone(), may_be_sandboxed: entry.schedule.check_sandbox != Some(false) };
+                let (output, name) = (check.run(schedules.home, schedules.settings), name.to_owned());
                 self.being_checked.insert(name.clone());
                 self.checks.spawn_local(async move { Ok(Checked { name, due, output: output.await }) });
                 return Ok(None);

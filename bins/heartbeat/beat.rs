@@ -14,7 +14,8 @@ use shared::settings::Settings;
 use shared::{clock, owner, state, text};
 use tokio::task::JoinSet;
 
-use crate::{check, checklist, enqueue, is_in_queue, tell};
+use crate::check::{self, Check};
+use crate::{checklist, enqueue, is_in_queue, tell};
 
 const SLOWEST: Duration = Duration::from_secs(2 * 3600);
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
@@ -81,7 +82,7 @@ impl Beat {
         match heartbeat.check.clone().filter(|command| !command.trim().is_empty()) {
             _ if !is_due(&self.memory, heartbeat.interval, stirred_at(home), now) => Ok(()),
             Some(command) if checklist::tasks(&home.checklist()).is_ok_and(|tasks| tasks.is_some()) => {
-                let output = check::run(command);
+                let output = Check { command, may_be_sandboxed: heartbeat.check_sandbox }.run(home, settings);
                 self.check.spawn_local(async { Ok(output.await) });
                 Ok(())
             }

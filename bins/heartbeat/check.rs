@@ -3,24 +3,70 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use shared::home::{Home, user_home};
 use shared::process::Group;
-use shared::{secrets, text};
+use shared::sandbox::{Fence, View};
+use shared::settings::Settings;
+use shared::{credentials, secrets, text};
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::exposure;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const KEPT_BYTES: u64 = 64 << 10;
 
-/// What the command printed, or `None` if that is nothing. It is not sandboxed, and so does not run in the workspace,
-/// where the agent could rewrite whatever it runs.
-pub async fn run(command: String) -> Result<Option<String>> {
-    let mut shell = std::process::Command::new("/bin/sh");
-    shell
-        .args(["-c", &command])
-        .current_dir(shared::home::user_home())
-        .env_clear()
-        .envs(secrets::harmless_environment());
-    shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+const WHY_SANDBOXED: &str = "names a folder in which the agent writes without asking";
+const HOW_TO_TRUST: &str =
+    "Move what it uses out of that folder, or set `check_sandbox` to false to run it all the same";
+
+pub struct Check {
+    pub command: String,
+    /// False if the owner has chosen that it never runs in a sandbox.
+    pub may_be_sandboxed: bool,
+}
+
+impl Check {
+    /// What the command printed, or `None` if that is nothing.
+    pub fn run(self, home: &Home, settings: &Settings) -> impl Future<Output = Result<Option<String>>> + use<> {
+        let view = self.view(home, settings);
+        async move {
+            let outcome = run(&self.command, view.as_ref()).await;
+            outcome.map_err(|cause| match view {
+                Some(_) => anyhow!(
+                    "{cause:#}. It {WHY_SANDBOXED}, so it runs in a sandbox, where it can neither write nor use the \
+                     network. {HOW_TO_TRUST}."
+                ),
+                None => cause,
+            })
+        }
+    }
+
+    /// The sandbox that it needs: what the agent can change unasked never runs with more rights than the agent has.
+    fn view(&self, home: &Home, settings: &Settings) -> Option<View> {
+        if !self.may_be_sandboxed {
+            return None;
+        }
+        let named = exposure::named_in(&self.command, &exposure::agents_folders(home, settings));
+        let View { hidden, readable, writable } = View::owners(home, settings);
+        let view = View {
+            hidden,
+            readable: [readable, writable, named.iter().cloned().collect()].concat(),
+            writable: Vec::new(),
+        };
+        (!named.is_empty()).then_some(view)
+    }
+}
+
+async fn run(command: &str, view: Option<&View>) -> Result<Option<String>> {
+    let mut shell = std::process::Command::new("/usr/bin/env");
+    shell.current_dir(user_home()).env_clear().envs(secrets::harmless_environment());
+    if let Some(view) = view {
+        let fence = Fence::AroundCommand.command(view).filter(|_| which::which("bwrap").is_ok());
+        shell.args(fence.context("its check needs bubblewrap")?);
+        credentials::keys().for_each(|key| _ = shell.env_remove(key));
+    }
+    shell.args(["/bin/sh", "-c", command]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, _group) = Group::spawn(shell).context("its check cannot be run")?;
     let (stdout, stderr) = (start_of(child.stdout.take()), start_of(child.stderr.take()));
     let finished = tokio::time::timeout(PATIENCE, async { tokio::join!(child.wait(), stdout, stderr) }).await;
@@ -28,7 +74,8 @@ pub async fn run(command: String) -> Result<Option<String>> {
     match status?.code() {
         _ if !output.is_empty() => Ok(Some(output)),
         // To grep and its like, 1 means that nothing was found.
-        Some(0 | 1) => Ok(None),
+        Some(0) => Ok(None),
+        Some(1) if view.is_none() || complaint.is_empty() => Ok(None),
         _ => bail!("its check failed: {}", text::code(&text::excerpt(&complaint, 300))),
     }
 }

@@ -8,6 +8,7 @@ mod agenda;
 mod beat;
 mod check;
 mod checklist;
+mod exposure;
 mod upkeep;
 
 use std::process::ExitCode;

@@ -8,6 +8,7 @@ use shared::history::{Conversation, History, Receipt, ReceiptState};
 use shared::home::{Home, file_name};
 use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing};
 use shared::queue::{self, Folder, Queue, Unreadable};
+use shared::sandbox::WorkedIn;
 use shared::schedule::Schedules;
 use shared::settings::{Approvals, Current, Profile, Settings, WhenBusy};
 use shared::{crash, durable, os, owner};
@@ -32,6 +33,7 @@ impl Desk {
         let (queue, history, current) = (home.queue(), History::open(&home)?, Current::open(&home)?);
         let mut desk = Self { home, queue, history, current, sandbox_obstacle: None };
         desk.settings_changed()?;
+        WorkedIn::add(&desk.home, desk.history.projects()?)?;
         Ok(desk)
     }
 

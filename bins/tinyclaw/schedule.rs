@@ -65,6 +65,9 @@ pub struct Add {
     /// A shell command to run first; if it prints nothing, the run is skipped
     #[arg(long)]
     check: Option<String>,
+    /// With false, the check has all your rights even if it names a folder in which the agent writes
+    #[arg(long, requires = "check", value_name = "true|false")]
+    check_sandbox: Option<bool>,
     #[arg(long, conflicts_with = "text")]
     profile: Option<String>,
     /// A folder under the project roots, or its name
@@ -102,7 +105,22 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
         Action::Resume { name } => schedules.set_paused(&name, false)?.describe(settings),
         Action::Run { name } => schedules.run_now(&name).map(|()| format!("Running `{name}` now."))?,
         Action::Add(add) => {
-            let Add { name, cron, every, at, prompt, text, to, tz, expires, check, profile, project, continues } = *add;
+            let Add {
+                name,
+                cron,
+                every,
+                at,
+                prompt,
+                text,
+                to,
+                tz,
+                expires,
+                check,
+                check_sandbox,
+                profile,
+                project,
+                continues,
+            } = *add;
             let project = project.map(|project| settings.find_project(home, &project)).transpose()?;
             let schedule = Schedule {
                 at,
@@ -112,6 +130,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 text,
                 prompt,
                 check,
+                check_sandbox,
                 to,
                 expires,
                 profile,

@@ -1,11 +1,14 @@
 //! What a sandboxed command sees of the machine, whoever runs the sandbox: Claude Code, Codex or TinyClaw itself.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::credentials;
+use serde::{Deserialize, Serialize};
+
 use crate::home::{Home, expand, resolve, user_home};
 use crate::settings::Settings;
+use crate::{credentials, state};
 
 /// What builds need from the user's home folder. None of it holds credentials.
 const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno .gitconfig .local/bin .local/share/mise \
@@ -46,6 +49,28 @@ fn private(home: &Home) -> Vec<PathBuf> {
     let files = credentials::files().chain([home.config()]).map(|file| resolve(&file));
     let files: Vec<_> = files.filter(|file| file.is_file() && !folders.iter().any(|it| file.starts_with(it))).collect();
     folders.into_iter().chain(files).collect()
+}
+
+/// Every project in which an agent has worked. What it left there stays, also when the conversation is deleted.
+#[derive(Default, Serialize, Deserialize)]
+pub struct WorkedIn {
+    pub projects: BTreeSet<PathBuf>,
+}
+
+impl WorkedIn {
+    const FILE: &str = "worked-in.json";
+
+    pub fn read(home: &Home) -> Self {
+        state::read(&home.state(Self::FILE)).unwrap_or_default()
+    }
+
+    /// Only the processor calls this.
+    pub fn add(home: &Home, projects: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<()> {
+        let mut all = Self::read(home);
+        let before = all.projects.len();
+        all.projects.extend(projects);
+        if all.projects.len() == before { Ok(()) } else { state::write(home, &home.state(Self::FILE), &all) }
+    }
 }
 
 /// The real folders directly under `/`.

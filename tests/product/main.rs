@@ -5,6 +5,7 @@
 mod approvals;
 mod chat;
 mod checkout;
+mod checks;
 mod claude;
 mod command_provider;
 mod commands;

@@ -53,7 +53,8 @@ pub fn list(p: &mut Processor, caller: &Caller, _: Value) -> Result<String> {
 pub fn change(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
     let schedules = p.desk.schedules();
     let Entry { name, schedule, .. } = named(&schedules, caller, &arguments)?;
-    let changed = overlay(&schedule, &arguments)?;
+    let mut changed = overlay(&schedule, &arguments)?;
+    changed.check_sandbox.take_if(|_| changed.check != schedule.check);
     ensure!(
         schedule.check.is_none() || arguments.get("check").is_some(),
         "this one has a `check`: give that again, for the owner to approve"

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use shared::history::Conversation;
 use shared::home::{resolve, user_home};
 use shared::message::LaneId;
-use shared::sandbox::{CAN_FENCE, View};
+use shared::sandbox::{CAN_FENCE, View, WorkedIn};
 use shared::settings::{Profile, Provider};
 use shared::{agents, text};
 
@@ -67,6 +67,7 @@ pub fn ensure_agent(
         let chat = approvals::audience(p, lane)?.chat;
         p.desk.tell(chat, "The conversation or its settings have changed, so I ended what ran in the background.")?;
     }
+    WorkedIn::add(&launch.home, conversation.project.clone())?;
     super::release(p, lane)?;
     make_room(p)?;
     let all = shared::skills::load_all(&launch.knowledge.skills);

@@ -120,6 +120,13 @@ impl History {
         }
     }
 
+    /// The folders in which a conversation works.
+    pub fn projects(&self) -> Result<Vec<PathBuf>> {
+        self.all("SELECT DISTINCT project FROM conversations WHERE project NOTNULL", [], |row| {
+            row.get::<_, String>(0).map(PathBuf::from)
+        })
+    }
+
     pub fn owns_session(&self, session: &str) -> Result<bool> {
         Ok(self.one("SELECT 1 FROM conversations WHERE session = ? AND NOT borrowed", [session], |_| Ok(()))?.is_some())
     }

@@ -38,6 +38,9 @@ pub struct Schedule {
     pub prompt: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// `false` runs the check outside the sandbox even if the agent can change what it uses. Only the owner sets this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check_sandbox: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -17,6 +17,7 @@ pub struct Heartbeat {
     pub active_hours: Hours,
     pub profile: Option<String>,
     pub check: Option<String>,
+    pub check_sandbox: bool,
     #[serde(deserialize_with = "values::cap")]
     pub cost_cap: Option<f64>,
 }
@@ -28,6 +29,7 @@ impl Default for Heartbeat {
             active_hours: Hours::default(),
             profile: None,
             check: None,
+            check_sandbox: true,
             cost_cap: Some(1.0),
         }
     }
