@@ -16,7 +16,6 @@ pub const CHANNEL: &str = "console";
 
 const PORT_RETRY: Duration = Duration::from_secs(30);
 const ADDRESS: &str = "console.address.json";
-const KEY: &str = "console.key";
 const TICKET: &str = "console.ticket.json";
 const TICKET_LASTS: Millis = 60_000;
 
@@ -58,9 +57,9 @@ pub fn link(home: &Home, key: &str) -> Result<String> {
 /// Made when it is first needed. It is plain text, for scripts to read.
 pub fn key(home: &Home) -> Result<String> {
     let stored =
-        || fs::read_to_string(home.state(KEY)).ok().map(|key| key.trim().to_owned()).filter(|key| key.len() >= 16);
+        || fs::read_to_string(home.console_key()).ok().map(|key| key.trim().to_owned()).filter(|key| key.len() >= 16);
     let make = || {
-        let only_maker = Lock::named(home, KEY).open()?;
+        let only_maker = Lock::named(home, "console.key").open()?;
         only_maker.lock()?;
         stored().map_or_else(|| renew_key(home), Ok)
     };
@@ -70,7 +69,7 @@ pub fn key(home: &Home) -> Result<String> {
 /// Signs everybody out.
 pub fn renew_key(home: &Home) -> Result<String> {
     let key = secrets::token();
-    home.write(&home.state(KEY), key.as_bytes()).map(|()| key)
+    home.write(&home.console_key(), key.as_bytes()).map(|()| key)
 }
 
 /// Stands in for the key once, where other users could see it: in a browser's arguments.

@@ -83,6 +83,10 @@ impl Home {
         self.0.join("heartbeat.md")
     }
 
+    pub fn console_key(&self) -> PathBuf {
+        self.state("console.key")
+    }
+
     pub fn history(&self) -> PathBuf {
         self.0.join("history.db")
     }

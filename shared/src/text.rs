@@ -2,6 +2,8 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::secrets;
+
 /// Windows editors begin UTF-8 files with a byte order mark.
 pub fn without_bom(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
@@ -15,7 +17,13 @@ pub fn with_plain_lines(text: &str) -> String {
 /// The start of `text` on one line, at most `most` characters and an ellipsis.
 pub fn excerpt(text: &str, most: usize) -> String {
     let start = head(text.trim_start(), most.saturating_mul(4));
-    let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
+    // Once it is cut, a secret would no longer be recognised.
+    let line = if start.len() < text.trim_start().len() {
+        secrets::redact_unfinished(start)
+    } else {
+        secrets::redact(start).into()
+    };
+    let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
     let kept = head(&line, most);
     if kept.len() < line.len() || start.len() < text.trim().len() { format!("{}…", kept.trim_end()) } else { line }
 }

@@ -25,6 +25,7 @@ mod repository;
 mod rig;
 mod sandbox;
 mod schedules;
+mod secrets;
 mod services;
 mod setup;
 mod telegram;

@@ -64,7 +64,7 @@ impl Preview {
     pub fn publish(&mut self, home: &Home, awaits_answer: bool) {
         self.due = None;
         let Progress { text, thinking, tools, .. } = &self.snapshot.progress;
-        let clean = |text: &String| without_prompt_mark(&secrets::redact(text));
+        let clean = |text: &String| without_prompt_mark(&secrets::redact_unfinished(text.trim_end()));
         let (text, thinking, tools) = (clean(text), thinking.as_ref().map(clean), tools.iter().map(clean).collect());
         let snapshot =
             Snapshot { progress: Progress { text, thinking, tools, awaits_answer }, ..self.snapshot.clone() };
@@ -81,6 +81,8 @@ impl Preview {
 fn append(text: &mut String, more: &str, kept_bytes: usize) {
     text.push_str(more);
     if text.len() > 2 * kept_bytes {
-        text.drain(..text.ceil_char_boundary(text.len() - kept_bytes));
+        // The cut must not leave the second half of a secret.
+        *text = secrets::redact(text).into_owned();
+        text.drain(..text.ceil_char_boundary(text.len().saturating_sub(kept_bytes)));
     }
 }

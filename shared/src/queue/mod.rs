@@ -104,6 +104,7 @@ impl Queue {
         message.timestamp = clock::rising_micros() / 1000;
         message.message = secrets::redact(&message.message).into_owned();
         message.original_message = secrets::redact(&message.original_message).into_owned();
+        message.choices.iter_mut().for_each(|label| *label = secrets::redact(label).into_owned());
         // A file that cannot be copied stays as it is named, and the channel tells the reader what is wrong with it.
         let is_fit = |file: &Path| file.metadata().is_ok_and(|it| it.is_file() && it.len() <= crate::files::MAX_BYTES);
         for file in message.files.iter_mut().filter(|file| !self.holds_copy(file) && is_fit(file)) {

@@ -44,6 +44,7 @@ impl Loaded {
 
 /// Reads `config.toml` and nothing else.
 pub fn check(home: &Home) -> Result<Loaded> {
+    secrets::remember_file(home.console_key());
     let path = home.config();
     let text = files::read_text(&path, files::HANDWRITTEN_BYTES)?;
     parse(&text.unwrap_or_default(), overrides()).with_context(|| path.display().to_string())
@@ -93,6 +94,9 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
     settings.telegram.secrets().for_each(secrets::remember);
     settings.voice.key().iter().for_each(|key| secrets::remember(key));
     settings.profiles.values().filter_map(Profile::key).for_each(|key| secrets::remember(&key));
+    let urls =
+        settings.profiles.values().map(|it| &it.base_url).chain([&settings.telegram.api_url, &settings.voice.base_url]);
+    urls.flatten().filter_map(url::Url::password).for_each(secrets::remember);
     unknown.sort();
     let warn = |key: &String| format!("{}: unknown setting `{key}`; the nearest is `{}`", place(key), nearest(key));
     let warnings = unknown.iter().map(warn).chain(check_profiles(&settings, place)?).collect();

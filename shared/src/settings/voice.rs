@@ -16,7 +16,7 @@ pub struct Voice {
     #[serde(deserialize_with = "values::some_choice")]
     provider: Option<Provider>,
     #[serde(deserialize_with = "values::url")]
-    base_url: Option<Url>,
+    pub(super) base_url: Option<Url>,
     api_key: Secret,
     api_key_env: Option<String>,
     remote_model: Option<String>,

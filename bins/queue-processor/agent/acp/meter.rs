@@ -78,6 +78,7 @@ impl Meter {
             Arc::new(Endpoint { profile: profile.clone(), url, client, reporter: reporter.clone(), most_calls, turn });
 
         let (listener, secret) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, shared::secrets::token());
+        shared::secrets::remember(&secret);
         let url = format!("http://{}/{secret}", listener.local_addr()?);
         let routes = Router::new()
             .route("/chat/completions", routing::post(complete))

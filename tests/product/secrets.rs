@@ -1,0 +1,34 @@
+//! No secret that TinyClaw holds reaches a chat, a log, the history or a guest.
+
+use serde_json::json;
+use stand_ins::Telegram;
+
+use crate::rig::*;
+
+#[test]
+fn every_secret_is_blanked_by_every_process() {
+    let mut rig = Rig::parrot("profiles.far.base_url = 'https://me:url-password@example.org'").with_telegram();
+    rig.env.insert("AWS_SECRET_ACCESS_KEY".into(), "cloud-secret".into());
+    rig.write(".claude/settings.json", r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "settings-secret"}}"#);
+    let rig = rig.started();
+    rig.ok(&["console", "--new-key", "--url"]);
+    let all = format!("{} url-password cloud-secret settings-secret {}", rig.console().key, Telegram::TOKEN);
+    let blanked = ["[secret]"; 5].join(" ");
+    assert_eq!(rig.ask(&all), blanked);
+    assert_eq!(rig.query::<String>("SELECT prompt FROM turns"), blanked);
+    let direct = json!({ "channel": "telegram", "chatId": OWNER, "message": all });
+    rig.write(rig.folder("outgoing").join("telegram_1.json"), &direct.to_string());
+    wait_until("the script's message", || rig.telegram.text(OWNER) == blanked);
+}
+
+#[test]
+fn a_preview_shows_no_beginning_of_a_token() {
+    let (rig, gate) = (Rig::claude("").with_telegram().started(), Gate::new());
+    // The answer pauses after its first word.
+    rig.model.on("spell", [Step::say(format!("is:{} and so on", &Telegram::TOKEN[..20])).paused(&gate)]);
+    rig.post("spell");
+    let shown =
+        wait_for("a snapshot", || rig.files("live").pop().map(|file| rig.read(file)).filter(|it| it.contains("is:")));
+    has(shown, "is:[secret]");
+    gate.open();
+}
