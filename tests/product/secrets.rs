@@ -32,3 +32,19 @@ fn a_preview_shows_no_beginning_of_a_token() {
     has(shown, "is:[secret]");
     gate.open();
 }
+
+#[test]
+fn a_guests_commands_see_none_of_the_owners_variables_and_nobodys_see_the_models_keys() {
+    let mut rig = Rig::claude("");
+    for name in
+        ["GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"]
+    {
+        rig.env.insert(name.into(), format!("private-{name}"));
+    }
+    rig.env.insert("ALL_PROXY".into(), "http://me:private-proxy@127.0.0.1:1".into());
+    rig.env.insert("NO_PROXY".into(), "127.0.0.1".into());
+    let rig = rig.started();
+    rig.bash("look", "env | grep -e private- -e ^PATH= | cut -d = -f 1 | sort");
+    assert_eq!(rig.guest_asks("look"), "PATH");
+    assert_eq!(rig.ask("look"), "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE\nGITHUB_TOKEN\nPATH");
+}

@@ -3,6 +3,7 @@
 pub mod acp;
 pub mod claude;
 mod command;
+mod environment;
 mod events;
 pub mod keeper;
 mod process;

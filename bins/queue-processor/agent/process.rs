@@ -7,14 +7,15 @@ use std::process::{ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use shared::sandbox::{Fence, View};
 use shared::service::Service;
-use shared::settings::Provider;
-use shared::{agents, credentials, home, secrets, text};
+use shared::settings::{Profile, Provider};
+use shared::{agents, claude_settings, credentials, home, secrets, text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
+use super::environment::{self, Variables};
 use super::{Launch, keeper};
 
 /// The most that is read of one line or one reply.
@@ -44,7 +45,11 @@ pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, view: Optio
         .args(view.and_then(|view| Fence::AroundAgent.command(&view)).unwrap_or_default());
     command.arg(find(launch)?).args(profile.command.iter().skip(1));
     command.current_dir(folder).process_group(0).env_clear();
-    command.envs(secrets::harmless_environment());
+    if launch.lane.is_confined() {
+        command.envs(guests_environment(profile));
+    } else {
+        command.envs(secrets::harmless_environment());
+    }
     if matches!(profile.provider, Provider::Acp | Provider::Command) {
         command.envs(profile.api_key_env.iter().zip(profile.key()));
     }
@@ -62,6 +67,16 @@ pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, view: Optio
         command.env("CLAUDE_CODE_MAX_RETRIES", "4");
     }
     Ok(command)
+}
+
+fn guests_environment(profile: &Profile) -> Variables {
+    let ours = secrets::harmless_environment();
+    let ours = ours.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    if profile.runs_claude_code() {
+        environment::for_claude(ours.collect(), &claude_settings::read())
+    } else {
+        ours.filter(|(name, _)| environment::is_for_commands(name)).collect()
+    }
 }
 
 impl Process {

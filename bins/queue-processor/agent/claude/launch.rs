@@ -11,7 +11,7 @@ use shared::sandbox::View;
 use shared::settings::Profile;
 use tokio::process::Command;
 
-use crate::agent::{Launch, Resume, process};
+use crate::agent::{Launch, Resume, environment, process};
 
 /// Left out: cron tools, whose jobs die with the process, and tools that reach other sessions or move the folder.
 const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,Monitor,NotebookEdit,Read,\
@@ -30,9 +30,10 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     choose_model(&launch.profile, &mut command);
     command.args(launch.max_turns.map(|turns| format!("--max-turns={turns}")));
 
-    let sandbox =
-        launch.sandbox.as_ref().map_or(json!({ "enabled": false }), |sandbox| sandbox_settings(launch, sandbox));
-    let mut settings = json!({ "permissions": permissions(launch), "sandbox": sandbox });
+    let mut settings = json!({ "permissions": permissions(launch), "sandbox": { "enabled": false } });
+    if let Some(view) = &launch.sandbox {
+        settings["sandbox"] = sandbox_settings(launch, view, &hidden_variables(launch, &command));
+    }
     if !launch.lane.is_confined() {
         // By itself, Claude Code keeps a memory for each folder.
         settings["autoMemoryDirectory"] = launch.lane_folder.join("memory").to_string_lossy().into();
@@ -74,6 +75,17 @@ pub fn choose_model(profile: &Profile, command: &mut Command) {
     }
 }
 
+/// The variables that Claude Code has, and that its sandboxed commands must not.
+fn hidden_variables(launch: &Launch, command: &Command) -> BTreeSet<String> {
+    let given = command.as_std().get_envs().map(|(name, _)| name.to_string_lossy().into_owned());
+    let is_owners =
+        |name: &String| !environment::is_for_commands(name) && !name.starts_with("TINYCLAW_") && name != "PWD";
+    given
+        .filter(|name| launch.lane.is_confined() && is_owners(name))
+        .chain(credentials::keys().map(Into::into))
+        .collect()
+}
+
 pub fn permissions(launch: &Launch) -> Value {
     let patterns = protected(launch).into_iter().map(|path| pattern(&path));
     let rules =
@@ -96,7 +108,7 @@ fn pattern(path: &Path) -> String {
     format!("/{}", path.to_string_lossy().replace(['*', '[', ']', '(', ')', '{', '}', '\\'], "?"))
 }
 
-fn sandbox_settings(launch: &Launch, sandbox: &View) -> Value {
+fn sandbox_settings(launch: &Launch, sandbox: &View, hidden_variables: &BTreeSet<String>) -> Value {
     let own = [launch.folder.clone(), launch.lane_folder.clone()];
     let program = process::find(launch).map(|program| resolve(&program));
     let skills: Vec<_> = launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect();
@@ -113,7 +125,7 @@ fn sandbox_settings(launch: &Launch, sandbox: &View) -> Value {
         "failIfUnavailable": true,
         "autoAllowBashIfSandboxed": true,
         "allowUnsandboxedCommands": !launch.lane.is_confined(),
-        "credentials": { "envVars": CLAUDE_KEYS.map(|name| json!({ "name": name, "mode": "deny" })) },
+        "credentials": { "envVars": hidden_variables.iter().map(|name| json!({ "name": name, "mode": "deny" })).collect::<Value>() },
         "filesystem": {
             "denyRead": lossy(&sandbox.hidden),
             "allowRead": lossy(readable),
