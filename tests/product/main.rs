@@ -18,6 +18,7 @@ mod limits;
 mod links;
 mod models;
 mod operations;
+mod own_settings;
 mod projects;
 mod providers;
 mod queue;

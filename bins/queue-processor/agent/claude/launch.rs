@@ -1,10 +1,12 @@
 //! Claude Code's command line, and the settings that fence it in.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use shared::claude_settings;
 use shared::credentials::{self, CLAUDE_KEYS};
 use shared::home::{self, resolve};
 use shared::sandbox::View;
@@ -34,11 +36,13 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     if let Some(view) = &launch.sandbox {
         settings["sandbox"] = sandbox_settings(launch, view, &hidden_variables(launch, &command));
     }
-    if !launch.lane.is_confined() {
+    if launch.lane.is_confined() {
+        add_owners_login(&mut settings, launch);
+    } else {
         // By itself, Claude Code keeps a memory for each folder.
         settings["autoMemoryDirectory"] = launch.lane_folder.join("memory").to_string_lossy().into();
     }
-    command.arg("--settings").arg(settings.to_string());
+    command.arg("--settings").arg(settings_argument(launch, &settings)?);
     command.args(resume.mirror.iter().flat_map(|mirror| ["--add-dir".as_ref(), mirror.as_os_str()]));
     if launch.lane.is_confined() {
         command.args(["--setting-sources", "", "--strict-mcp-config", "--tools", GUESTS_TOOLS]);
@@ -73,6 +77,34 @@ pub fn choose_model(profile: &Profile, command: &mut Command) {
             command.env(format!("ANTHROPIC_DEFAULT_{size}_MODEL"), model);
         }
     }
+}
+
+/// A guest's agent loads none of the owner's settings, and must still reach the model in the same way.
+fn add_owners_login(settings: &mut Value, launch: &Launch) {
+    if launch.profile.key().is_some() || launch.profile.endpoint().is_some() {
+        return;
+    }
+    let owners = claude_settings::read();
+    for helper in environment::HELPERS {
+        // It runs outside the sandbox, so it must not find the guest's files in its working directory.
+        if let Some(command) = owners[helper].as_str() {
+            settings[helper] = format!("cd \"$HOME\" || exit; {command}").into();
+        }
+    }
+    for key in ["forceLoginMethod", "forceLoginOrgUUID", "forceLoginGatewayUrl", "modelOverrides"] {
+        if let Some(value) = owners.get(key) {
+            settings[key] = value.clone();
+        }
+    }
+}
+
+/// A helper's command may hold a key, which no argument list may.
+fn settings_argument(launch: &Launch, settings: &Value) -> Result<OsString> {
+    if environment::HELPERS.iter().all(|helper| settings.get(helper).is_none()) {
+        return Ok(settings.to_string().into());
+    }
+    let path = launch.home.state(&format!("{}.claude.json", home::file_name(launch.lane.as_str())));
+    launch.home.write(&path, settings.to_string().as_bytes()).map(|()| path.into())
 }
 
 /// The variables that Claude Code has, and that its sandboxed commands must not.

@@ -1,0 +1,27 @@
+//! The user's own Claude Code settings, which the CLI merges into TinyClaw's.
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn with_own(rig: Rig, settings: &Value) -> Rig {
+    rig.write(".claude/settings.json", &settings.to_string());
+    rig
+}
+
+#[test]
+fn guests_use_a_credential_that_lives_there_and_never_see_it() {
+    let helper = json!({ "apiKeyHelper": "sh key.sh # hush-hush" });
+    for (settings, key) in
+        [(helper, "helpers-key"), (json!({ "env": { "ANTHROPIC_API_KEY": "settings-key" } }), "settings-key")]
+    {
+        let mut rig = with_own(Rig::claude(""), &settings);
+        rig.env.remove("ANTHROPIC_API_KEY");
+        rig.write("key.sh", "echo helpers-key");
+        rig.write("claw/guests/script-guest/key.sh", "echo planted-key");
+        let rig = rig.started();
+        rig.bash("look", "env | grep -c -e -key; true");
+        assert_eq!((rig.guest_asks("look").as_str(), rig.model.last_key().as_str()), ("0", key));
+        assert!(rig.processes().iter().all(|(_, line)| !line.contains("claude -p") || !line.contains("hush-hush")));
+    }
+}
