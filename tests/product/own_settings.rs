@@ -25,3 +25,18 @@ fn guests_use_a_credential_that_lives_there_and_never_see_it() {
         assert!(rig.processes().iter().all(|(_, line)| !line.contains("claude -p") || !line.contains("hush-hush")));
     }
 }
+
+#[test]
+fn a_profiles_endpoint_wins_over_a_cloud_wherever_that_is_switched_on() {
+    let (mut rig, cloud) = (Rig::claude(""), stand_ins::Model::start());
+    let switched_on = |name: &str| {
+        [("CLAUDE_CODE_USE_@", "1"), ("CLAUDE_CODE_SKIP_@_AUTH", "1"), ("ANTHROPIC_@_BASE_URL", &cloud.url())]
+            .map(|(variable, value)| (variable.replace('@', name), value.to_owned()))
+    };
+    rig.env.extend(switched_on("BEDROCK"));
+    rig.set(&format!("profiles.claude.base_url = '{}'\nprofiles.claude.api_key = 'profiles-key'", rig.model.url()));
+    let own = json!({ "env": Value::from_iter(switched_on("FOUNDRY")), "apiKeyHelper": "echo helpers-key" });
+    let rig = with_own(rig, &own).started();
+    assert_eq!([rig.ask("owner"), rig.guest_asks("guest")], ["echo: owner", "echo: guest"]);
+    assert_eq!((rig.model.last_key().as_str(), cloud.calls()), ("profiles-key", 0));
+}

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 use shared::claude_settings;
-use shared::credentials::{self, CLAUDE_KEYS};
+use shared::credentials::{self, CLAUDE_KEYS, CLOUD_SWITCHES};
 use shared::home::{self, resolve};
 use shared::sandbox::View;
 use shared::settings::Profile;
@@ -67,10 +67,12 @@ pub fn choose_model(profile: &Profile, command: &mut Command) {
     let url = profile.endpoint();
     // Without a key of its own, the CLI would show another vendor the owner's login.
     let Some(key) = profile.key().or(url.as_ref().map(|_| "none".into())) else { return };
-    CLAUDE_KEYS.iter().for_each(|name| _ = command.env_remove(name));
+    // A cloud's switch would send the messages there, whatever the profile says.
+    CLAUDE_KEYS.iter().chain(&CLOUD_SWITCHES).for_each(|name| _ = command.env_remove(name));
     // Or the user's own settings could send this key elsewhere.
     command.env(credentials::variable_for(&key), &key).env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
     if let Some(url) = url {
+        command.env_remove("ANTHROPIC_CUSTOM_HEADERS");
         // Vendors differ in the header that they read, and have none of the models that the CLI uses for its chores.
         command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_AUTH_TOKEN", key);
         for (size, model) in ["HAIKU", "SONNET", "OPUS"].iter().zip(profile.model.iter().cycle()) {
