@@ -40,3 +40,18 @@ fn a_profiles_endpoint_wins_over_a_cloud_wherever_that_is_switched_on() {
     assert_eq!([rig.ask("owner"), rig.guest_asks("guest")], ["echo: owner", "echo: guest"]);
     assert_eq!((rig.model.last_key().as_str(), cloud.calls()), ("profiles-key", 0));
 }
+
+#[test]
+fn nothing_there_opens_tinyclaws_home() {
+    let ours = ["~", "~/claw", "~/claw/config.toml", "~/claw/queue", "~/claw/queue/incoming"];
+    for own in [
+        json!({ "sandbox": { "enabled": false, "filesystem": { "disabled": true } } }),
+        json!({ "sandbox": { "filesystem": { "allowRead": ours, "allowWrite": ours } } }),
+        json!({ "permissions": { "additionalDirectories": ours, "defaultMode": "bypassPermissions" } }),
+    ] {
+        let rig = with_own(Rig::claude("# hush-hush"), &own).started();
+        rig.bash("pry", "grep -r hush-h.sh ..; sh -c 'echo > ../queue/incoming/planted'; echo tried");
+        has(rig.ask("pry"), "tried");
+        assert!(!rig.model.saw("hush-hush") && !rig.folder("incoming").join("planted").exists(), "{own}");
+    }
+}

@@ -125,7 +125,7 @@ pub fn permissions(launch: &Launch) -> Value {
     let rules =
         patterns.flat_map(|it| ["Read", "Edit"].map(|tool| [format!("{tool}({it})"), format!("{tool}({it}/**)")]));
     let deny: Vec<_> = rules.flatten().chain(launch.denied_tools.iter().cloned()).collect();
-    json!({ "allow": launch.allowed_tools, "deny": deny })
+    json!({ "allow": launch.allowed_tools, "deny": deny, "denyInsteadOfPrompting": false })
 }
 
 /// Everything in the home but the lane's own folder. A deny rule has no exceptions, so each neighbour is named.
@@ -154,18 +154,30 @@ fn sandbox_settings(launch: &Launch, sandbox: &View, hidden_variables: &BTreeSet
         .iter()
         .filter(|skill| skill.starts_with(&launch.folder) && !shelves.iter().any(|it| skill.starts_with(it)));
     let fixed: Vec<_> = shelves.iter().chain(linked).collect();
+    // Unlike `denyRead`, these hold against an `allowRead` of the user's that names them.
+    let closed = protected(launch).into_iter().filter(|path| path.exists());
+    let closed: Value = closed.map(|path| json!({ "path": path.to_string_lossy(), "mode": "deny" })).collect();
+    let variables: Value = hidden_variables.iter().map(|name| json!({ "name": name, "mode": "deny" })).collect();
     json!({
         "enabled": true,
         "failIfUnavailable": true,
         "autoAllowBashIfSandboxed": true,
         "allowUnsandboxedCommands": !launch.lane.is_confined(),
-        "credentials": { "envVars": hidden_variables.iter().map(|name| json!({ "name": name, "mode": "deny" })).collect::<Value>() },
+        "credentials": { "envVars": variables, "files": closed },
         "filesystem": {
             "denyRead": lossy(&sandbox.hidden),
             "allowRead": lossy(readable),
             "allowWrite": lossy(&sandbox.writable),
             "denyWrite": lossy(fixed),
+            "disabled": false,
         },
+        // The user's settings are merged into these, and each of the rest would be a way out of the sandbox.
+        "limits": "all",
+        "allowAppleEvents": false,
+        "allowNestedUserNamespaces": false,
+        "allowNewRepositories": false,
+        "enableWeakerNestedSandbox": false,
+        "network": { "allowAllUnixSockets": false },
     })
 }
 
