@@ -13,7 +13,7 @@ use shared::queue::Folder;
 use shared::service::Service;
 use shared::settings::{self, Loaded, Profile, Provider, Settings};
 use shared::status::{self, State};
-use shared::{agents, disk, os, owner, text};
+use shared::{agents, claude_settings, disk, os, owner, text};
 
 use crate::login::{self, Billing};
 use crate::terminal::{harmless, output, say};
@@ -51,6 +51,7 @@ pub async fn run(home: &Home, json: bool) -> Result<ExitCode> {
         }
     }
     check("sandbox", sandbox(settings));
+    check("your own rules", Ok(own_rules()));
     Service::ALL.into_iter().for_each(|it| check(it.log_name(), service(home, settings, it)));
     check("disk", room(home));
     check("database", database(home));
@@ -136,6 +137,19 @@ fn sandbox(settings: &Settings) -> Result<String> {
         Some(cure) => bail!("There is none: {cure}. Or do without, by `agent.sandbox = false`."),
         None => Ok("It works.".into()),
     }
+}
+
+/// These are the owner's choice, and so no failure.
+fn own_rules() -> String {
+    let (file, found) = (claude_settings::path(), claude_settings::widenings(&claude_settings::read()));
+    if found.is_empty() {
+        return format!("Nothing in {} lets the agent do more without asking.", file.display());
+    }
+    format!(
+        "These in {} also apply here, and let the agent do more without asking:\n{}",
+        file.display(),
+        found.join("\n")
+    )
 }
 
 fn service(home: &Home, settings: &Settings, service: Service) -> Result<String> {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use shared::claude_settings;
 use shared::home::expand;
 
 use super::{items, string};
@@ -56,11 +57,21 @@ pub fn ask(request: &Value, folder: &Path) -> Ask {
     match name {
         "ExitPlanMode" => Ask::Plan(string(&input["plan"]).to_owned()),
         "AskUserQuestion" => Ask::Questions(items(&input["questions"]).map(question).collect()),
-        _ => Ask::Tool {
-            call: call(name, string(&request["tool_use_id"]), input, folder),
-            routine: ["", "workingDir"].contains(&string(&request["decision_reason_type"])),
-        },
+        _ => {
+            let mut call = call(name, string(&request["tool_use_id"]), input, folder);
+            if let Action::Run { command, unsandboxed } = &mut call.action {
+                *unsandboxed |= may_be_excluded(command, &claude_settings::excluded_commands(folder));
+            }
+            Ask::Tool { call, routine: ["", "workingDir"].contains(&string(&request["decision_reason_type"])) }
+        }
     }
+}
+
+/// Whether Claude Code may run this outside its sandbox because of `excludedCommands`, which its request does not say.
+/// In doubt it does.
+fn may_be_excluded(command: &str, patterns: &[String]) -> bool {
+    let has = |piece: &str| piece.trim_end_matches(':').split_whitespace().all(|word| command.contains(word));
+    patterns.iter().any(|pattern| pattern.split('*').all(has))
 }
 
 fn question(question: &Value) -> Question {
