@@ -130,7 +130,9 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
     if message.background {
         return if message.yields() { jobs::forget_earlier_beats(p, &lane, &conversation) } else { Ok(()) };
     }
-    jobs::give_way(p)?;
+    if !lane.is_confined() {
+        jobs::give_way(p)?;
+    }
     prompts::close_typed_pickers(p, &message.from)?;
     hold::person_wrote(p);
     if receipt.state == ReceiptState::Waiting {

@@ -171,7 +171,8 @@ impl Lanes {
         });
         let owner_is_busy =
             self.by_id.get(&LaneId::main()).is_some_and(|lane| lane.turn.is_some() || !lane.waiting.is_empty());
-        let busy: Vec<_> = self.running().map(|turn| turn.folder.as_path()).collect();
+        let busy = self.by_id.iter().filter_map(|(id, lane)| Some((id, lane.turn.as_ref()?)));
+        let busy: Vec<_> = busy.map(|(id, turn)| Work::new(id, &turn.folder, turn.is_background())).collect();
         let heads = self
             .by_id
             .iter()
@@ -179,14 +180,21 @@ impl Lanes {
             .filter_map(|(id, lane)| {
                 let (place, head) = lane.waiting.first_key_value()?;
                 // Subagents and turns that the agent began by itself work on the same files.
-                let rival = |(other, lane): (&LaneId, &Lane)| other != id && lane.works_aside_in(&head.folder);
+                let rival = |(other, lane): (&LaneId, &Lane)| {
+                    other != id && !id.is_confined() && lane.works_aside_in(&head.folder)
+                };
                 if (head.yields && owner_is_busy && *id != LaneId::main())
                     || (!room.shared_folders && self.by_id.iter().any(rival))
                 {
                     return None;
                 }
-                let rank = Rank { background: head.background, last_served: lane.last_served, sent: place.sent };
-                Some((rank, head.folder.as_path(), (id, head)))
+                let rank = Rank {
+                    background: head.background,
+                    is_confined: id.is_confined(),
+                    last_served: lane.last_served,
+                    sent: place.sent,
+                };
+                Some((rank, Work::new(id, &head.folder, head.background), (id, head)))
             });
         pick(heads, &busy, room).map(|(id, head)| (id.clone(), head.clone()))
     }
@@ -203,10 +211,11 @@ pub struct Room {
     pub shared_folders: bool,
 }
 
-/// The lowest goes first: people before background work, then the lane that has waited longest for its turn.
+/// The lowest goes first: people before background work, the owner before guests, then the lane that has waited longest for its turn.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     background: bool,
+    is_confined: bool,
     last_served: Option<Instant>,
     sent: i64,
 }
@@ -216,9 +225,30 @@ fn overlap(one: &Path, other: &Path) -> bool {
     one.starts_with(other) || other.starts_with(one)
 }
 
-fn pick<'a, T>(heads: impl Iterator<Item = (Rank, &'a Path, T)>, busy: &[&Path], room: Room) -> Option<T> {
-    let free = |folder: &Path| room.shared_folders || !busy.iter().any(|other| overlap(folder, other));
-    let ready = heads.filter(|(_, folder, _)| busy.len() < room.turns && free(folder));
+/// A turn that runs, or that wants to.
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    folder: &'a Path,
+    is_confined: bool,
+    /// The owner waits for it, in a private chat.
+    is_owners: bool,
+}
+
+impl<'a> Work<'a> {
+    fn new(lane: &LaneId, folder: &'a Path, background: bool) -> Self {
+        Self { folder, is_confined: lane.is_confined(), is_owners: !lane.is_confined() && !background }
+    }
+}
+
+fn pick<'a, T>(heads: impl Iterator<Item = (Rank, Work<'a>, T)>, busy: &[Work], room: Room) -> Option<T> {
+    // However many turns others hold, the owner gets one.
+    let has_slot = |work: &Work| {
+        busy.len() < room.turns || (room.turns > 0 && work.is_owners && !busy.iter().any(|other| other.is_owners))
+    };
+    // A guest's folder may lie within the workspace, and is closed to the owner's agent all the same.
+    let clash = |work: &Work, other: &Work| work.is_confined == other.is_confined && overlap(work.folder, other.folder);
+    let has_folder = |work: &Work| room.shared_folders || !busy.iter().any(|other| clash(work, other));
+    let ready = heads.filter(|(_, work, _)| has_slot(work) && has_folder(work));
     ready.min_by(|a, b| a.0.cmp(&b.0)).map(|(.., head)| head)
 }
 
@@ -226,14 +256,28 @@ fn pick<'a, T>(heads: impl Iterator<Item = (Rank, &'a Path, T)>, busy: &[&Path],
 mod tests {
     use super::*;
 
+    fn work(folder: &str) -> Work<'_> {
+        let lane = if folder.contains("guests") { LaneId::confined("a") } else { LaneId::main() };
+        Work::new(&lane, Path::new(folder), folder == "/c")
+    }
+
     fn check(busy: &[&str], turns: usize, shared_folders: bool) -> Option<&'static str> {
-        let rank = |background, served: bool, sent| Rank { background, last_served: served.then(Instant::now), sent };
+        let rank = |background, served: bool, sent| Rank {
+            background,
+            is_confined: false,
+            last_served: served.then(Instant::now),
+            sent,
+        };
         let heads = [
-            (rank(true, false, 1), Path::new("/c"), "background"),
-            (rank(false, true, 2), Path::new("/b"), "served before"),
-            (rank(false, false, 3), Path::new("/a"), "not yet served"),
+            (rank(true, false, 1), work("/c"), "background"),
+            (rank(false, true, 2), work("/b"), "served before"),
+            (rank(false, false, 3), work("/a"), "not yet served"),
         ];
-        pick(heads.into_iter(), &busy.iter().map(Path::new).collect::<Vec<_>>(), Room { turns, shared_folders })
+        pick(
+            heads.into_iter(),
+            &busy.iter().map(|folder| work(folder)).collect::<Vec<_>>(),
+            Room { turns, shared_folders },
+        )
     }
 
     #[test]
@@ -243,5 +287,12 @@ mod tests {
         assert_eq!(check(&["/a", "/b"], 3, false), Some("background"));
         assert_eq!(check(&["/a", "/b"], 3, true), Some("not yet served"));
         assert_eq!(check(&["/x", "/y"], 2, false), None);
+    }
+
+    #[test]
+    fn the_owner_always_gets_one_slot() {
+        assert_eq!(check(&["/a/guests/1", "/a/guests/2"], 2, false), Some("not yet served"));
+        assert_eq!(check(&["/guests/1", "/guests/2", "/x"], 2, false), None);
+        assert_eq!(check(&[], 0, false), None);
     }
 }

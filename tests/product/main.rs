@@ -12,6 +12,7 @@ mod commands;
 mod console;
 mod crashes;
 mod faults;
+mod guests;
 mod heartbeat;
 mod knowledge;
 mod limits;

@@ -53,6 +53,12 @@ pub struct Turn {
     stopping: Option<(Stop, Instant)>,
 }
 
+impl Turn {
+    pub fn is_background(&self) -> bool {
+        self.jobs.iter().any(|job| job.waiting.background)
+    }
+}
+
 /// A claimed message that the agent has been given.
 pub struct Job {
     pub filed: Filed,

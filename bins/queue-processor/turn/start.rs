@@ -108,9 +108,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
 pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Receipt) -> Result<()> {
     let state = p.lanes.lane(lane);
     let runs = state.turn.as_ref().is_some_and(|turn| {
-        turn.stopping.is_none()
-            && turn.conversation == waiting.conversation
-            && !turn.jobs.iter().any(|job| job.waiting.background)
+        turn.stopping.is_none() && turn.conversation == waiting.conversation && !turn.is_background()
     });
     let launch = state.warm.as_ref().map(|warm| warm.agent.launch.clone());
     let Some(launch) = launch.filter(|launch| launch.profile.provider == Provider::Claude) else { return Ok(()) };
