@@ -141,6 +141,9 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
     match p.desk.when_busy(&lane)? {
         WhenBusy::Queue => Ok(()),
         WhenBusy::Steer => turn::steer(p, &lane, waiting, &receipt),
+        WhenBusy::Interrupt if p.lanes.lane(&lane).turn.as_ref().is_some_and(|it| !it.may_be_ended_by(message)) => {
+            Ok(())
+        }
         WhenBusy::Interrupt => turn::interrupt(p, &lane, turn::Stop::asked("Interrupted by the next message.")),
     }
 }

@@ -68,7 +68,7 @@ pub const TABLE: &[Spec] = {
     &[
         row(Help, &["help", "start"], "", Guest, "List the commands"),
         row(Status, &["status"], "", Guest, "Show what runs, where and in which mode"),
-        row(Stop, &["stop"], "", Guest, "End the running turn and keep its context"),
+        row(Stop, &["stop"], "[NAME|all]", Guest, "End the running turn and keep its context"),
         row(Queue, &["queue"], "", Guest, "List the messages that wait"),
         row(Drop, &["drop"], "[NUMBER|all]", Guest, "Drop a waiting message, by default the last"),
         row(Why, &["why"], "", Guest, "Tell what became of the last messages"),

@@ -104,11 +104,8 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         "/{} works only in the owner's private chats.",
         spec.name()
     );
-    // "/reset my password" is not meant to forget the conversation, but "/stop that" is meant to stop.
-    if spec.arguments.is_empty()
-        && !call.arguments.is_empty()
-        && ![Command::Stop, Command::Help].contains(&spec.command)
-    {
+    // "/reset my password" is not meant to forget the conversation.
+    if spec.arguments.is_empty() && !call.arguments.is_empty() && spec.command != Command::Help {
         return Err(call.misuse());
     }
     let handler = match spec.command {

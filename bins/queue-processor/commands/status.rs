@@ -6,9 +6,9 @@ use shared::history::{Receipt, ReceiptState};
 use shared::message::Role;
 use shared::{clock, text};
 
-use super::{Call, Response};
+use super::{Call, Response, work};
 use crate::agent::{Activity, claude};
-use crate::{Processor, jobs, waiting};
+use crate::{Processor, waiting};
 
 const EXPLAINED: u32 = 5;
 
@@ -39,9 +39,7 @@ pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
     if call.is_private() {
         let folder = desk.folder(&conversation);
         let (approvals, when_busy) = (desk.approvals(&call.lane)?, desk.when_busy(&call.lane)?);
-        lines.extend(
-            jobs::running(p, false).iter().map(|lane| format!("Running meanwhile: {}", text::code(lane.name()))),
-        );
+        lines.extend(work::elsewhere(p, &call.lane));
         lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
         lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), text::literal(&profile.label())));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));

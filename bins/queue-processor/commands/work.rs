@@ -1,21 +1,28 @@
 //! `/stop`, `/queue` and `/drop`: the running turn and the messages behind it.
 
-use anyhow::{Context, Result};
-use shared::message::{Kind, Outgoing};
-use shared::text;
+use anyhow::{Context, Result, ensure};
+use shared::message::{Kind, LaneId, Outgoing, Role};
+use shared::{clock, text};
 
 use super::{Call, Response};
 use crate::agent::Activity;
-use crate::lanes::Waiting;
+use crate::lanes::{Lane, Waiting};
 use crate::turn::{self, Stop};
 use crate::{Processor, hold, jobs, waiting};
 
 const LISTED: usize = 20;
 
 pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
+    let is_named = |lane: &LaneId| ["all", lane.name()].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
+    let named: Vec<_> =
+        p.lanes.all().filter(|(id, lane)| lane.turn.is_some() && is_named(id)).map(|it| it.0.clone()).collect();
+    if call.is_private() && !named.is_empty() {
+        return stop_in(p, &named);
+    }
     let held = hold::on(p, &call.lane).is_some();
     let lane = p.lanes.lane(&call.lane);
     if let Some(turn) = &lane.turn {
+        ensure!(turn.may_be_ended_by(call.message), "That is somebody else's turn, so I let it run.");
         let chat = &call.message.from;
         let told_here =
             !chat.abilities.fleeting && turn.jobs.iter().any(|job| job.filed.message.from.is_same_chat(chat));
@@ -30,9 +37,40 @@ pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
         turn::release(p, &call.lane)?;
         return Ok("Stopped the work in the background.".into());
     }
-    let scheduled = if call.is_private() { jobs::running(p, false) } else { Vec::new() };
+    if !call.is_private() {
+        return Ok("Nothing is running.".into());
+    }
+    let scheduled = jobs::running(p, false);
     scheduled.iter().try_for_each(|lane| turn::interrupt(p, lane, Stop::asked("⏹ Stopped.")))?;
-    Ok(if scheduled.is_empty() { "Nothing is running." } else { "Stopped the scheduled work that was running." }.into())
+    let others: Vec<_> = p.lanes.all().filter(|(_, lane)| lane.turn.is_some()).map(|(id, _)| id.clone()).collect();
+    match (scheduled.is_empty(), others.is_empty()) {
+        (false, _) => Ok("Stopped the scheduled work that was running.".into()),
+        (true, true) => Ok("Nothing is running.".into()),
+        (true, false) if others.iter().all(LaneId::is_confined) => stop_in(p, &others),
+        (true, false) => Ok(format!("Nothing is running here.\n{}", elsewhere(p, &call.lane).join("\n")).into()),
+    }
+}
+
+fn stop_in(p: &mut Processor, lanes: &[LaneId]) -> Result<Response> {
+    lanes.iter().try_for_each(|lane| turn::interrupt(p, lane, Stop::asked("⏹ The owner stopped this.")))?;
+    let names: Vec<_> = lanes.iter().map(|lane| text::code(lane.name())).collect();
+    Ok(format!("Stopped what was running in {}.", names.join(", ")).into())
+}
+
+/// A line for each turn outside this lane, with the command that ends it.
+pub fn elsewhere(p: &Processor, here: &LaneId) -> Vec<String> {
+    let line = |(id, lane): (&LaneId, &Lane)| {
+        let turn = lane.turn.as_ref().filter(|_| id != here)?;
+        let message = &turn.jobs.first()?.filed.message;
+        let whose = match message.role {
+            Role::Guest => format!("a turn of the guest {}", text::code(&text::excerpt(&message.sender, 40))),
+            Role::Owner if message.background => "scheduled work".into(),
+            Role::Owner => "a turn of yours".into(),
+        };
+        let (age, command) = (clock::span(turn.began.elapsed()), text::code(&format!("/stop {}", id.name())));
+        Some(format!("Running meanwhile: {whose}, for {age}. {command} ends it."))
+    };
+    p.lanes.all().filter_map(line).collect()
 }
 
 pub fn queue(p: &mut Processor, call: &Call) -> Result<Response> {
@@ -84,15 +122,18 @@ pub fn drop_waiting(p: &mut Processor, call: &Call) -> Result<Response> {
 }
 
 fn discard(p: &mut Processor, call: &Call, chosen: &[Waiting]) -> Result<Response> {
+    let mut dropped = 0;
     for name in chosen.iter().map(|waiting| &waiting.place.name) {
         if let Ok(filed) = p.desk.read(name)
+            && call.message.may_cancel(&filed.message)
             && p.desk.claim(name)?
         {
             p.lanes.step_out(name);
+            dropped += 1;
             let quiet = filed.message.from.is_same_chat(&call.message.from) || filed.message.background;
             let error = filed.message.respond(Kind::Error, "That message was dropped before it was answered.");
             p.desk.answer(name, Outgoing { quiet, ..error })?;
         }
     }
-    Ok(format!("Dropped {}.", text::count(chosen.len(), "message")).into())
+    Ok(format!("Dropped {}.", text::count(dropped, "message")).into())
 }

@@ -19,7 +19,7 @@ pub use events::on_report;
 pub use launch::{may_serve, warm_up};
 use shared::clock;
 use shared::history::{ConversationId, TurnId, Usage};
-use shared::message::LaneId;
+use shared::message::{Incoming, LaneId};
 pub use start::{start_all, steer};
 use tokio::time::Instant;
 
@@ -54,6 +54,10 @@ pub struct Turn {
 }
 
 impl Turn {
+    pub fn may_be_ended_by(&self, message: &Incoming) -> bool {
+        self.jobs.iter().all(|job| message.may_cancel(&job.filed.message))
+    }
+
     pub fn is_background(&self) -> bool {
         self.jobs.iter().any(|job| job.waiting.background)
     }

@@ -154,6 +154,11 @@ impl Incoming {
         }
     }
 
+    /// The owner may stop or drop anybody's message, and a guest only their own.
+    pub fn may_cancel(&self, other: &Self) -> bool {
+        self.role == Role::Owner || (other.role == Role::Guest && other.sender_id == self.sender_id)
+    }
+
     pub fn yields(&self) -> bool {
         self.job.as_ref().is_some_and(|job| job.yields)
     }
