@@ -10,7 +10,7 @@ use shared::settings::Settings;
 
 use crate::desk::Desk;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Payer {
     Owner,
     Background,

@@ -8,6 +8,7 @@ use shared::queue::{Arrival, Folder, Place, TooLong};
 use shared::settings::WhenBusy;
 use shared::{durable, owner};
 
+use crate::caps::Payer;
 use crate::desk::{Desk, Filed};
 use crate::lanes::Waiting;
 use crate::{Processor, commands, hold, jobs, prompts, skills, turn};
@@ -123,6 +124,7 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
         message_id: message.message_id.clone(),
         conversation: conversation.id,
         folder: p.desk.folder(&conversation),
+        payer: Payer::of(message),
         background: message.background,
         yields: message.yields(),
     };

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::agent::{Activity, Agent, Launch, Order, Report, Resume};
 use crate::approvals::sendable::Sendable;
+use crate::caps::Payer;
 use crate::turn::Turn;
 
 /// What is kept in memory of a message in `incoming/`. Its text is read again when its time comes.
@@ -23,6 +24,7 @@ pub struct Waiting {
     /// The one that was current when it arrived, so that a later `/new` does not take it along.
     pub conversation: ConversationId,
     pub folder: PathBuf,
+    pub payer: Payer,
     pub background: bool,
     /// It runs only while the owner's lane is idle.
     pub yields: bool,

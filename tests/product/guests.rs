@@ -38,3 +38,29 @@ fn a_guest_cannot_end_the_owners_turn_in_a_group() {
     rig.unblock();
     assert_eq!(rig.reply_to(&running).message, "block");
 }
+
+#[test]
+fn a_steering_message_keeps_to_its_senders_cap() {
+    let rig = Rig::claude("agent.when_busy = 'steer'\nagent.guest_cost_cap = 0.0001").started();
+    let write = |role: &str, text: &str| {
+        rig.post_with(text, json!({ "role": role, "senderId": role, "chatId": "family", "group": true }))
+    };
+    rig.reply_to(&write("guest", "hello"));
+    let gate = Gate::new();
+    rig.model.on("slow", [Step::say("at last").paused(&gate)]);
+    write("owner", "slow");
+    wait_until("the turn", || gate.reached());
+    let on_the_owners_bill = write("guest", "quince");
+    rig.notice("Queued");
+    gate.open();
+    has(rig.reply_to(&on_the_owners_bill).message, "cap is reached");
+
+    let gate = Gate::new();
+    rig.model.on("slow", [Step::tool("Glob", json!({ "pattern": "*" })).paused(&gate)]);
+    rig.set("agent.guest_cost_cap = 1");
+    write("guest", "slow");
+    wait_until("the turn", || gate.reached());
+    rig.set("agent.guest_cost_cap = 0.0001");
+    has(rig.reply_to(&write("guest", "quince")).message, "cap is reached");
+    assert!(!rig.model.saw("quince"));
+}

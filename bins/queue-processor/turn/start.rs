@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use shared::commands::{self as table, Command, Parsed};
 use shared::crash;
 use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
-use shared::message::{Incoming, Kind, LaneId};
+use shared::message::{Incoming, Kind, LaneId, Outgoing};
 use shared::queue::Unreadable;
 use shared::service::Lock;
 use shared::settings::{Approvals, Profile, Provider};
@@ -54,14 +54,9 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
         conversation.session.is_some() && handover::knows_up_to(&desk.history, conversation.id)?.is_none();
     let approach = attempt::decide(&receipt, !tools.is_empty(), has_session, &profile);
     let payer = Payer::of(message);
-    match (approach, caps::refusal(desk, &payer, &message.from)?) {
-        (Approach::GiveUp, _) => return desk.give_up(&filed, CRASHED_TOO_OFTEN),
-        (Approach::Abandon, _) => return refuse(desk, &filed, CANNOT_REPLAY),
-        // The owner has been told once, and background work would tell them again at every run.
-        (_, Some(capped)) if message.background => {
-            return desk.answer(&filed.name, message.respond(Kind::Error, capped).quietly());
-        }
-        (_, Some(capped)) => return refuse(desk, &filed, &capped),
+    match approach {
+        Approach::GiveUp => return desk.give_up(&filed, CRASHED_TOO_OFTEN),
+        Approach::Abandon => return refuse(desk, &filed, CANNOT_REPLAY),
         _ => {}
     }
 
@@ -108,7 +103,9 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
 pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Receipt) -> Result<()> {
     let state = p.lanes.lane(lane);
     let runs = state.turn.as_ref().is_some_and(|turn| {
-        turn.stopping.is_none() && turn.conversation == waiting.conversation && !turn.is_background()
+        turn.stopping.is_none() && turn.conversation == waiting.conversation // One payer has the whole turn on their bill.
+            && turn.payer == waiting.payer
+            && !turn.is_background()
     });
     let launch = state.warm.as_ref().map(|warm| warm.agent.launch.clone());
     let Some(launch) = launch.filter(|launch| launch.profile.provider == Provider::Claude) else { return Ok(()) };
@@ -143,6 +140,7 @@ struct Claim {
     tag: Tag,
 }
 
+/// The one way in for a message that is to reach a model. One whose sender is over a cap ends here.
 fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)>> {
     let name = &waiting.place.name;
     p.lanes.step_out(name);
@@ -151,7 +149,13 @@ fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)
             let history = &p.desk.history;
             let known = history.receipt(&filed.message.from, &filed.message.message_id)?;
             let receipt = known.map_or_else(|| history.admit(&filed.message, name, Some(waiting.conversation)), Ok)?;
-            Ok(Some((filed, receipt)))
+            let message = &filed.message;
+            let Some(capped) = caps::refusal(&p.desk, &Payer::of(message), &message.from)? else {
+                return Ok(Some((filed, receipt)));
+            };
+            // The owner has been told once, and background work would tell them again at every run.
+            let refusal = Outgoing { quiet: message.background, ..message.respond(Kind::Error, capped) };
+            p.desk.answer(name, refusal).map(|()| None)
         }
         Ok(_) | Err(Unreadable::Gone) => intake::vanished(&p.desk, waiting.clone()).map(|()| None),
         // Somebody is writing to it. The inbox will see it again, or set it aside.
