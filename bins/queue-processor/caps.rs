@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use shared::guests::{self, Capped};
 use shared::history::{Note, Spent};
-use shared::message::{Address, Incoming, Role};
+use shared::message::{Address, Incoming};
 use shared::settings::Settings;
 
 use crate::desk::Desk;
@@ -16,17 +17,16 @@ pub enum Payer {
     Background,
     /// Has a cap of its own, and counts as background work too.
     Heartbeat,
-    /// By channel and sender, so that more lanes do not buy more turns.
     Guest(String),
 }
 
 impl Payer {
     pub fn of(message: &Incoming) -> Self {
-        match message.role {
-            Role::Guest => Self::Guest(format!("{}:{}", message.from.channel, message.sender_id)),
-            Role::Owner if message.yields() => Self::Heartbeat,
-            Role::Owner if message.background => Self::Background,
-            Role::Owner => Self::Owner,
+        match guests::id(message) {
+            Some(guest) => Self::Guest(guest),
+            None if message.yields() => Self::Heartbeat,
+            None if message.background => Self::Background,
+            None => Self::Owner,
         }
     }
 
@@ -131,9 +131,25 @@ pub fn refusal(desk: &Desk, payer: &Payer, chat: &Address) -> Result<Option<Stri
         desk.history.set_note("today", &today)?;
     }
     Ok(Some(match payer {
-        Payer::Guest(_) => "Today's cap is reached. It resets at midnight, and the owner knows.".into(),
+        Payer::Guest(_) => guests::OVER_THE_CAP.into(),
         _ => for_owner,
     }))
+}
+
+/// Tells the channels which guests are over a cap.
+pub fn publish(desk: &Desk) -> Result<()> {
+    let (day, today) = (desk.settings().now().date(), Today::read(desk)?);
+    let is_capped = |payer: &Payer| -> Result<bool> {
+        Ok(reached(desk.settings(), payer, Spending::read(desk, payer)?).any(|cap| !today.lifted.contains(&cap.name)))
+    };
+    // One who has spent nothing stands for all who have not.
+    let mut capped = Capped { day, everybody: is_capped(&Payer::Guest(String::new()))?, ..Capped::default() };
+    for guest in desk.history.payers(day)?.into_iter().filter(|payer| payer.contains(':')) {
+        if is_capped(&Payer::Guest(guest.clone()))? {
+            capped.guests.insert(guest);
+        }
+    }
+    capped.publish(&desk.home)
 }
 
 /// Lifts every cap that has been reached today, and names them.
@@ -146,7 +162,7 @@ pub fn lift(desk: &Desk) -> Result<Vec<String>> {
     let newly: Vec<_> = today.reached.difference(&today.lifted).cloned().collect();
     today.lifted.extend(newly.iter().cloned());
     desk.history.set_note("today", &today)?;
-    Ok(newly)
+    publish(desk).map(|()| newly)
 }
 
 #[cfg(test)]

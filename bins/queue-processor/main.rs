@@ -77,6 +77,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
     Lock::agents(&home).open()?.lock()?;
     let desk = Desk::open(home)?;
     desk.recover()?;
+    caps::publish(&desk)?;
     let mut inbox = Inbox::<Incoming>::open(desk.queue.clone(), None)?;
     let (reporter, mut reports) = mpsc::unbounded_channel();
     let (lanes, prompts) = (Lanes::new(reporter), Prompts::recover(&desk)?);
@@ -114,7 +115,8 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
 
 fn settings_changed(p: &mut Processor) -> Result<()> {
     hold::settings_changed(p);
-    p.desk.settings_changed()
+    p.desk.settings_changed()?;
+    caps::publish(&p.desk)
 }
 
 fn health(p: &Processor) -> Health {

@@ -16,6 +16,7 @@ pub mod durable;
 pub mod files;
 #[cfg(test)]
 mod fuzz;
+pub mod guests;
 pub mod handle;
 pub mod history;
 pub mod home;

@@ -64,3 +64,52 @@ fn a_steering_message_keeps_to_its_senders_cap() {
     has(rig.reply_to(&write("guest", "quince")).message, "cap is reached");
     assert!(!rig.model.saw("quince"));
 }
+
+fn upload(rig: &Rig, mebibytes: usize) {
+    let document = json!({ "file_id": rig.telegram.add_file(vec![b'x'; mebibytes << 20]), "file_name": "up.bin" });
+    rig.telegram.post(GUEST, GUEST, json!({ "document": document }));
+}
+
+fn guest_reads(rig: &Rig, words: &str, times: usize) {
+    wait_until(words, || rig.telegram.text(GUEST).matches(words).count() == times);
+}
+
+#[test]
+fn a_guest_over_the_cap_has_nothing_downloaded() {
+    let rig =
+        Rig::claude(&format!("telegram.guests = [{GUEST}]\nagent.guest_cost_cap = 0.0001")).with_telegram().started();
+    rig.telegram.say(GUEST, "hello");
+    guest_reads(&rig, "echo: hello", 1);
+    rig.ask("/status");
+    upload(&rig, 1);
+    rig.telegram.post(GUEST, GUEST, json!({ "voice": { "file_id": rig.telegram.add_file("audio") } }));
+    guest_reads(&rig, "cap is reached", 2);
+    assert_eq!(rig.telegram.calls("getFile").len(), 0);
+    rig.ask("/lift");
+    upload(&rig, 1);
+    guest_reads(&rig, "up.bin", 1);
+}
+
+#[test]
+fn a_guests_uploads_stop_at_the_folders_limit() {
+    let rig = Rig::parrot(&format!("telegram.guests = [{GUEST}]")).with_telegram().started();
+    rig.write(format!("claw/guests/telegram-{GUEST}/old"), &"x".repeat(97 << 20));
+    (0..3).for_each(|_| upload(&rig, 2));
+    guest_reads(&rig, "files is full", 2);
+    assert_eq!(rig.home.join(format!("guests/telegram-{GUEST}/files")).read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_guests_voice_note_gives_way_to_the_owners() {
+    let mut rig = Rig::parrot(&format!("telegram.guests = [{GUEST}]")).with_telegram();
+    let transcriber =
+        "#!/bin/sh\nif grep -q long \"$1\"; then : >~/begun; until [ -e ~/go ]; do sleep 0.02; done; fi; cat \"$1\"";
+    rig.program = rig.programs_in("installed", &[("transcriber", transcriber)]).join("tinyclaw");
+    let rig = rig.started();
+    rig.telegram.post(GUEST, GUEST, json!({ "voice": { "file_id": rig.telegram.add_file("a long note") } }));
+    wait_until("the guest's note", || rig.root.join("begun").exists());
+    rig.voice_note("a short note", json!({}));
+    wait_until("the owner's answer", || rig.read("ran") == "a short note\n");
+    rig.unblock();
+    wait_until("the guest's answer", || rig.read("ran") == "a short note\na long note\n");
+}

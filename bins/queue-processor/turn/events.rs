@@ -64,7 +64,8 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             let spent = spent.map(|usage| Usage { cost: profile.cost(usage), ..usage });
             let charge = spent.map(|usage| Charge::make(p, &lane, conversation, usage)).transpose()?;
             end::on_end(p, &lane, conversation, &tags, outcome)?;
-            charge.map_or(Ok(()), |charge| charge.record(&p.desk))
+            charge.map_or(Ok(()), |charge| charge.record(&p.desk))?;
+            caps::publish(&p.desk)
         }
         Event::Warning(warning) => {
             tracing::warn!("{warning}");

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -19,6 +19,7 @@ use super::delivery::pause_after;
 use super::voice::{self, Transcriber};
 use super::{Channel, Runtime, Sent};
 use crate::commands::{self, Command, Parsed};
+use crate::guests::{self, Capped};
 use crate::home::Home;
 use crate::message::{Incoming, Kind, MAX_TEXT_BYTES, MessageId};
 use crate::queue::{self, TooLong};
@@ -117,6 +118,8 @@ pub struct Intake<S> {
     spool: RefCell<BTreeMap<String, Spooled<S>>>,
     changed: Notify,
     transcriber: Transcriber,
+    /// Guests download one at a time, so that each sees what the last has stored.
+    guests_turn: Mutex<()>,
 }
 
 impl<S: serde::de::DeserializeOwned> Intake<S> {
@@ -132,6 +135,7 @@ impl<S: serde::de::DeserializeOwned> Intake<S> {
             folder,
             changed: Notify::new(),
             transcriber: Transcriber::default(),
+            guests_turn: Mutex::default(),
         })
     }
 }
@@ -144,6 +148,11 @@ impl<C: Channel> Runtime<C> {
         let in_chat = |spooled: &Spooled<C::Source>| spooled.batch.whole.message.from.is_same_chat(&message.from);
         if spool.values().any(|it| in_chat(it) && it.batch.parts.contains(&message.message_id)) {
             return Ok(());
+        }
+        let guest = guests::id(message).filter(|_| received.is_addressed && !may_overtake(message));
+        let is_theirs = |spooled: &&Spooled<C::Source>| guests::id(&spooled.batch.whole.message) == guest;
+        if guest.is_some() && spool.values().filter(is_theirs).count() >= guests::MOST_WAITING {
+            return self.tell(message, Kind::Error, guests::TOO_MANY_WAITING);
         }
         let is_whole = received.attachments.is_empty() && received.gather.is_none();
         let last = spool.iter_mut().rfind(|(_, spooled)| in_chat(spooled));
@@ -216,8 +225,20 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
     let (home, intake, started) = (&runtime.home, &runtime.intake, Instant::now());
     let Received { mut message, attachments, is_addressed, is_forwarded, .. } = whole;
     let (mut failures, mut is_spoken) = (Vec::new(), false);
+    let (guest, mut is_capped) = (guests::id(&message), false);
     for Attachment { name, source, is_voice } in attachments.iter().filter(|_| is_addressed) {
-        let folder = home.lane_folder(&message.lane_id(), &settings::load(home).unwrap_or_default().settings);
+        let _guests_turn = if guest.is_some() { Some(intake.guests_turn.lock().await) } else { None };
+        let settings = settings::load(home).unwrap_or_default().settings;
+        is_capped = guest.as_ref().is_some_and(|guest| Capped::read(home).covers(guest, settings.now().date()));
+        if is_capped {
+            break;
+        }
+        let folder = home.lane_folder(&message.lane_id(), &settings);
+        let has_room = |more: usize| guest.is_none() || guests::has_room(&folder, more as u64);
+        if !is_voice && !has_room(1) {
+            failures.push(guests::NO_ROOM.to_owned());
+            break;
+        }
         let bytes = download(&runtime.channel, source).await.map_err(anyhow::Error::from);
         if let (true, Ok(audio)) = (is_voice, &bytes) {
             match intake.transcriber.hear(home, &message, audio).await {
@@ -236,6 +257,10 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
                 }
             }
         }
+        if bytes.as_ref().is_ok_and(|bytes| !has_room(bytes.len())) {
+            failures.push(guests::NO_ROOM.to_owned());
+            break;
+        }
         match bytes.and_then(|bytes| files::keep(&folder, name, bytes.as_slice())) {
             Ok(path) => message.files.push(path),
             Err(cause) => {
@@ -250,7 +275,11 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
         runtime.tell(&message, if is_void { Kind::Error } else { Kind::Notice }, &failures.join("\n"))?;
         message.message += &format!("\n\n[{} could not be downloaded.]", text::count(failures.len(), "more file"));
     }
-    if is_addressed && !is_void {
+    if is_capped {
+        // The processor refuses it, and tells the owner of the cap.
+        message.message += "\n\n[A file was not downloaded, as today's cap was reached.]";
+    }
+    if is_addressed && (is_capped || !is_void) {
         runtime.enqueue(&message)?;
     }
     durable::remove(&intake.folder.join(&name))?;

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 
 use crate::checkout::Checkout;
 use crate::commands::{self, Parsed};
 use crate::home::{self, Home};
-use crate::message::{Incoming, Kind};
+use crate::message::{Incoming, Kind, Role};
 use crate::{durable, os, text};
 
 /// What `transcriber` says, and its exit code, when there is no speech.
@@ -34,12 +34,27 @@ pub(super) fn needs_build() -> bool {
 
 /// Runs one `transcriber` at a time, as each takes every core and half a gigabyte.
 #[derive(Default)]
-pub(super) struct Transcriber(Mutex<()>);
+pub(super) struct Transcriber {
+    turn: Mutex<()>,
+    owner_wants_it: Notify,
+}
 
 impl Transcriber {
-    /// The words of a note in `message`, or `None` for silence.
+    /// The words of a note in `message`, or `None` for silence. A guest's note gives way to the owner's, and begins again.
     pub async fn hear(&self, home: &Home, message: &Incoming, audio: &[u8]) -> Result<Option<String>> {
-        let _turn = self.0.lock().await;
+        if message.role == Role::Owner {
+            self.owner_wants_it.notify_waiters();
+        }
+        loop {
+            tokio::select! {
+                heard = self.hear_in_turn(home, message, audio) => return heard,
+                () = self.owner_wants_it.notified(), if message.role == Role::Guest => tokio::task::yield_now().await,
+            }
+        }
+    }
+
+    async fn hear_in_turn(&self, home: &Home, message: &Incoming, audio: &[u8]) -> Result<Option<String>> {
+        let _turn = self.turn.lock().await;
         if let Some(checkout) = Checkout::lacking(PROGRAM) {
             let announce = || drop(home.queue().publish(message.respond(Kind::Notice, BUILDING)));
             checkout.build_unattended(PROGRAM, announce).await?;

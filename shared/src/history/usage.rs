@@ -90,6 +90,10 @@ impl History {
         )
     }
 
+    pub fn payers(&self, day: Date) -> Result<Vec<String>> {
+        self.all("SELECT payer FROM spending WHERE day = ?", [day.to_string()], |row| row.get(0))
+    }
+
     /// What one payer, or everybody, has spent on the days from `first` to `last`.
     pub fn spent(&self, first: Date, last: Date, payer: Option<&str>) -> Result<Spent> {
         let sql = "SELECT coalesce(sum(tokens), 0), total(cost), coalesce(sum(unpriced), 0) FROM spending
