@@ -6,7 +6,7 @@ use shared::history::{Receipt, ReceiptState};
 use shared::message::{Incoming, Kind, MAX_TEXT_BYTES, Outgoing, Role};
 use shared::queue::{Arrival, Folder, Place, TooLong};
 use shared::settings::WhenBusy;
-use shared::{durable, owner};
+use shared::{durable, guests, owner};
 
 use crate::caps::Payer;
 use crate::desk::{Desk, Filed};
@@ -105,8 +105,13 @@ fn at_once(p: &mut Processor, filed: &Filed, handle: impl FnOnce(&mut Processor)
 }
 
 fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
-    let (message, history) = (&filed.message, &p.desk.history);
-    let lane = message.lane_id();
+    let message = &filed.message;
+    if message.role == Role::Guest && p.lanes.waiting_of(&Payer::of(message)) >= guests::MOST_WAITING {
+        return at_once(p, &filed, |p| {
+            p.desk.answer(&filed.name, message.respond(Kind::Error, guests::TOO_MANY_WAITING))
+        });
+    }
+    let (lane, history) = (message.lane_id(), &p.desk.history);
     let (receipt, conversation) = history.lightly(|| {
         note_chat(&p.desk, message)?;
         let is_new = history.receipt(&message.from, &message.message_id)?.is_none();

@@ -133,6 +133,12 @@ impl Lanes {
         Some((lane, self.by_id.get(lane)?.waiting.get(place)?))
     }
 
+    /// How many messages of one guest wait.
+    pub fn waiting_of(&self, payer: &Payer) -> usize {
+        let guests = self.by_id.iter().filter(|(id, _)| id.is_confined());
+        guests.flat_map(|(_, lane)| lane.waiting.values()).filter(|waiting| waiting.payer == *payer).count()
+    }
+
     pub fn anybody_waits(&self) -> bool {
         !self.by_file.is_empty()
     }

@@ -11,6 +11,7 @@ mod approvals;
 mod caps;
 mod commands;
 mod desk;
+mod guest_limits;
 mod hold;
 mod intake;
 mod jobs;
@@ -50,6 +51,7 @@ pub struct Processor {
     prompts: Prompts,
     holds: Holds,
     untold: Untold,
+    guests_requests: guest_limits::Requests,
     /// No new turn begins.
     closing: bool,
 }
@@ -81,7 +83,15 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
     let mut inbox = Inbox::<Incoming>::open(desk.queue.clone(), None)?;
     let (reporter, mut reports) = mpsc::unbounded_channel();
     let (lanes, prompts) = (Lanes::new(reporter), Prompts::recover(&desk)?);
-    let mut p = Processor { desk, lanes, prompts, holds: Holds::new(), untold: Untold::default(), closing: false };
+    let mut p = Processor {
+        desk,
+        lanes,
+        prompts,
+        holds: Holds::new(),
+        untold: Untold::default(),
+        guests_requests: Default::default(),
+        closing: false,
+    };
     if !while_stdin {
         turn::warm_up(&mut p)?;
     }

@@ -11,10 +11,11 @@ use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, wait};
 use shared::home::Home;
-use shared::os;
+use shared::message::LaneId;
 use shared::service::{self, Lock};
+use shared::{guests, os};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -32,6 +33,10 @@ pub async fn keep(program: OsString, arguments: impl Iterator<Item = OsString>) 
     leash.set_nonblocking(true)?;
     let (mut leash, mut to_processor) = UnixStream::from_std(leash)?.into_split();
 
+    if std::env::var("TINYCLAW_LANE").is_ok_and(|lane| LaneId::from(lane).is_confined()) {
+        let most = Some(guests::FOLDER_BYTES);
+        setrlimit(Resource::Fsize, Rlimit { current: most, maximum: most })?;
+    }
     os::adopt_orphans();
     let mut command = std::process::Command::new(&program);
     os::end_with_parent(command.args(arguments).stderr(Stdio::piped()));

@@ -17,6 +17,7 @@ use self::questions::Questionnaire;
 use self::rules::Rule;
 use self::trust::Project;
 use crate::agent::{Action, Ask, Gate, Launch, Order, RequestId, ToolCall, Verdict};
+use crate::caps::Payer;
 use crate::desk::Desk;
 use crate::prompts::{self, Answer, Outcome, Prompt, Purpose, View};
 use crate::{Processor, jobs};
@@ -146,6 +147,13 @@ pub fn on_ask(p: &mut Processor, lane: &LaneId, id: RequestId, ask: Ask) -> Resu
         (Ask::Questions(questions), _) => Request::Questions { id, form: Questionnaire::new(questions) },
         (Ask::Tool { .. }, None) => return Ok(()),
     };
+    if let Some(Payer::Guest(guest)) = p.lanes.lane(lane).turn.as_ref().map(|turn| turn.payer.clone())
+        && !request.is_for_anyone()
+        && !p.guests_requests.admit(&guest, tokio::time::Instant::now())
+    {
+        refuse(p, lane, &request, "That needs the owner's approval, and they have been asked too often this hour.");
+        return Ok(());
+    }
     let audience = audience(p, lane)?;
     put(p, lane, audience, request)
 }

@@ -118,6 +118,9 @@ fn on_tool(
     let state = p.lanes.lane(lane);
     if let (Some(turn), Some(warm)) = (&mut state.turn, &state.warm) {
         turn.used_tools = true;
+        if matches!(payer, Payer::Guest(_)) {
+            turn.measure_at.get_or_insert_with(Instant::now);
+        }
         if let Action::Skill(name) = &call.action {
             turn.skills.push(name.clone());
         }

@@ -17,9 +17,9 @@ pub use attempt::{CRASHED_TOO_OFTEN, MAX_ATTEMPTS};
 pub use end::shut_down;
 pub use events::on_report;
 pub use launch::{may_serve, warm_up};
-use shared::clock;
 use shared::history::{ConversationId, TurnId, Usage};
 use shared::message::{Incoming, LaneId};
+use shared::{clock, guests, text};
 pub use start::{start_all, steer};
 use tokio::time::Instant;
 
@@ -33,6 +33,9 @@ use crate::{Processor, prompts};
 /// How long an agent gets to obey an interrupt before it is ended.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// How often the folder is measured while a guest's commands may be writing to it.
+const MEASURE_EVERY: Duration = Duration::from_millis(250);
+
 pub struct Turn {
     /// The message that began it, and those that steer it.
     pub jobs: Vec<Job>,
@@ -41,7 +44,7 @@ pub struct Turn {
     /// The name of the one that answers.
     pub profile: String,
     pub began: Instant,
-    payer: Payer,
+    pub payer: Payer,
     usage: Option<Usage>,
     used_tools: bool,
     /// What it was told of reminders and alerts that were sent meanwhile.
@@ -49,6 +52,8 @@ pub struct Turn {
     /// Those that the agent has picked, in order.
     skills: Vec<String>,
     preview: Preview,
+    /// When a guest's folder is measured next.
+    measure_at: Option<Instant>,
     /// Why it is being cut short, and by when it must be over.
     stopping: Option<(Stop, Instant)>,
 }
@@ -102,6 +107,7 @@ enum Due {
     Kill,
     Timeout,
     Preview,
+    Measure,
     Release,
 }
 
@@ -117,7 +123,8 @@ fn next_due(p: &Processor, lane: &Lane) -> Option<(Instant, Due)> {
         Some((_, deadline)) => (*deadline, Due::Kill),
         None => (turn.began + settings.turn_timeout, Due::Timeout),
     };
-    Some(turn.preview.due().filter(|due| *due < end.0).map_or(end, |due| (due, Due::Preview)))
+    let others = [(turn.preview.due(), Due::Preview), (turn.measure_at, Due::Measure)];
+    others.into_iter().filter_map(|(at, due)| Some((at?, due))).chain([end]).min_by_key(|(at, _)| *at)
 }
 
 pub fn deadline(p: &Processor) -> Option<Instant> {
@@ -143,6 +150,17 @@ pub fn tick(p: &mut Processor) -> Result<()> {
                 let asking = p.prompts.holds_up(&lane);
                 if let Some(turn) = &mut p.lanes.lane(&lane).turn {
                     turn.preview.publish(&p.desk.home, asking);
+                }
+            }
+            Due::Measure => {
+                let Some(turn) = &mut p.lanes.lane(&lane).turn else { continue };
+                turn.measure_at = Some(Instant::now() + MEASURE_EVERY);
+                if guests::used(&turn.folder).is_none() {
+                    let shown = text::code(&turn.folder.to_string_lossy());
+                    turn.measure_at = None;
+                    interrupt(p, &lane, Stop::asked(format!("I stopped. {}", guests::NO_ROOM)))?;
+                    let news = format!("⚠️ A guest has filled {shown}, and gets no answer until you make room there.");
+                    p.desk.tell(p.desk.owners_chat()?, news)?;
                 }
             }
             Due::Release => {

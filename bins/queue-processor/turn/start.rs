@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use shared::commands::{self as table, Command, Parsed};
-use shared::crash;
 use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
-use shared::message::{Incoming, Kind, LaneId, Outgoing};
+use shared::message::{Incoming, Kind, LaneId, Outgoing, Role};
 use shared::queue::Unreadable;
 use shared::service::Lock;
 use shared::settings::{Approvals, Profile, Provider};
+use shared::{crash, guests};
 use tokio::time::Instant;
 
 use super::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
@@ -93,6 +93,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
         caught_up_on,
         skills: Vec::new(),
         preview,
+        measure_at: None,
         stopping: None,
     };
     p.lanes.begin(lane, turn);
@@ -140,7 +141,7 @@ struct Claim {
     tag: Tag,
 }
 
-/// The one way in for a message that is to reach a model. One whose sender is over a cap ends here.
+/// The one way in for a message that is to reach a model. One whose sender is over a limit ends here.
 fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)>> {
     let name = &waiting.place.name;
     p.lanes.step_out(name);
@@ -150,7 +151,9 @@ fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)
             let known = history.receipt(&filed.message.from, &filed.message.message_id)?;
             let receipt = known.map_or_else(|| history.admit(&filed.message, name, Some(waiting.conversation)), Ok)?;
             let message = &filed.message;
-            let Some(capped) = caps::refusal(&p.desk, &Payer::of(message), &message.from)? else {
+            let is_full = message.role == Role::Guest && !guests::has_room(&waiting.folder, 0);
+            let capped = caps::refusal(&p.desk, &Payer::of(message), &message.from)?;
+            let Some(capped) = capped.or(is_full.then(|| guests::NO_ROOM.into())) else {
                 return Ok(Some((filed, receipt)));
             };
             // The owner has been told once, and background work would tell them again at every run.
