@@ -6,18 +6,22 @@ use std::path::PathBuf;
 use anyhow::Result;
 use shared::history::{Conversation, History, Receipt, ReceiptState};
 use shared::home::{Home, file_name};
-use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing};
+use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing, Role};
 use shared::queue::{self, Folder, Queue, Unreadable};
 use shared::sandbox::WorkedIn;
 use shared::schedule::Schedules;
 use shared::settings::{Approvals, Current, Profile, Settings, WhenBusy};
 use shared::{crash, durable, os, owner};
 
+use crate::removal;
+use crate::roster::Roster;
+
 pub struct Desk {
     pub home: Home,
     pub queue: Queue,
     pub history: History,
     pub current: Current,
+    pub roster: Roster,
     /// Why the sandbox cannot be had here.
     pub sandbox_obstacle: Option<&'static str>,
 }
@@ -31,7 +35,8 @@ pub struct Filed {
 impl Desk {
     pub fn open(home: Home) -> Result<Self> {
         let (queue, history, current) = (home.queue(), History::open(&home)?, Current::open(&home)?);
-        let mut desk = Self { home, queue, history, current, sandbox_obstacle: None };
+        let roster = history.note(removal::KEY)?.unwrap_or_default();
+        let mut desk = Self { home, queue, history, current, roster, sandbox_obstacle: None };
         desk.settings_changed()?;
         WorkedIn::add(&desk.home, desk.history.projects()?)?;
         Ok(desk)
@@ -80,7 +85,11 @@ impl Desk {
 
     /// The owner's last chat, or else the terminal, where the next `send` shows what was left for it.
     pub fn owners_chat(&self) -> Result<Address> {
-        Ok(owner::last_chat(&self.home, &self.history)?.unwrap_or_else(owner::terminal))
+        Ok(self.owners_last_chat()?.unwrap_or_else(owner::terminal))
+    }
+
+    pub fn owners_last_chat(&self) -> Result<Option<Address>> {
+        owner::last_chat(&self.home, &self.history, |chat| !self.roster.bars_chat(chat, Role::Owner))
     }
 
     pub fn read(&self, name: &str) -> Result<Filed, Unreadable> {

@@ -11,7 +11,7 @@ use shared::{durable, guests, owner};
 use crate::caps::Payer;
 use crate::desk::{Desk, Filed};
 use crate::lanes::Waiting;
-use crate::{Processor, commands, hold, jobs, prompts, skills, turn};
+use crate::{Processor, commands, hold, jobs, prompts, removal, skills, turn};
 
 pub fn admit_all(p: &mut Processor, arrivals: Vec<Arrival>) -> Result<()> {
     if p.desk.current.refresh() {
@@ -46,6 +46,12 @@ fn admit(p: &mut Processor, place: Place) -> Result<()> {
     {
         tracing::info!("dropped {}, a repeat", filed.name);
         return durable::remove(&p.desk.queue.path(Folder::Incoming, &filed.name));
+    }
+    if p.desk.roster.bars(message) {
+        return at_once(p, &filed, |p| removal::refuse(&p.desk, &filed));
+    }
+    if message.role == Role::Owner && p.desk.roster.owner_wrote(message) {
+        p.desk.history.set_note(removal::KEY, &p.desk.roster)?;
     }
     if message.message.len() > MAX_TEXT_BYTES {
         return at_once(p, &filed, |p| p.desk.give_up(&filed, &TooLong.to_string()));
@@ -158,6 +164,9 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
 /// Remembers where the lane and the owner can be reached.
 fn note_chat(desk: &Desk, message: &Incoming) -> Result<()> {
     let chat = &message.from;
+    if desk.roster.bars(message) {
+        return Ok(());
+    }
     if message.role == Role::Owner && !message.background {
         std::fs::write(owner::activity_path(&desk.home), "")?;
     }

@@ -17,6 +17,8 @@ mod intake;
 mod jobs;
 mod lanes;
 mod prompts;
+mod removal;
+mod roster;
 mod skills;
 mod tools;
 mod turn;
@@ -92,6 +94,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
         guests_requests: Default::default(),
         closing: false,
     };
+    removal::follow_settings(&mut p)?;
     if !while_stdin {
         turn::warm_up(&mut p)?;
     }
@@ -126,6 +129,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
 fn settings_changed(p: &mut Processor) -> Result<()> {
     hold::settings_changed(p);
     p.desk.settings_changed()?;
+    removal::follow_settings(p)?;
     caps::publish(&p.desk)
 }
 

@@ -174,6 +174,20 @@ fn close(p: &mut Processor, which: impl Fn(&Open) -> bool, note: &str) -> Result
     show_what_may(p)
 }
 
+/// Moves each request for approval out of a chat that is no longer an owner's.
+pub fn leave_barred_chats(p: &mut Processor) -> Result<()> {
+    let owners = p.desk.owners_chat()?;
+    let needs_owner = |open: &&mut Open| matches!(&open.prompt.purpose, Purpose::Request(it) if !it.is_for_anyone());
+    for open in p.prompts.0.iter_mut().filter(needs_owner) {
+        if p.desk.roster.bars_chat(&open.prompt.chat, Role::Owner) {
+            retract(&p.desk, trace(open), "This is no longer needed.", true)?;
+            (open.id, open.shown) = (PromptId::random(), None);
+            (open.prompt.chat, open.prompt.about) = (owners.clone(), MessageId::default());
+        }
+    }
+    show_what_may(p)
+}
+
 /// Silence denies.
 pub fn expire(p: &mut Processor) -> Result<()> {
     let due =

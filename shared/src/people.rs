@@ -1,10 +1,13 @@
 //! Who may write. It changes `config.toml`, which the channels follow at once.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::channel::strangers::{Stranger, Strangers};
 use crate::home::Home;
+use crate::message::Role;
 use crate::settings::{self, Settings, WhatsAppId};
 
 const CHANNELS: [&str; 2] = ["telegram", "whatsapp"];
@@ -93,6 +96,16 @@ fn place(home: &Home, Somebody { channel, id, .. }: Somebody, wanted: Option<&st
     }
     ensure!(listed_in()? == Vec::from_iter(wanted), "a TINYCLAW_ variable overrides that list; change it there");
     Ok(wanted.map_or(format!("Removed {who}."), |list| format!("Added {who} to `{channel}.{list}`.")))
+}
+
+/// Everybody on a list, by `<channel>:<id>`. A group counts as a guest.
+pub fn roles(settings: &Settings) -> BTreeMap<String, Role> {
+    let of_channel = |channel: &'static str| {
+        let [owners, guests, groups] = lists(settings, channel);
+        let all = [(guests, Role::Guest), (groups, Role::Guest), (owners, Role::Owner)].into_iter();
+        all.flat_map(move |(ids, role)| ids.into_iter().map(move |id| (format!("{channel}:{}", shown(&id)), role)))
+    };
+    CHANNELS.into_iter().flat_map(of_channel).collect()
 }
 
 /// Those who may write, and the strangers who tried.

@@ -145,3 +145,41 @@ fn a_guest_can_ring_the_owner_only_so_often() {
     (0..shared::guests::REQUESTS_AN_HOUR).for_each(|_| drop(rig.choose(&rig.prompt(), "Deny")));
     has(rig.reply_to(&id).message, "asked too often");
 }
+
+#[test]
+fn removing_somebody_ends_their_turn_messages_and_schedules_and_nothing_more_goes_to_them() {
+    let rig = Rig::parrot("").with_telegram();
+    rig.set(&format!("telegram.owner = [{OWNER}, {GUEST}]"));
+    let rig = rig.started();
+    rig.telegram.open_chat(OWNER);
+    for text in ["/cron 0 9 * * * | Spy", "block", "waiting"] {
+        rig.telegram.say(GUEST, text);
+    }
+    wait_until("their messages", || rig.read("ran") == "block\n" && rig.files("incoming").len() == 1);
+    rig.ok(&["user", "del", &GUEST.to_string()]);
+    wait_until("the notice", || rig.telegram.text(OWNER).contains("I ended these schedules"));
+    assert_eq!((rig.send("next").as_str(), rig.read("ran").as_str()), ("next", "block\nnext\n"));
+    has(rig.ok(&["schedule", "list"]), "Nothing is scheduled");
+    rig.ok(&["schedule", "add", "--at", "1s", "--text", "Private reminder"]);
+    wait_until("the reminder", || rig.telegram.text(OWNER).contains("Private reminder"));
+
+    rig.ok(&["user", "add", "--owner", &GUEST.to_string()]);
+    wait_until("their schedule", || rig.ok(&["schedule", "list"]).contains("Spy"));
+}
+
+#[test]
+fn a_request_moves_out_of_a_removed_owners_chat() {
+    let rig = Rig::claude("agent.sandbox = false").with_telegram();
+    rig.set(&format!("telegram.owner = [{OWNER}, {GUEST}]"));
+    let rig = rig.started();
+    rig.telegram.open_chat(OWNER);
+    rig.telegram.say(GUEST, "/status");
+    guest_reads(&rig, "Idle", 1);
+    rig.bash("work", "echo done");
+    let id = rig.guest_posts("work");
+    guest_reads(&rig, "Run this command?", 1);
+    rig.ok(&["user", "del", &GUEST.to_string()]);
+    wait_until("the request", || rig.telegram.text(OWNER).contains("Run this command?"));
+    rig.telegram.tap(OWNER, OWNER, "Allow");
+    assert_eq!(rig.reply_to(&id).message, "done");
+}

@@ -8,9 +8,9 @@ pub mod trust;
 pub mod wording;
 
 use anyhow::Result;
-use shared::message::{Address, Incoming, LaneId, MessageId, PROMPT_MARK};
+use shared::message::{Address, Incoming, LaneId, MessageId, PROMPT_MARK, Role};
 use shared::settings::Approvals;
-use shared::{clock, owner, text};
+use shared::{clock, text};
 
 use self::policy::Scope;
 use self::questions::Questionnaire;
@@ -118,7 +118,10 @@ pub fn audience(p: &mut Processor, lane: &LaneId) -> Result<Audience> {
             return Ok(Audience { chat: message.from.clone(), about: message.message_id.clone() });
         }
         Some(_) => None,
-        None => p.desk.history.lane(lane)?.last_chat,
+        None => {
+            let role = if lane.is_confined() { Role::Guest } else { Role::Owner };
+            p.desk.history.lane(lane)?.last_chat.filter(|chat| !p.desk.roster.bars_chat(chat, role))
+        }
     };
     Ok(Audience { chat: chat.map_or_else(|| p.desk.owners_chat(), Ok)?, about: MessageId::default() })
 }
@@ -160,7 +163,7 @@ pub fn on_ask(p: &mut Processor, lane: &LaneId, id: RequestId, ask: Ask) -> Resu
 
 /// Shows a request to whoever may answer it, or denies it if nobody can.
 fn put(p: &mut Processor, lane: &LaneId, audience: Audience, request: Request) -> Result<()> {
-    let Audience { chat, about } = match owner::last_chat(&p.desk.home, &p.desk.history)? {
+    let Audience { chat, about } = match p.desk.owners_last_chat()? {
         _ if !lane.is_confined() || request.is_for_anyone() => audience,
         Some(chat) => {
             p.desk.tell_about(

@@ -108,7 +108,7 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
     tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
     let is_known = turn.stopping.as_ref().is_some_and(|(stop, _)| stop.is_known);
     for Job { filed, .. } in &turn.jobs {
-        let quiet = filed.message.background && is_known;
+        let quiet = (filed.message.background && is_known) || p.desk.roster.bars(&filed.message);
         p.desk.answer(&filed.name, Outgoing { quiet, ..filed.message.respond(Kind::Error, &reason) })?;
     }
     release_if_spent(p, lane, &turn.jobs)

@@ -52,6 +52,7 @@ impl<C: Channel> Delivery<'_, C> {
         let delivery = Delivery { runtime, name, message: &message, chat, can: runtime.channel.capabilities(chat) };
         let outcome = match runtime.channel.admits(chat) {
             true => delivery.take_steps().await?,
+            false if message.quiet => Ok(()),
             false => Err(SendError::Refused(format!("the chat `{chat}` is not one of those in the settings"))),
         };
         crash::point("delivered");

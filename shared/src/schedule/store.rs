@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
@@ -18,6 +18,7 @@ use crate::{clock, durable, files, state, text};
 
 const VERSION: u64 = 1;
 const MAX_BYTES: u64 = files::HANDWRITTEN_BYTES;
+const SET_ASIDE: &str = "removed-schedules";
 /// Fields for people's own use.
 const IGNORED: [&str; 4] = ["name", "comment", "description", "$schema"];
 
@@ -149,7 +150,7 @@ impl Schedules<'_> {
 
     /// Whether or not it makes sense.
     pub fn as_written(&self, name: &str) -> Result<Schedule> {
-        parse(&files::read_text(&self.path(name)?, MAX_BYTES)?.context("it is gone")?)
+        read_file(&self.path(name)?)
     }
 
     pub fn read(&self, name: &str) -> Result<Entry> {
@@ -234,6 +235,23 @@ impl Schedules<'_> {
         durable::remove(&self.path(name)?)
     }
 
+    /// Keeps it where it does not run, until `bring_back`.
+    pub fn set_aside(&self, name: &str) -> Result<()> {
+        fs::create_dir_all(self.home.state(SET_ASIDE))?;
+        durable::rename(&self.path(name)?, &self.home.state(SET_ASIDE).join(format!("{name}.json")))
+    }
+
+    /// One whose name has been taken meanwhile stays where it is.
+    pub fn bring_back(&self, is_wanted: impl Fn(&Schedule) -> bool) -> Result<()> {
+        for file in self.home.state(SET_ASIDE).read_dir().into_iter().flatten().flatten() {
+            let (kept, place) = (file.path(), Self::folder(self.home).join(file.file_name()));
+            if !place.exists() && read_file(&kept).is_ok_and(|schedule| is_wanted(&schedule)) {
+                durable::rename(&kept, &place)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn progress(&self, name: &str) -> Progress {
         state::read(&self.progress_path(name)).unwrap_or_default()
     }
@@ -246,6 +264,10 @@ impl Schedules<'_> {
             None => durable::remove(&self.progress_path(name)),
         }
     }
+}
+
+fn read_file(path: &Path) -> Result<Schedule> {
+    parse(&files::read_text(path, MAX_BYTES)?.context("it is gone")?)
 }
 
 /// An unknown field is refused: a misspelt `expires` or `paused` must not be passed over.
