@@ -183,3 +183,12 @@ fn a_request_moves_out_of_a_removed_owners_chat() {
     rig.telegram.tap(OWNER, OWNER, "Allow");
     assert_eq!(rig.reply_to(&id).message, "done");
 }
+
+#[test]
+fn a_command_serves_guests_only_if_its_profile_says_so() {
+    let rig = Rig::parrot("").started();
+    assert_eq!(rig.guest_asks("hello"), "hello");
+    rig.set("profiles.parrot.guests = false");
+    has(rig.guest_asks("again"), "`guests = true` under [profiles.parrot]");
+    assert_eq!(rig.read("ran"), "hello\n");
+}

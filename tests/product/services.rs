@@ -119,9 +119,9 @@ fn what_is_missing_is_offered_and_installed_only_when_accepted() {
 #[test]
 fn broken_settings_stop_a_start_but_not_what_runs() {
     let rig = Rig::parrot("agent.keep_worm = '1m'");
-    has(rig.ok(&["start"]), "line 4: unknown setting `agent.keep_worm`; the nearest is `agent.keep_warm`");
+    has(rig.ok(&["start"]), "line 5: unknown setting `agent.keep_worm`; the nearest is `agent.keep_warm`");
     rig.set("agent.keep_warm = 'soon'");
-    has(rig.fails(&["restart"]), "line 5: `agent.keep_warm`: `soon` is not a duration");
+    has(rig.fails(&["restart"]), "line 6: `agent.keep_warm`: `soon` is not a duration");
     kill(rig.pid("queue-processor"));
     assert_eq!(rig.ask("still the parrot"), "still the parrot");
     let status = rig.run(&["status"]);

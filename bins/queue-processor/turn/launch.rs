@@ -91,9 +91,9 @@ fn make_room(p: &mut Processor) -> Result<()> {
     }
 }
 
-/// Only the `claude` driver can keep a guest from the owner's files. A script is the owner's own affair.
+/// Only the `claude` driver can keep a guest from the owner's files. The owner may vouch for a script.
 pub fn may_serve(profile: &Profile, lane: &LaneId) -> bool {
-    !lane.is_confined() || profile.provider == Provider::Claude || !profile.has_model()
+    !lane.is_confined() || profile.provider == Provider::Claude || (profile.guests && !profile.has_model())
 }
 
 fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted: bool) -> Result<Launch> {
@@ -101,7 +101,12 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
     ensure!(
         may_serve(&profile, lane),
         "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
-         `profile = \"claude\"`."
+         `profile = \"claude\"`{}.",
+        if profile.has_model() {
+            String::new()
+        } else {
+            format!(", or `guests = true` under [profiles.{}]", profile.name)
+        }
     );
     let obstacle = desk.sandbox_obstacle.or((!CAN_FENCE).then_some("this system has no sandbox for it"));
     if let (Provider::Codex | Provider::Acp, Some(obstacle), true) = (profile.provider, obstacle, agent.sandbox) {

@@ -26,6 +26,8 @@ pub struct Profile {
     pub command: Vec<String>,
     /// A `command` turn that a crash cut off may be run again.
     pub replay: bool,
+    /// A `command` may serve guests and groups, though it runs with all of the owner's rights.
+    pub guests: bool,
     pub api_key: Secret,
     #[serde(deserialize_with = "values::word")]
     pub api_key_env: Option<String>,
@@ -174,6 +176,7 @@ impl Profile {
         let plain = self.provider == Command && self.runs_claude_code();
         let keys = [
             ("base_url", self.base_url.is_some(), plain || matches!(self.provider, Claude | Codex | OpenAi)),
+            ("guests", self.guests, !self.has_model()),
             ("effort", self.effort.is_some(), self.has_model()),
             ("thinking_budget", self.thinking_budget.is_some(), self.runs_claude_code()),
             ("max_tokens", self.max_tokens.is_some(), self.runs_claude_code() || self.provider == OpenAi),

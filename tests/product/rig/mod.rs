@@ -56,7 +56,8 @@ impl Rig {
     /// With the quick `command` provider, for tests that are not about the agent.
     pub fn parrot(settings: &str) -> Self {
         Self::claude(&format!(
-            "profile = 'parrot'\nprofiles.parrot.provider = 'command'\nprofiles.parrot.command = ['parrot']\n{settings}"
+            "profile = 'parrot'\nprofiles.parrot.provider = 'command'\nprofiles.parrot.command = ['parrot']\n\
+             profiles.parrot.guests = true\n{settings}"
         ))
     }
 
