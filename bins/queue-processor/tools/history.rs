@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use shared::history::TurnId;
+use shared::history::{Hit, TurnId};
 use shared::{clock, text};
 
 use super::Caller;
@@ -15,8 +15,12 @@ const CHARACTERS: usize = 600;
 pub fn search(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
     let only = Some(&caller.lane).filter(|lane| lane.is_confined());
     let hits = p.desk.history.search(arguments["words"].as_str().unwrap_or_default(), only, HITS)?;
-    let lines: Vec<_> =
-        hits.iter().map(|hit| format!("{}: {}", hit.heading(&p.desk.settings().timezone), hit.snippet)).collect();
+    let line = |hit: &Hit| {
+        let found = format!("{}: {}", hit.heading(&p.desk.settings().timezone), hit.snippet);
+        let is_foreign = hit.lane.is_confined() && hit.lane != caller.lane;
+        if is_foreign { text::somebody_elses("From the conversation of a guest or a group", &found) } else { found }
+    };
+    let lines: Vec<_> = hits.iter().map(line).collect();
     Ok(if lines.is_empty() { "Nothing has all of those words.".into() } else { lines.join("\n") })
 }
 

@@ -18,6 +18,7 @@ const GAP: char = '\u{200b}';
 
 pub struct Hit {
     pub conversation: ConversationId,
+    pub lane: LaneId,
     pub name: String,
     pub at: Millis,
     pub snippet: String,
@@ -57,12 +58,12 @@ impl History {
     pub fn search(&self, words: &str, lane: Option<&LaneId>, most: u32) -> Result<Vec<Hit>> {
         let Some(query) = query(words, lane) else { return Ok(Vec::new()) };
         let ranked = "SELECT id FROM (SELECT rowid id, rank FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) ORDER BY rank, id DESC LIMIT ?";
-        let shown = "SELECT c.id, coalesce(c.name, ''), started_at, snippet(search, 0, '«', '»', '…', 24)
+        let shown = "SELECT c.id, coalesce(c.name, ''), started_at, snippet(search, 0, '«', '»', '…', 24), c.lane
                      FROM search JOIN turns ON turns.id = search.rowid JOIN conversations c ON c.id = conversation
                      WHERE search MATCH ? AND search.rowid = ?";
         let read = |row: &rusqlite::Row<'_>| {
             let snippet = text::excerpt(&row.get::<_, String>(3)?.replace(GAP, "").nfc().collect::<String>(), 300);
-            Ok(Hit { conversation: row.get(0)?, name: row.get(1)?, at: row.get(2)?, snippet })
+            Ok(Hit { conversation: row.get(0)?, lane: row.get(4)?, name: row.get(1)?, at: row.get(2)?, snippet })
         };
         let best: Vec<TurnId> = self.all(ranked, params![query, RANKED, most], |row| row.get(0))?;
         best.into_iter().filter_map(|turn| self.one(shown, params![query, turn], read).transpose()).collect()
