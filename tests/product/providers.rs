@@ -122,6 +122,8 @@ fn opencode_asks_whatever_the_users_and_the_projects_settings_say() {
     let rig = rig.started();
     rig.tool("peek", "read", json!({ "filePath": "../config.toml" }));
     lacks(rig.ask("peek"), "api_key");
+    rig.tool("comb", "grep", json!({ "pattern": "api_key", "path": rig.root }));
+    has(rig.ask("comb"), "rejected");
     rig.model.on("remove", [Agent::OpenCode.run("rm opencode.json")]);
     has(rig.ask("remove"), "rejected");
     for command in ["touch made", "> made"] {

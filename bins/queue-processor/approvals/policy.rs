@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use shared::home::resolve;
+use shared::sandbox::CAN_FENCE;
 use shared::settings::Approvals;
 
 use crate::agent::{Action, Gate, Launch, claude};
@@ -20,6 +21,8 @@ pub struct Scope {
     skills: Vec<PathBuf>,
     confined: bool,
     sandboxed: bool,
+    /// Its searches pass over TinyClaw's files, by Claude Code's own rules or by a fence.
+    searches_safely: bool,
 }
 
 impl Scope {
@@ -33,13 +36,18 @@ impl Scope {
             skills: launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect(),
             confined: launch.lane.is_confined(),
             sandboxed: launch.sandbox.is_some(),
+            searches_safely: launch.profile.runs_claude_code() || (launch.sandbox.is_some() && CAN_FENCE),
         }
     }
 
     /// No mode, rule or approval gets past this.
     pub fn gate(&self, action: &Action, planning: bool) -> Gate {
         let deny = |reason: &str| Gate::Deny(reason.to_owned());
+        let covers_ours = |within: &Path| self.home.starts_with(within) || self.config.starts_with(within);
         match action {
+            Action::Search { within, .. } if !self.searches_safely && covers_ours(within) => {
+                deny("That would also search TinyClaw's own files, which are closed to you. Search a narrower folder.")
+            }
             Action::Read(path) | Action::Search { within: path, .. } | Action::Edit(path, _) | Action::Send(path) => {
                 if self.is_protected(path) {
                     deny("TinyClaw's own files are closed to you.")
@@ -117,6 +125,7 @@ mod tests {
             skills: Vec::new(),
             confined,
             sandboxed: false,
+            searches_safely: false,
         }
     }
 
@@ -153,6 +162,13 @@ mod tests {
     fn a_workspace_around_the_home_does_not_open_it() {
         assert_eq!(check(&scope("/u", false), &edit("/u/.tc/config.toml")), "denied");
         assert_eq!(check(&scope("/u", false), &edit("/u/notes.txt")), "free");
+    }
+
+    #[test]
+    fn a_search_is_judged_by_all_that_it_covers() {
+        let search = |within: &str| Action::Search { within: within.into(), pattern: "token".into() };
+        let verdicts = ["/", "/u", "/u/dotfiles", "/u/code"].map(|within| check(&scope("/u", false), &search(within)));
+        assert_eq!(verdicts, ["denied", "denied", "denied", "free"]);
     }
 
     #[test]
