@@ -170,3 +170,18 @@ fn any_acp_agent_can_be_named() {
     rig.ask("/model any three");
     has(rig.refusal("again"), "does not take `three`");
 }
+
+#[test]
+fn codex_reads_unasked_only_what_sandboxed_commands_see() {
+    let rig = Rig::with_agents(Agent::Codex, "agent.sandbox_read = ['~/open']");
+    for (file, content) in [("diary", "hush-hush"), ("open/a", "listed,"), ("claw/workspace/b", "own.")] {
+        rig.write(file, content);
+    }
+    let rig = rig.started();
+    rig.tool("pry", "exec_command", json!({ "cmd": "cat ~/open/a b ~/diary" }));
+    for _resumed in [false, true] {
+        has(rig.ask("pry"), "listed,own.");
+        rig.ok(&["restart"]);
+    }
+    assert!(!rig.model.saw("hush-hush"));
+}

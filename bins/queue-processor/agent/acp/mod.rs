@@ -2,6 +2,7 @@
 
 mod briefing;
 mod calls;
+mod codex_view;
 mod counsel;
 mod failure;
 mod listed;

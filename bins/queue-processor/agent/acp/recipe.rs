@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use super::counsel::Counsel;
 use super::meter::Meter;
-use super::{briefing, relay};
+use super::{briefing, codex_view, relay};
 use crate::agent::{Launch, Resume, process};
 use crate::tools::SERVER;
 
@@ -38,6 +38,8 @@ pub struct Recipe {
     pub briefing: Option<String>,
     /// As the agent names it.
     pub model: Option<String>,
+    /// The session must be in this one, or the agent would do more unasked than it may.
+    pub mode: Option<String>,
     pub meter: Option<Meter>,
     scratch: TempDir,
     _relay: JoinSet<()>,
@@ -65,9 +67,9 @@ impl Recipe {
         };
         let direct = ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
         command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, format!("127.0.0.1,{direct}"))));
-        let mut recipe = Self { servers, briefing, model, meter, scratch, _relay: relay };
+        let mut recipe = Self { servers, briefing, model, mode: None, meter, scratch, _relay: relay };
         match launch.profile.provider {
-            Provider::Codex => recipe.for_codex(launch, resume, &server, &mut command),
+            Provider::Codex => recipe.for_codex(launch, resume, &server, &mut command)?,
             Provider::OpenAi => recipe.for_opencode(launch, &mut command)?,
             _ => {}
         }
@@ -80,7 +82,13 @@ impl Recipe {
     }
 
     /// By default a reviewer model would approve its actions, and its commands could write in the folder unasked.
-    fn for_codex(&mut self, launch: &Launch, resume: &Resume, server: &McpServerStdio, command: &mut Command) {
+    fn for_codex(
+        &mut self,
+        launch: &Launch,
+        resume: &Resume,
+        server: &McpServerStdio,
+        command: &mut Command,
+    ) -> Result<()> {
         let profile = &launch.profile;
         self.servers.clear();
         let mut config = json!({
@@ -111,7 +119,13 @@ impl Recipe {
             (config["model_provider"], config["model_providers"]) = (ENDPOINT.into(), json!({ ENDPOINT: endpoint }));
             command.env("MODEL_PROVIDER", ENDPOINT);
         }
-        command.env("INITIAL_AGENT_MODE", "read-only").env("CODEX_CONFIG", config.to_string());
+        let mode = match &launch.sandbox {
+            Some(view) => codex_view::apply(launch, view, self.scratch.path(), command)?,
+            None => "read-only".into(),
+        };
+        command.env("INITIAL_AGENT_MODE", &mode).env("CODEX_CONFIG", config.to_string());
+        self.mode = Some(mode);
+        Ok(())
     }
 
     /// By default it would ask for nothing, load a project's plugins, and serve HTTP without a password.

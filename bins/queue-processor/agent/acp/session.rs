@@ -169,7 +169,9 @@ impl<'a> Session<'a> {
     /// A resumed session has the model that it had, whatever the recipe says.
     async fn configure(&self, session: &SessionId, options: &[SessionConfigOption]) -> Result<(), Failure> {
         let (profile, effort) = (&self.launch.profile, self.launch.profile.effort.map(|it| it.to_string()));
-        for (category, wanted) in [(Category::Model, &self.recipe.model), (Category::ThoughtLevel, &effort)] {
+        let Recipe { mode, model, .. } = self.recipe;
+        for (category, wanted) in [(Category::Mode, mode), (Category::Model, model), (Category::ThoughtLevel, &effort)]
+        {
             let Some(option) = options.iter().find(|it| it.category.as_ref() == Some(&category)) else { continue };
             let SessionConfigKind::Select(select) = &option.kind else { continue };
             let offered: Vec<_> = match &select.options {
