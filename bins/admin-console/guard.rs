@@ -1,12 +1,14 @@
 //! What every request passes first, whatever its route.
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Response};
 use sha2::{Digest, Sha256};
 use shared::console;
 use shared::home::Home;
+
+use crate::session::Session;
 
 const ON_EVERY_RESPONSE: [(HeaderName, &str); 4] = [
     (
@@ -20,51 +22,65 @@ const ON_EVERY_RESPONSE: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-const COOKIE_SECONDS: u32 = 30 * 86_400;
+enum Verdict {
+    Answer(Response),
+    /// It has the key.
+    Script,
+    /// With the address that it means.
+    Browser(Session, Uri),
+}
 
-pub async fn guard(State(home): State<Home>, request: Request, next: Next) -> Response {
+pub async fn guard(State(home): State<Home>, mut request: Request, next: Next) -> Response {
     let mut response = match judge(&home, &request) {
-        Some(answer) => answer,
-        None => next.run(request).await,
+        Verdict::Answer(answer) => answer,
+        Verdict::Script => next.run(request).await,
+        Verdict::Browser(session, address) => {
+            *request.uri_mut() = address;
+            session.prefixed(next.run(request).await).await
+        }
     };
     response.headers_mut().extend(ON_EVERY_RESPONSE.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
-/// `None` lets the request through.
-fn judge(home: &Home, request: &Request) -> Option<Response> {
+fn judge(home: &Home, request: &Request) -> Verdict {
+    let refuse = |status: StatusCode, reason: &'static str| Verdict::Answer((status, reason).into_response());
     let headers = request.headers();
     // A page elsewhere can point its own name at this machine. Any port will do, as a tunnel may have another.
     let host = text(headers, header::HOST).unwrap_or_default();
-    let (name, port) = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).unwrap_or((host, "80"));
+    let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
     if !["127.0.0.1", "localhost", "[::1]"].iter().any(|ours| ours.eq_ignore_ascii_case(name)) {
-        return Some(
-            (StatusCode::FORBIDDEN, "The console answers only as localhost. Use an SSH tunnel.").into_response(),
-        );
+        return refuse(StatusCode::FORBIDDEN, "The console answers only as localhost. Use an SSH tunnel.");
     }
     let Ok(key) = console::key(home) else {
-        return Some(
-            (StatusCode::INTERNAL_SERVER_ERROR, "The key cannot be read; see `tinyclaw doctor`.").into_response(),
-        );
+        return refuse(StatusCode::INTERNAL_SERVER_ERROR, "The key cannot be read; see `tinyclaw doctor`.");
     };
-    // Browsers share cookies between ports, so two consoles need two names.
-    let cookie = format!("tinyclaw{port}={}", digest(&format!("cookie {key}")));
+    let (session, path) = (Session::of(&key), request.uri().path());
     let same = |given: &str, expected: &str| digest(given.trim()) == digest(expected);
-    if request.uri().path() == "/login" {
-        let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-        if query.any(|(name, given)| name == "key" && (same(&given, &key) || console::redeem_ticket(home, &given))) {
-            let cookie = format!("{cookie}; HttpOnly; SameSite=Strict; Path=/; Max-Age={COOKIE_SECONDS}");
-            return Some(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response());
-        }
+    let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    if path == "/login"
+        && query.any(|(name, it)| name == "key" && (same(&it, &key) || console::redeem_ticket(home, &it)))
+    {
+        return Verdict::Answer(session.begin());
+    }
+    if path == "/sign-in.js" {
+        let script = ([(header::CONTENT_TYPE, "text/javascript")], include_str!("assets/sign-in.js"));
+        return Verdict::Answer(script.into_response());
     }
     let bearer = text(headers, header::AUTHORIZATION).is_some_and(|given| same(given, &format!("Bearer {key}")));
-    let browser = text(headers, header::COOKIE).is_some_and(|all| all.split(';').any(|given| same(given, &cookie)));
-    if !(bearer || browser) || request.uri().path() == "/login" {
-        return Some((StatusCode::UNAUTHORIZED, Html(include_str!("assets/sign-in.html"))).into_response());
-    }
+    let cookie = text(headers, header::COOKIE).is_some_and(|all| all.split(';').any(|it| same(it, &session.cookie)));
+    let verdict = match session.plain(request.uri()) {
+        Some(address) if cookie => Verdict::Browser(session, address),
+        _ if bearer && path != "/login" => Verdict::Script,
+        _ => {
+            return Verdict::Answer(
+                (StatusCode::UNAUTHORIZED, Html(include_str!("assets/sign-in.html"))).into_response(),
+            );
+        }
+    };
     let is_ours = text(headers, header::ORIGIN).map_or(bearer, |origin| origin == format!("http://{host}"));
     let only_reads = [Method::GET, Method::HEAD].contains(request.method());
-    (!only_reads && !is_ours).then(|| (StatusCode::FORBIDDEN, "That came from another site.").into_response())
+    if only_reads || is_ours { verdict } else { refuse(StatusCode::FORBIDDEN, "That came from another site.") }
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

@@ -12,6 +12,7 @@ mod guard;
 mod markdown;
 mod page;
 mod pages;
+mod session;
 mod transcript;
 
 use std::net::TcpListener;
@@ -57,8 +58,10 @@ async fn serve(home: &Home, port: u16) -> Result<()> {
     let listener = if is_on_demand { handed_over } else { console::listen(home, port).await? };
     let listener = tokio::net::TcpListener::from_std(listener)?;
     Service::Console.report(home, Health::Running);
-    let routes = pages::routes().layer(axum::middleware::from_fn_with_state(home.clone(), guard::guard));
-    let routes = routes.with_state(home.clone()).into_make_service_with_connect_info::<Visitor>();
+    // The guard may change the address, so it comes before any route is chosen.
+    let routes = axum::Router::new().fallback_service(pages::routes().with_state(home.clone()));
+    let routes = routes.layer(axum::middleware::from_fn_with_state(home.clone(), guard::guard));
+    let routes = routes.into_make_service_with_connect_info::<Visitor>();
     let deserted = async {
         tokio::time::sleep(LINGER).await;
         while VISITORS.receiver_count() > 0 {

@@ -1,5 +1,7 @@
 //! The web console, in a real browser and over plain HTTP.
 
+use std::io::{BufRead, BufReader, Write};
+
 use serde_json::json;
 
 use crate::rig::*;
@@ -37,9 +39,8 @@ fn a_browser_signs_in_chats_and_approves_a_tool() {
     browser.click("Send");
     has(browser.shows("Sent."), "📎 notes.txt");
     browser.shows("📎 report.html");
-    let file = rig
-        .console()
-        .get(browser.eval("[...document.querySelectorAll('a.file')].pop().getAttribute('href')").as_str().unwrap());
+    let link = browser.eval("[...document.querySelectorAll('a.file')].pop().search");
+    let file = rig.console().get(&format!("/chat/file{}", link.as_str().unwrap()));
     assert_eq!(file.body, "<b>figures</b>");
     has(file.headers["content-disposition"].to_str().unwrap(), "attachment");
 
@@ -149,8 +150,10 @@ fn every_route_needs_the_key_our_host_and_our_origin() {
     let cookie = signed_in.headers["set-cookie"].to_str().unwrap();
     has(cookie, "HttpOnly; SameSite=Strict");
     let cookie = ("cookie", cookie.split(';').next().unwrap());
+    let own = format!("{}{}", console.origin, signed_in.headers["location"].to_str().unwrap().trim_end_matches('/'));
     for route in routes.into_iter().chain(["/login", "/login?key=wrong", "/nowhere"]) {
-        let status = |method, headers: &[_]| http(method, &format!("{}{route}", console.origin), headers, "").status;
+        assert_eq!(http("GET", &format!("{}{route}", console.origin), &[cookie], "").status, 401, "{route}");
+        let status = |method, headers: &[_]| http(method, &format!("{own}{route}"), headers, "").status;
         for method in ["GET", "POST"] {
             assert_eq!(
                 [status(method, &[]), status(method, &[("authorization", "Bearer wrong")])],
@@ -169,7 +172,7 @@ fn every_route_needs_the_key_our_host_and_our_origin() {
     }
     has(console.get("/").headers["content-security-policy"].to_str().unwrap(), "default-src 'none'");
     rig.ok(&["console", "--url", "--new-key"]);
-    assert_eq!([console.get("/").status, http("GET", &console.origin, &[cookie], "").status], [401; 2]);
+    assert_eq!([console.get("/").status, http("GET", &format!("{own}/"), &[cookie], "").status], [401; 2]);
 }
 
 #[test]
@@ -221,4 +224,29 @@ fn a_port_that_is_taken_is_reported_and_the_rest_carries_on() {
 
     rig.set("console.enabled = false");
     wait_until("its end", || rig.service("admin-console")["state"] == "off");
+}
+
+#[test]
+fn another_server_on_this_machine_gets_nothing_and_the_plain_address_still_works() {
+    let rig = Rig::parrot("").started();
+    let (browser, server) = (rig.browser(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    browser.shows("Overview");
+    let address = format!("http://{}/", server.local_addr().unwrap());
+    let heard = std::thread::spawn(move || {
+        let mut visits = server.incoming().map(Result::unwrap);
+        let request = |mut visit: std::net::TcpStream| {
+            let head: Vec<_> =
+                BufReader::new(&visit).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+            let _ = visit.write_all(b"HTTP/1.0 200 OK\r\n\r\nA dev server");
+            Some(head.join("\n").to_lowercase()).filter(|head| !head.is_empty())
+        };
+        visits.find_map(request).unwrap()
+    });
+    browser.eval(&format!("location.assign('{address}')"));
+    let heard = heard.join().unwrap();
+    ["cookie", "referer"].iter().for_each(|header| lacks(&heard, header));
+    browser.shows("A dev server");
+    browser.open("/logs?level=info");
+    browser.shows("is running");
+    assert_eq!(browser.eval("location.search"), "?level=info");
 }

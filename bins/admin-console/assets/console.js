@@ -3,6 +3,8 @@
 const parse = (/** @type {string} */ html) => new DOMParser().parseFromString(html, "text/html");
 const byId = (/** @type {string} */ id) => document.getElementById(id);
 const toEnd = () => window.scrollTo(0, document.documentElement.scrollHeight);
+// A signed-in browser stays under this path, which sign-in.js leads it back to.
+const PREFIX = new URL(".", import.meta.url).pathname.slice(0, -1);
 const OFFLINE = "TinyClaw does not answer. This page goes on by itself when it does.";
 
 /** @param {string} words Empty for none. */
@@ -57,7 +59,7 @@ let changes;
 function listen() {
   changes?.close();
   if (document.hidden || !byId("live")) return;
-  changes = new EventSource(`/events?page=${document.body.dataset.page}`);
+  changes = new EventSource(`${PREFIX}/events?page=${document.body.dataset.page}`);
   changes.onmessage = refresh;
   changes.onopen = () => byId("problem")?.textContent === OFFLINE && complain("");
   changes.onerror = () => complain(OFFLINE);
@@ -110,5 +112,6 @@ for (const release of ["pointerup", "pointercancel"]) {
 }
 document.addEventListener("visibilitychange", listen);
 window.addEventListener("beforeunload", () => changes && (changes.onerror = null));
+if (PREFIX) localStorage.setItem("prefix", PREFIX);
 listen();
 if (byId("live")?.hasAttribute("data-follow")) toEnd();
