@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use shared::history::{Conversation, History, Receipt, ReceiptState};
 use shared::home::{Home, file_name};
-use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing, Role};
+use shared::message::{Address, Incoming, Kind, LaneId, MAX_TEXT_BYTES, MessageId, Outgoing, Role};
 use shared::queue::{self, Folder, Queue, Unreadable};
 use shared::sandbox::WorkedIn;
 use shared::schedule::Schedules;
@@ -116,15 +116,20 @@ impl Desk {
 
     /// Ends a claimed message. Its file becomes the reply and then moves on, so there is never both, nor neither.
     pub fn answer(&self, name: &str, reply: Outgoing) -> Result<()> {
+        self.answer_and_record(name, reply, None)
+    }
+
+    /// As `answer`, where the history is to keep more than the reply says.
+    pub fn answer_and_record(&self, name: &str, reply: Outgoing, whole: Option<&str>) -> Result<()> {
         let (reply, path) = (self.queue.seal(reply)?, self.queue.path(Folder::Processing, name));
         // While it is open, the file system puts off freeing the message's blocks.
         let _freed_last = fs::File::open(&path);
         self.queue.write(&path, &reply)?;
         crash::point("answered");
-        self.pass_on(name, &reply)
+        self.pass_on(name, &reply, whole.filter(|it| it.len() <= MAX_TEXT_BYTES).unwrap_or(&reply.message))
     }
 
-    fn pass_on(&self, name: &str, reply: &Outgoing) -> Result<()> {
+    fn pass_on(&self, name: &str, reply: &Outgoing, on_record: &str) -> Result<()> {
         let outgoing = queue::unique_name(&file_name(&reply.to.channel));
         let state = match reply.kind {
             Kind::Error
@@ -135,7 +140,7 @@ impl Desk {
             Kind::Error => ReceiptState::Failed,
             _ => ReceiptState::Answered,
         };
-        self.close(name, state, &reply.message, Some(&outgoing))?;
+        self.close(name, state, on_record, Some(&outgoing))?;
         crash::point("recorded");
         durable::rename(&self.queue.path(Folder::Processing, name), &self.queue.path(Folder::Outgoing, &outgoing))?;
         crash::point("published");
@@ -194,8 +199,8 @@ impl Desk {
     pub fn recover(&self) -> Result<()> {
         for name in self.queue.sorted_names(Folder::Processing)? {
             let (path, name) = (self.queue.path(Folder::Processing, &name), name.to_string_lossy());
-            match queue::read(&path) {
-                Ok(reply) if queue::is_our_reply(&path) => self.pass_on(&name, &reply)?,
+            match queue::read::<Outgoing>(&path) {
+                Ok(reply) if queue::is_our_reply(&path) => self.pass_on(&name, &reply, &reply.message)?,
                 _ => self.put_back(&name)?,
             }
         }

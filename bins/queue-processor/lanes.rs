@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::agent::{Activity, Agent, Launch, Order, Report, Resume};
 use crate::approvals::sendable::Sendable;
 use crate::caps::Payer;
-use crate::turn::Turn;
+use crate::turn::{Answer, Turn};
 
 /// What is kept in memory of a message in `incoming/`. Its text is read again when its time comes.
 #[derive(Clone, Debug)]
@@ -35,6 +35,8 @@ pub struct Lane {
     pub waiting: BTreeMap<Place, Waiting>,
     pub turn: Option<Turn>,
     pub warm: Option<Warm>,
+    /// What its agent has written since its last turn ended.
+    pub answer: Answer,
     /// The owner is being asked whether to trust the project.
     pub blocked: bool,
     /// What a project brings that the owner has turned down.
@@ -157,6 +159,7 @@ impl Lanes {
         let reports = self.reports.clone();
         let lane = self.lane(&launch.lane);
         lane.end_agent();
+        lane.answer = Answer::default();
         let agent = Agent::start(launch, resume, lane.leaving.take(), reports);
         lane.warm = Some(Warm {
             agent,

@@ -20,14 +20,19 @@ pub fn folder(conversation: ConversationId) -> PathBuf {
 pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Reporter) -> Result<()> {
     while let Some(order) = orders.recv().await {
         if let Order::Prompt(prompt) = order {
-            let outcome = run(launch, &prompt, &mut orders).await?;
+            let outcome = run(launch, &prompt, &mut orders, reporter).await?;
             reporter.send(Event::End { tags: vec![prompt.tag], outcome, spent: None });
         }
     }
     Ok(())
 }
 
-async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Result<String, Failure>> {
+async fn run(
+    launch: &Launch,
+    prompt: &Prompt,
+    orders: &mut Orders,
+    reporter: &Reporter,
+) -> Result<Result<String, Failure>> {
     let folder = FolderHandle::create(&launch.lane_folder)?.make_folder(folder(launch.conversation));
     let folder = folder.context("cannot create the conversation's folder")?;
     let mut command = process::command(launch, folder.path(), &prompt.channel)?;
@@ -49,6 +54,9 @@ async fn run(launch: &Launch, prompt: &Prompt, orders: &mut Orders) -> Result<Re
     };
     let (status, last_words) = process.end().await?;
     let reply = String::from_utf8_lossy(&output).trim_end().to_owned();
+    if interrupted {
+        reporter.send(Event::Text(reply.clone()));
+    }
     Ok(if interrupted {
         Err(Failure::Interrupted)
     } else if stdout.limit() == 0 {

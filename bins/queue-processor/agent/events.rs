@@ -61,7 +61,12 @@ pub enum Block {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Session(String),
+    /// More of the passage that the model is writing.
     Text(String),
+    /// That passage, now whole.
+    Passage(String),
+    /// Why the model has stopped writing, though the turn goes on.
+    Break(TextBreak),
     Thinking(String),
     /// The agent waits for a `Gate` before it does anything with this call.
     Tool {
@@ -115,6 +120,12 @@ impl Event {
             other => other,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TextBreak {
+    ToolCall,
+    OutputLimit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -22,8 +22,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
-    terminal. People often read on a phone, and see only the final message of your turn: make it complete and brief, \
-    in plain Markdown.";
+    terminal. People often read on a phone, and get all that you write in a turn as one message at its end. So be brief, \
+    say nothing twice, write little between tool calls, and use plain Markdown.";
 
 /// Everything that is fixed when an agent starts. If any of it changes, the agent is replaced.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,16 +8,13 @@ use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::settings::Profile;
 use shared::{clock, text};
 
-use super::{Job, Turn, events, handover, release};
+use super::{Answer, Job, Turn, events, handover, release};
 use crate::agent::{Activity, Failure, Outage, Tag};
 use crate::desk::Desk;
 use crate::{Processor, approvals, hold, jobs};
 
 /// A conversation that the API refuses this often in a row is taken to be the cause.
 const MAX_REJECTIONS: u32 = 2;
-
-/// What background work answers when there is nothing to say.
-const NOTHING_TO_SAY: [&str; 2] = ["HEARTBEAT_OK", "NO_REPLY"];
 
 pub fn on_end(
     p: &mut Processor,
@@ -36,12 +33,20 @@ pub fn on_end(
     match outcome {
         Ok(reply) if ours => succeed(p, lane, tags, &reply),
         Err(failure) if ours || stopping => fail(p, lane, failure),
-        _ if !tags.is_empty() => Ok(()),
+        _ if !tags.is_empty() => {
+            take_answer(p, lane);
+            Ok(())
+        }
         outcome => unprompted(p, lane, conversation, outcome),
     }
 }
 
-fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Result<()> {
+fn take_answer(p: &mut Processor, lane: &LaneId) -> Answer {
+    std::mem::take(&mut p.lanes.lane(lane).answer)
+}
+
+fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], last_passage: &str) -> Result<()> {
+    let answer = take_answer(p, lane).finished(last_passage);
     let Some(mut turn) = p.lanes.lane(lane).turn.take() else { return Ok(()) };
     hold::end(p, &turn.profile)?;
     handover::caught_up(&p.desk.history, turn.conversation)?;
@@ -52,15 +57,15 @@ fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Resul
     let done: Vec<_> = turn.jobs.extract_if(.., |job| tags.contains(&job.tag)).collect();
     let footer =
         turn.usage.take().filter(|_| p.desk.settings().agent.footer).map(|usage| footer(usage, turn.began.elapsed()));
-    let is_nothing = says_nothing(reply);
-    let reply =
-        if reply.trim().is_empty() { "(Done, with nothing to say.)".into() } else { without_prompt_mark(reply) };
+    let is_nothing = answer.is_all_clear();
+    let [reply, whole] = [answer.reply(), answer.whole()]
+        .map(|text| if text.is_empty() { "(Done, with nothing to say.)".into() } else { without_prompt_mark(&text) });
     for (index, Job { filed, .. }) in done.iter().enumerate() {
         // Messages that were answered together share one reply, which each chat gets once.
         let follows = done[index + 1..].iter().any(|later| later.filed.message.from == filed.message.from);
         let quiet = (follows && !filed.message.from.abilities.fleeting) || (filed.message.background && is_nothing);
         let reply = filed.message.respond(Kind::Reply, &reply);
-        p.desk.answer(&filed.name, Outgoing { footer: footer.clone(), quiet, ..reply })?;
+        p.desk.answer_and_record(&filed.name, Outgoing { footer: footer.clone(), quiet, ..reply }, Some(&whole))?;
     }
     turn.preview.withdraw();
     jobs::seen(&p.desk, lane, &turn.caught_up_on)?;
@@ -76,6 +81,7 @@ fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], reply: &str) -> Resul
 
 /// Ends the lane's turn, if it has one, without an answer.
 pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
+    let answer = take_answer(p, lane);
     let Some(turn) = p.lanes.lane(lane).turn.take() else { return Ok(()) };
     turn.preview.withdraw();
     // An interrupt leaves detached and background commands running, and an error leaves steered messages queued.
@@ -107,11 +113,21 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
     };
     tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
     let is_known = turn.stopping.as_ref().is_some_and(|(stop, _)| stop.is_known);
+    let answer = answer.cut_short();
+    let [reply, whole] = [answer.without_remarks(), answer.whole()].map(|written| with_written(&reason, &written));
     for Job { filed, .. } in &turn.jobs {
         let quiet = (filed.message.background && is_known) || p.desk.roster.bars(&filed.message);
-        p.desk.answer(&filed.name, Outgoing { quiet, ..filed.message.respond(Kind::Error, &reason) })?;
+        let error = Outgoing { quiet, ..filed.message.respond(Kind::Error, &reply) };
+        p.desk.answer_and_record(&filed.name, error, Some(&whole))?;
     }
     release_if_spent(p, lane, &turn.jobs)
+}
+
+fn with_written(reason: &str, written: &str) -> String {
+    if written.is_empty() {
+        return reason.to_owned();
+    }
+    format!("{reason}\n\nSo far I had written:\n\n{}", without_prompt_mark(written.trim_start_matches('\n')))
 }
 
 /// A fallback's own fallback is not followed.
@@ -175,26 +191,30 @@ fn unprompted(
     conversation: ConversationId,
     outcome: Result<String, Failure>,
 ) -> Result<()> {
-    let said = match &outcome {
-        Ok(reply) => without_prompt_mark(reply),
-        Err(Failure::Interrupted) => String::new(),
+    let answer = take_answer(p, lane);
+    let failed = |reason: &str| format!("While following up on background work: {reason}");
+    let (answer, trouble) = match &outcome {
+        Ok(last_passage) => (answer.finished(last_passage), None),
+        Err(Failure::Interrupted) => (answer.cut_short(), None),
         Err(Failure::Outage(_)) => {
-            "Background work has ended, but the model is unavailable. Ask me about it later.".into()
+            (answer.cut_short(), Some(failed("the model is unavailable. Ask me about it later.")))
         }
         Err(Failure::Rejected(reason) | Failure::Down(reason) | Failure::Other(reason)) => {
-            format!("While following up on background work: {reason}")
+            (answer.cut_short(), Some(failed(reason)))
         }
     };
+    let [said, whole] = [answer.reply(), answer.whole()]
+        .map(|written| trouble.as_ref().map_or_else(|| without_prompt_mark(&written), |it| with_written(it, &written)));
     let running = p.lanes.lane(lane).turn.take();
     let (record, _) = events::account(p, lane, conversation)?;
-    if !says_nothing(&said) {
+    if trouble.is_some() || !answer.is_all_clear() {
         let chat = approvals::audience(p, lane)?.chat;
         p.desk.tell(chat, &said)?;
     }
     let state = p.lanes.lane(lane);
     state.turn = running;
     state.warm.iter_mut().for_each(|warm| warm.aside = None);
-    p.desk.history.end_turn(record, &said, outcome.is_err())
+    p.desk.history.end_turn(record, &whole, outcome.is_err())
 }
 
 /// Ends every agent. Running messages stay in `processing/`, and are taken up as after a crash.
@@ -214,11 +234,6 @@ pub async fn shut_down(p: &mut Processor) -> Result<()> {
         agent.await?;
     }
     Ok(())
-}
-
-fn says_nothing(reply: &str) -> bool {
-    let bare = reply.trim_matches(|c: char| c.is_whitespace() || "*`.!".contains(c));
-    bare.is_empty() || NOTHING_TO_SAY.contains(&bare)
 }
 
 fn footer(usage: Usage, took: Duration) -> String {

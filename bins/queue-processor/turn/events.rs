@@ -22,12 +22,13 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
         hold::end(p, &alive)?;
     }
     let state = p.lanes.lane(&lane);
+    state.answer.take_in(&event);
     let Some(warm) = &mut state.warm else { return Ok(()) };
     warm.last_heard = Instant::now();
     let (conversation, profile) = (warm.agent.launch.conversation, &warm.agent.launch.profile);
     let history = &p.desk.history;
     match event {
-        Event::Text(_) | Event::Thinking(_) => Ok(()),
+        Event::Text(_) | Event::Passage(_) | Event::Break(_) | Event::Thinking(_) => Ok(()),
         Event::Activity(activity) => {
             warm.activity = activity;
             warm.aside

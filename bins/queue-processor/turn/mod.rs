@@ -1,5 +1,6 @@
 //! A turn, from the claim of its message to its reply.
 
+mod answer;
 mod attempt;
 mod compose;
 mod end;
@@ -12,6 +13,7 @@ mod start;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use answer::Answer;
 use anyhow::Result;
 pub use attempt::{CRASHED_TOO_OFTEN, MAX_ATTEMPTS};
 pub use end::shut_down;

@@ -216,6 +216,7 @@ impl<'a> Session<'a> {
             return match (reason, turn.denial) {
                 _ if *self.stopped.borrow() => Err(Failure::Interrupted),
                 (StopReason::Cancelled, Some(denial)) if denials.next().is_some() => {
+                    self.counsel.reporter.send(Event::Passage(turn.text));
                     content = vec![ContentBlock::from(format!("That tool call was denied. {denial}"))];
                     continue;
                 }

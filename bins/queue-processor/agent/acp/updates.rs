@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use super::calls::{Call, part_id};
 use super::counsel::Counsel;
-use crate::agent::{Event, Verdict};
+use crate::agent::{Event, TextBreak, Verdict};
 use crate::tools;
 
 /// How long OpenCode gets to send a call's arguments, which may follow the request that they belong to.
@@ -22,9 +22,10 @@ const ARGUMENTS_AWAITED: std::time::Duration = std::time::Duration::from_secs(2)
 
 #[derive(Default)]
 pub struct Turn {
-    /// The latest message.
+    /// What has been written since the last tool call.
     pub text: String,
-    text_is_closed: bool,
+    /// The next text begins a paragraph.
+    follows_text: bool,
     calls: HashMap<String, Call>,
     /// Codex reports a failure as if it were the answer.
     pub failed: bool,
@@ -47,7 +48,7 @@ impl Turn {
                 {
                     return tracing::info!("Codex: {}", more.text.trim());
                 }
-                if std::mem::take(&mut self.text_is_closed) && !std::mem::take(&mut self.text).is_empty() {
+                if std::mem::take(&mut self.follows_text) {
                     report.send(Event::Text("\n\n".into()));
                 }
                 self.text += &more.text;
@@ -89,9 +90,13 @@ impl Turn {
     }
 
     fn on_call(&mut self, update: ToolCallUpdate, counsel: &Counsel) {
-        self.text_is_closed = true;
         self.retries.clear();
         let id = update.tool_call_id.0.to_string();
+        if !self.text.is_empty() && !self.calls.contains_key(&id) {
+            self.follows_text = true;
+            counsel.reporter.send(Event::Passage(std::mem::take(&mut self.text)));
+            counsel.reporter.send(Event::Break(TextBreak::ToolCall));
+        }
         let call = self.calls.entry(id.clone()).or_default();
         call.merge(update.fields);
         // The relay puts TinyClaw's own tools on record.

@@ -12,7 +12,7 @@ use shared::settings::Profile;
 
 use super::{failure, items, string, tools};
 use crate::agent::{
-    Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, Verdict,
+    Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, TextBreak, Verdict,
     standing_instructions,
 };
 
@@ -21,6 +21,8 @@ const START: &str = "start";
 const BASELINE: &str = "baseline";
 const METER: &str = "meter";
 const CONTEXT: &str = "context";
+/// What the CLI makes of an empty message.
+const NO_CONTENT: &str = "(no content)";
 
 #[derive(Default)]
 pub struct Protocol {
@@ -157,14 +159,12 @@ impl Protocol {
             "result" => return self.result(&line),
             "user" => return items(&line["message"]["content"]).filter_map(tool_result).collect(),
             "stream_event" if line["parent_tool_use_id"].is_null() => self.stream(&line["event"]),
+            "assistant" => return self.assistant(&line),
             "system" => self.system(&line),
             "control_request" => self.control_request(RequestId(string(&line["request_id"]).into()), &line["request"]),
             "control_cancel_request" => Some(Event::Withdrawn(RequestId(string(&line["request_id"]).into()))),
             "control_response" => self.control_response(&line["response"]),
-            "assistant" => {
-                self.turn.error_kind = string(&line["error"]).to_owned();
-                None
-            }
+
             "rate_limit_event" => {
                 let limit = Some(&line["rate_limit_info"]).filter(|limit| limit["status"] == "rejected");
                 self.turn.resets_at = limit.and_then(|limit| limit["resetsAt"].as_i64()?.checked_mul(1000));
@@ -173,6 +173,21 @@ impl Protocol {
             _ => None,
         };
         event.into_iter().collect()
+    }
+
+    /// The CLI also puts words of its own into this form, such as its reports of errors.
+    fn assistant(&mut self, line: &Value) -> Vec<Event> {
+        self.turn.error_kind = string(&line["error"]).to_owned();
+        let message = &line["message"];
+        if !(line["parent_tool_use_id"].is_null() && line["error"].is_null()) || message["model"] == "<synthetic>" {
+            return Vec::new();
+        }
+        let event = |block: &Value| match string(&block["type"]) {
+            "text" if block["text"] != NO_CONTENT => Some(Event::Passage(string(&block["text"]).to_owned())),
+            "tool_use" => Some(Event::Break(TextBreak::ToolCall)),
+            _ => None,
+        };
+        items(&message["content"]).filter_map(event).collect()
     }
 
     fn stream(&mut self, event: &Value) -> Option<Event> {
@@ -190,6 +205,7 @@ impl Protocol {
                 self.measure(METER);
                 None
             }
+            ("message_delta", _) if delta["stop_reason"] == "max_tokens" => Some(Event::Break(TextBreak::OutputLimit)),
             ("content_block_start", _) if event["content_block"]["type"] == "text" => {
                 std::mem::replace(&mut self.turn.wrote_text, true).then(|| Event::Text("\n\n".into()))
             }
@@ -304,9 +320,11 @@ impl Protocol {
             self.request(CONTEXT, json!({ "subtype": "get_context_usage", "detail": "summary" }));
         }
         let outcome = match (result["is_error"] == true, notes.outage) {
-            (false, _) => {
-                Ok(result["result"].as_str().filter(|it| !it.is_empty()).map(str::to_owned).or(notes.compacted))
-            }
+            (false, _) => Ok(result["result"]
+                .as_str()
+                .filter(|it| !["", NO_CONTENT].contains(it))
+                .map(str::to_owned)
+                .or(notes.compacted)),
             (true, Some(outage)) => Err(Failure::Outage(outage)),
             (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, notes.resets_at)),
         };

@@ -18,7 +18,9 @@ const SIGNATURE: &str = "c3RhbmQtaW4=";
 pub struct Answer {
     pub model: Value,
     pub thinking: Option<String>,
+    pub preface: Option<String>,
     pub reply: Reply,
+    pub is_cut_off: bool,
     pub gate: Option<Gate>,
 }
 
@@ -64,11 +66,13 @@ impl Answer {
             Reply::Text(text) => Block::text(text),
             Reply::Tool { name, input } => Block::tool(name, input),
         };
-        self.thinking.as_deref().map(Block::thinking).into_iter().chain([reply]).collect()
+        let before = [self.thinking.as_deref().map(Block::thinking), self.preface.as_deref().map(Block::text)];
+        before.into_iter().flatten().chain([reply]).collect()
     }
 
     fn stop_reason(&self) -> &'static str {
         match self.reply {
+            Reply::Text(_) if self.is_cut_off => "max_tokens",
             Reply::Text(_) => "end_turn",
             Reply::Tool { .. } => "tool_use",
         }

@@ -32,11 +32,11 @@ async fn messages(
     headers: HeaderMap,
     Json(request): Json<Value>,
 ) -> Result<Response, Failure> {
-    let Step { action, thinking, gate } = choose_step(&mut state.lock(), &headers, &request)?;
+    let Step { action, thinking, preface, is_cut_off, gate } = choose_step(&mut state.lock(), &headers, &request)?;
     let streamed = request["stream"] == true;
     match action {
         Action::Reply(reply) => {
-            let answer = Answer { model: request["model"].clone(), thinking, reply, gate };
+            let answer = Answer { model: request["model"].clone(), thinking, preface, reply, is_cut_off, gate };
             Ok(if streamed { answer.streamed() } else { answer.whole().await })
         }
         Action::Fail(status) => {

@@ -35,7 +35,7 @@ async fn answer(
     extract::State(state): extract::State<Shared<State>>,
     headers: HeaderMap,
     Json(request): Json<Value>,
-    encode: fn(&Reply) -> Vec<Value>,
+    encode: fn(&[Reply]) -> Vec<Value>,
 ) -> Result<Response, Failure> {
     let step = if request["text"]["format"]["type"] == "json_schema" {
         Step::say(r#"{"title":"Codex names each session in a request of its own"}"#)
@@ -45,9 +45,12 @@ async fn answer(
         state.script.step(&latest_turn(&request)?)
     };
     match step.action {
-        Action::Reply(reply) => Ok(streamed(encode(&reply), step.gate)),
+        Action::Reply(reply) => {
+            let replies: Vec<_> = step.preface.map(Reply::Text).into_iter().chain([reply]).collect();
+            Ok(streamed(encode(&replies), step.gate))
+        }
         // A stream that breaks off after its first word.
-        Action::Fail(200) => Ok(streamed(encode(&Reply::Text("Well".into()))[..3].to_vec(), None)),
+        Action::Fail(200) => Ok(streamed(encode(&[Reply::Text("Well".into())])[..3].to_vec(), None)),
         Action::Fail(status) => Err(Failure::Status(status)),
     }
 }
@@ -88,15 +91,16 @@ fn streamed(events: Vec<Value>, gate: Option<Gate>) -> Response {
     Sse::new(events).into_response()
 }
 
-fn chunks(reply: &Reply) -> Vec<Value> {
-    let (deltas, reason): (Vec<_>, _) = match reply {
-        Reply::Text(text) => (words(text).map(|word| json!({ "content": word })).collect(), "stop"),
+fn chunks(replies: &[Reply]) -> Vec<Value> {
+    let deltas = replies.iter().flat_map(|reply| match reply {
+        Reply::Text(text) => words(text).map(|word| json!({ "content": word })).collect(),
         Reply::Tool { name, input } => {
             let function = json!({ "name": name, "arguments": input.to_string() });
             let call = json!({ "index": 0, "id": fresh_id("call"), "type": "function", "function": function });
-            (vec![json!({ "tool_calls": [call] })], "tool_calls")
+            vec![json!({ "tool_calls": [call] })]
         }
-    };
+    });
+    let reason = if matches!(replies.last(), Some(Reply::Tool { .. })) { "tool_calls" } else { "stop" };
     let deltas = [json!({ "role": "assistant" }), json!({})].into_iter().chain(deltas);
     let usage = json!({
         "prompt_tokens": PROMPT_TOKENS, "completion_tokens": Model::OUTPUT_TOKENS,
@@ -110,10 +114,20 @@ fn chunks(reply: &Reply) -> Vec<Value> {
     deltas.map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] })).chain(end).collect()
 }
 
+fn events(replies: &[Reply]) -> Vec<Value> {
+    let id = fresh_id("response");
+    let usage = json!({
+        "input_tokens": PROMPT_TOKENS, "input_tokens_details": { "cached_tokens": Model::CACHE_READ_TOKENS },
+        "output_tokens": Model::OUTPUT_TOKENS, "total_tokens": PROMPT_TOKENS + Model::OUTPUT_TOKENS,
+    });
+    let created = json!({ "type": "response.created", "response": { "id": id } });
+    let completed = json!({ "type": "response.completed", "response": { "id": id, "usage": usage } });
+    [created].into_iter().chain(replies.iter().flat_map(item_events)).chain([completed]).collect()
+}
+
 /// A tool `space/name` is one of a namespace, and one whose input is a string takes free text.
-fn events(reply: &Reply) -> Vec<Value> {
-    let id = fresh_id("item");
-    let mut events = vec![json!({ "type": "response.created", "response": { "id": id } })];
+fn item_events(reply: &Reply) -> Vec<Value> {
+    let (id, mut events) = (fresh_id("item"), Vec::new());
     let item = match reply {
         Reply::Text(text) => {
             let message = |content| json!({ "type": "message", "id": id, "role": "assistant", "content": content });
@@ -130,11 +144,6 @@ fn events(reply: &Reply) -> Vec<Value> {
             json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
         }
     };
-    let usage = json!({
-        "input_tokens": PROMPT_TOKENS, "input_tokens_details": { "cached_tokens": Model::CACHE_READ_TOKENS },
-        "output_tokens": Model::OUTPUT_TOKENS, "total_tokens": PROMPT_TOKENS + Model::OUTPUT_TOKENS,
-    });
     events.push(json!({ "type": "response.output_item.done", "item": item }));
-    events.push(json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }));
     events
 }

@@ -18,6 +18,8 @@ const SUMMARY: &str = "<summary>The user and the assistant talked for a while.</
 pub struct Step {
     pub(super) action: Action,
     pub(super) thinking: Option<String>,
+    pub(super) preface: Option<String>,
+    pub(super) is_cut_off: bool,
     pub(super) gate: Option<Gate>,
 }
 
@@ -54,13 +56,23 @@ impl Step {
         Self { thinking: Some(text.into()), ..self }
     }
 
+    /// Writes `text` before the tool call.
+    pub fn after_saying(self, text: impl Into<String>) -> Self {
+        Self { preface: Some(text.into()), ..self }
+    }
+
+    /// Ends the text at the output limit. The CLI then asks for the rest with "Output token limit hit".
+    pub fn cut_off(self) -> Self {
+        Self { is_cut_off: true, ..self }
+    }
+
     /// Waits for `gate`: after the first word of a text, or before a tool call or failure. Thinking comes before that.
     pub fn paused(self, gate: &Gate) -> Self {
         Self { gate: Some(gate.clone()), ..self }
     }
 
     fn new(action: Action) -> Self {
-        Self { action, thinking: None, gate: None }
+        Self { action, thinking: None, preface: None, is_cut_off: false, gate: None }
     }
 }
 
