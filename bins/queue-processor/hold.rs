@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 use shared::clock::{self, Millis};
-use shared::history::Conversation;
+use shared::history::{Conversation, Note};
 use shared::message::{Address, LaneId, MessageId};
 use shared::settings::{Profile, Provider};
 use tokio::time::Instant;
 
 use crate::Processor;
 use crate::agent::Outage;
+use crate::desk::Desk;
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5 * 60);
@@ -52,13 +54,17 @@ impl Hold {
                       `tinyclaw login claude`, or set a new key and run `tinyclaw restart`."
                     .into(),
             },
-            Outage::Credit => format!("The account{whose} has no credit left. Add some on the vendor's billing page."),
-            Outage::Limit { resets_at: Some(at) } => {
+            Outage::Credit(said) => format!(
+                "The account{whose} has no credit left, or is at its spending limit{}. See the vendor's billing page.",
+                quoted(said)
+            ),
+            Outage::Limit { resets_at: Some(at), .. } => {
                 format!("The usage limit{whose} is reached. It resets at {}.", clock::local(*at, zone))
             }
-            Outage::Limit { resets_at: None } => {
-                format!("The usage limit{whose} is reached. The API does not say when it resets, so I keep trying.")
-            }
+            Outage::Limit { resets_at: None, said } => format!(
+                "The usage limit{whose} is reached{}. The API does not say when it resets, so I keep trying.",
+                quoted(said)
+            ),
             Outage::Outdated(objection) => objection.clone(),
             Outage::Down => format!("The model of the profile `{name}` is down or out of reach."),
         }
@@ -69,10 +75,14 @@ impl Hold {
     }
 }
 
+fn quoted(said: &str) -> String {
+    if said.is_empty() { String::new() } else { format!(" ({})", shared::text::literal(said)) }
+}
+
 fn retry_at(outage: &Outage, failures: u32, now: Millis) -> Millis {
     let backoff = now + clock::backoff(failures, FIRST_RETRY, SLOWEST_RETRY).as_millis() as Millis;
     match outage {
-        Outage::Limit { resets_at: Some(reset) } if *reset > now => reset + 1000,
+        Outage::Limit { resets_at: Some(reset), .. } if *reset > now => reset + 1000,
         Outage::Outdated(_) => backoff.min(now + VERSION_RETRY),
         _ => backoff,
     }
@@ -188,6 +198,24 @@ pub fn end(p: &mut Processor, name: &str) -> Result<()> {
     })
 }
 
+/// The end of the period in which the owner has been told that a profile's extra usage is billed.
+#[derive(Serialize, Deserialize)]
+struct ExtraUsageTold(Millis);
+
+impl Note for ExtraUsageTold {
+    const TOPIC: &str = "extra-usage";
+}
+
+pub fn tell_of_extra_usage(desk: &Desk, profile: &str, until: Option<Millis>) -> Result<()> {
+    const DAY: Millis = 86_400_000;
+    if desk.history.note(profile)?.is_some_and(|ExtraUsageTold(until)| until > clock::now()) {
+        return Ok(());
+    }
+    let end = until.map(|at| format!(" until {}", clock::local(at, &desk.settings().timezone))).unwrap_or_default();
+    desk.tell(desk.owners_chat()?, format!("💸 Your plan's limit is reached, so extra usage is being billed{end}."))?;
+    desk.history.set_note(profile, &ExtraUsageTold(until.filter(|at| *at > clock::now()).unwrap_or(clock::now() + DAY)))
+}
+
 pub fn retry_now(p: &mut Processor) {
     p.holds.values_mut().for_each(|hold| hold.retry_at = 0);
 }
@@ -195,8 +223,10 @@ pub fn retry_now(p: &mut Processor) {
 /// Whoever has just logged in or paid will try it out, and should not wait for the next retry.
 pub fn person_wrote(p: &mut Processor) {
     let settings = p.desk.settings();
-    let mendable =
-        p.holds.values_mut().filter(|hold| matches!(hold.outage, Outage::Login | Outage::Credit | Outage::Outdated(_)));
+    let mendable = p
+        .holds
+        .values_mut()
+        .filter(|hold| matches!(hold.outage, Outage::Login | Outage::Credit(_) | Outage::Outdated(_)));
     mendable.filter(|hold| settings.fallback_of(&hold.profile).is_none()).for_each(|hold| hold.retry_at = 0);
 }
 
@@ -223,9 +253,9 @@ mod tests {
 
     #[test]
     fn a_known_reset_is_awaited_and_an_unknown_one_is_tried_ever_more_rarely() {
-        let now = 1_000_000;
-        assert_eq!(retry_at(&Outage::Limit { resets_at: Some(now + 7_200_000) }, 1, now), now + 7_201_000);
-        assert_eq!(retry_at(&Outage::Limit { resets_at: Some(now - 1) }, 2, now), now + 4000);
+        let (now, limit) = (1_000_000, |at| Outage::Limit { resets_at: Some(at), said: String::new() });
+        assert_eq!(retry_at(&limit(now + 7_200_000), 1, now), now + 7_201_000);
+        assert_eq!(retry_at(&limit(now - 1), 2, now), now + 4000);
         assert_eq!([1, 3, 99].map(|failures| retry_at(&Outage::Login, failures, now) - now), [2000, 8000, 300_000]);
     }
 }

@@ -121,3 +121,17 @@ fn a_conversation_that_keeps_being_refused_goes_on_in_a_fresh_session() {
     has(rig.model.last(), "User: apricot");
     lacks(rig.model.last(), "poison");
 }
+
+#[test]
+fn a_spending_limit_holds_the_messages_and_keeps_the_session() {
+    let rig = Rig::claude("").started();
+    rig.ask("apricot");
+    rig.model.spending_limit(true);
+    let ids = [rig.post("first"), rig.post("second")];
+    has(rig.notice("spending limit"), "regain access on 2099");
+    wait_until("three tries", || rig.model.calls() >= 4);
+    rig.model.spending_limit(false);
+    rig.ask("/lift");
+    assert_eq!(ids.map(|id| rig.reply_to(&id).message), ["echo: first", "echo: second"]);
+    lacks(rig.notices().concat(), "fresh");
+}

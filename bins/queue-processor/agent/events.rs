@@ -90,6 +90,10 @@ pub enum Event {
     Models(Vec<Model>),
     /// Something about the agent itself that the owner should know.
     Warning(String),
+    /// The plan's limit is reached, and the vendor bills what is used until it resets.
+    ExtraUsage {
+        until: Option<Millis>,
+    },
     Context {
         used: u64,
         size: Option<u64>,
@@ -180,12 +184,15 @@ impl Failure {
     }
 }
 
+/// Texts are the vendor's own words, unless a variant says otherwise.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outage {
     Login,
-    Credit,
+    /// No credit, or a spending limit. Either lasts until the owner acts, or for weeks.
+    Credit(String),
     Limit {
         resets_at: Option<Millis>,
+        said: String,
     },
     Down,
     /// The agent is too old. This says so, with the cure.

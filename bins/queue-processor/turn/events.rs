@@ -72,6 +72,7 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             tracing::warn!("{warning}");
             p.desk.tell(p.desk.owners_chat()?, format!("⚠️ {warning}"))
         }
+        Event::ExtraUsage { until } => hold::tell_of_extra_usage(&p.desk, &profile.name, until),
         Event::SessionLost => end::restart_session(p, &lane, conversation),
         Event::Unusable(outage) => {
             super::release(p, &lane)?;

@@ -9,14 +9,19 @@ use crate::agent::{Failure, Outage};
 /// Codex's code for a used-up plan or budget.
 const QUOTA_EXCEEDED: ErrorCode = ErrorCode::new(-32003);
 
+/// Passing limits mention billing too, to advertise a higher tier.
+const NO_CREDIT: [&str; 4] = ["insufficient_quota", "insufficient balance", "credit balance", "billing_hard_limit"];
+
 /// Without a status, the endpoint could not be reached.
 pub fn of_status(profile: &Profile, status: Option<u16>, said: &str) -> Failure {
+    let is_out_of_credit = NO_CREDIT.iter().any(|sign| said.to_lowercase().contains(sign));
+    let quoted = text::excerpt(said, 500);
     match status {
         Some(401) => Failure::Outage(Outage::Login),
         Some(403) if said.to_lowercase().contains("key") => Failure::Outage(Outage::Login),
-        Some(402) => Failure::Outage(Outage::Credit),
-        Some(429) if said.contains("billing") => Failure::Outage(Outage::Credit),
-        Some(429) => Failure::Outage(Outage::Limit { resets_at: None }),
+        Some(402) => Failure::Outage(Outage::Credit(quoted)),
+        Some(400 | 429) if is_out_of_credit => Failure::Outage(Outage::Credit(quoted)),
+        Some(429) => Failure::Outage(Outage::Limit { resets_at: None, said: quoted }),
         _ => Failure::of_status(profile, status, said),
     }
 }
@@ -31,11 +36,26 @@ pub fn of_words(profile: &Profile, words: &str) -> Failure {
 pub fn of_error(profile: &Profile, error: &Error) -> Failure {
     match error.code {
         ErrorCode::AUTH_REQUIRED => Failure::Outage(Outage::Login),
-        QUOTA_EXCEEDED => Failure::Outage(Outage::Limit { resets_at: None }),
+        QUOTA_EXCEEDED => Failure::Outage(Outage::Limit { resets_at: None, said: text::excerpt(&error.message, 500) }),
         _ => {
             let details = error.data.as_ref().and_then(|data| data["details"].as_str()).unwrap_or(&error.message);
             let program = text::code(profile.program());
             Failure::Other(format!("{program} could not finish ({}). Try again.", text::excerpt(details, 500)))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_that_mentions_billing_is_not_a_lack_of_credit() {
+        let of = |said| of_status(&Profile::default(), Some(429), said);
+        assert!(matches!(
+            of("Try again in 2s, or upgrade at /settings/billing"),
+            Failure::Outage(Outage::Limit { .. })
+        ));
+        assert!(matches!(of("You exceeded your quota. [insufficient_quota]"), Failure::Outage(Outage::Credit(_))));
     }
 }

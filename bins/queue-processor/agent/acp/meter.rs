@@ -120,7 +120,8 @@ impl Endpoint {
             .map(|body| body["error"].clone())
             .filter(|it| it["message"].is_string());
         let error = error.unwrap_or_else(|| json!({ "message": shared::text::excerpt(&body, 300) }));
-        Err((self.fail(status, error["message"].as_str().unwrap_or_default()), error))
+        let code = error["code"].as_str().map(|code| format!(" [{code}]")).unwrap_or_default();
+        Err((self.fail(status, &format!("{}{code}", error["message"].as_str().unwrap_or_default())), error))
     }
 
     fn fail(&self, status: Option<u16>, said: &str) -> Failure {

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use shared::agents::Model;
-use shared::clock::Millis;
 use shared::history::Usage;
 use shared::settings::Profile;
 
-use super::{failure, items, string, tools};
+use super::failure::{self, PlanLimit};
+use super::{items, string, tools};
 use crate::agent::{
     Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, TextBreak, Verdict,
     standing_instructions,
@@ -21,6 +21,8 @@ const START: &str = "start";
 const BASELINE: &str = "baseline";
 const METER: &str = "meter";
 const CONTEXT: &str = "context";
+/// The owner is told of an outage instead of waiting longer than this for the CLI to try again.
+const LONGEST_RETRY_MS: f64 = 6000.0;
 /// What the CLI makes of an empty message.
 const NO_CONTENT: &str = "(no content)";
 
@@ -44,6 +46,7 @@ pub struct Protocol {
     reported: Usage,
     context_used: Option<u64>,
     context_asked: bool,
+    limit: PlanLimit,
     turn: TurnNotes,
 }
 
@@ -52,7 +55,6 @@ pub struct Protocol {
 struct TurnNotes {
     wrote_text: bool,
     error_kind: String,
-    resets_at: Option<Millis>,
     /// Why we cut the CLI's retries short.
     outage: Option<Outage>,
     compacted: Option<String>,
@@ -165,11 +167,7 @@ impl Protocol {
             "control_cancel_request" => Some(Event::Withdrawn(RequestId(string(&line["request_id"]).into()))),
             "control_response" => self.control_response(&line["response"]),
 
-            "rate_limit_event" => {
-                let limit = Some(&line["rate_limit_info"]).filter(|limit| limit["status"] == "rejected");
-                self.turn.resets_at = limit.and_then(|limit| limit["resetsAt"].as_i64()?.checked_mul(1000));
-                None
-            }
+            "rate_limit_event" => self.rate_limit(&line["rate_limit_info"]),
             _ => None,
         };
         event.into_iter().collect()
@@ -188,6 +186,13 @@ impl Protocol {
             _ => None,
         };
         items(&message["content"]).filter_map(event).collect()
+    }
+
+    fn rate_limit(&mut self, limit: &Value) -> Option<Event> {
+        let (is_reached, is_paid_for) = (limit["status"] == "rejected", limit["isUsingOverage"] == true);
+        let resets_at = limit["resetsAt"].as_i64().and_then(|second| second.checked_mul(1000)).filter(|_| is_reached);
+        self.limit = PlanLimit { resets_at, refuses_now: is_reached && !is_paid_for };
+        is_paid_for.then_some(Event::ExtraUsage { until: resets_at })
     }
 
     fn stream(&mut self, event: &Value) -> Option<Event> {
@@ -231,10 +236,11 @@ impl Protocol {
                 return None;
             }
             "api_retry" => {
-                // One quick retry gets past a blip, or renews a login. After that the owner should hear of it.
-                let lasting = line["attempt"].as_u64() > Some(1) || line["retry_delay_ms"].as_f64() > Some(3000.0);
-                let outage =
-                    failure::outage(line["error_status"].as_u64(), string(&line["error"]), self.turn.resets_at);
+                let resets_at = self.limit.resets_at.filter(|_| self.limit.refuses_now);
+                let outage = failure::outage(line["error_status"].as_u64(), string(&line["error"]), "", resets_at);
+                // One quick retry renews a login. Of a limit, only the result tells which kind it is.
+                let lasting = line["retry_delay_ms"].as_f64() > Some(LONGEST_RETRY_MS)
+                    || (outage == Some(Outage::Login) && line["attempt"].as_u64() > Some(1));
                 if lasting && outage.is_some() && std::mem::replace(&mut self.turn.outage, outage).is_none() {
                     self.interrupt();
                 }
@@ -326,8 +332,9 @@ impl Protocol {
                 .map(str::to_owned)
                 .or(notes.compacted)),
             (true, Some(outage)) => Err(Failure::Outage(outage)),
-            (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, notes.resets_at)),
+            (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, self.limit)),
         };
+        self.limit.refuses_now = false;
         let gaps = [
             (cost_is_missing, "what a turn costs, so the daily caps do not hold"),
             (tags_are_missing, "which message it answers, so answers may be mixed up"),
@@ -423,6 +430,29 @@ mod tests {
     fn half_an_emoji_does_not_lose_the_line() {
         let line = br#"{"type":"stream_event","event":{"delta":{"type":"text_delta","text":"a\ud83d \\ud83d"}}}"#;
         assert_eq!(Protocol::default().read(line), [Event::Text("a\u{fffd} \\ud83d".into())]);
+    }
+
+    #[test]
+    fn extra_usage_is_no_limit_and_a_reset_time_outlasts_its_turn() {
+        let limit = |is_paid_for: bool| {
+            json!({ "type": "rate_limit_event",
+                "rate_limit_info": { "status": "rejected", "resetsAt": 9, "isUsingOverage": is_paid_for } })
+        };
+        let reset_after = |protocol: &mut Protocol, cause: Option<&str>| {
+            let result = json!({ "type": "result", "is_error": true, "terminal_reason": "api_error",
+                "api_error_status": 429, "api_error": cause });
+            match read(protocol, &result).remove(0) {
+                Event::End { outcome: Err(Failure::Outage(Outage::Limit { resets_at, .. })), .. } => resets_at,
+                other => panic!("{other:?}"),
+            }
+        };
+        let mut protocol = Protocol::default();
+        assert_eq!(read(&mut protocol, &limit(true)), [Event::ExtraUsage { until: Some(9000) }]);
+        assert_eq!(reset_after(&mut protocol, None), None);
+        assert_eq!(read(&mut protocol, &limit(false)), []);
+        assert_eq!(reset_after(&mut protocol, None), Some(9000));
+        assert_eq!(reset_after(&mut protocol, Some("usage_limit_reached")), Some(9000));
+        assert_eq!(reset_after(&mut protocol, None), None);
     }
 
     #[test]

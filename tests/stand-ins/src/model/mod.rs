@@ -37,6 +37,7 @@ struct State {
     requests: Vec<Value>,
     outage: Option<u16>,
     limited_until: Option<i64>,
+    is_at_spending_limit: bool,
     last_key: String,
     key_was_bearer: bool,
 }
@@ -50,6 +51,10 @@ impl State {
         match (self.outage.or(key.is_none().then_some(401)), self.limited_until) {
             (Some(status), _) => Err(Failure::Status(status)),
             (None, Some(resets_at)) => Err(Failure::UsageLimit { resets_at }),
+            (None, None) if self.is_at_spending_limit => Err(Failure::Invalid(
+                "You have reached your specified API usage limits. You will regain access on 2099-01-01 at 00:00 UTC."
+                    .into(),
+            )),
             (None, None) => Ok(()),
         }
     }
@@ -92,6 +97,11 @@ impl Model {
     /// While `Some`, refuses every request as a used-up subscription does, until that Unix time by its own account.
     pub fn usage_limit(&self, resets_at: Option<i64>) {
         self.state.lock().limited_until = resets_at;
+    }
+
+    /// While true, refuses every request as an account does that has reached its spending limit.
+    pub fn spending_limit(&self, is_reached: bool) {
+        self.state.lock().is_at_spending_limit = is_reached;
     }
 
     /// The body of every request for an answer, refused ones included, oldest first.
