@@ -150,3 +150,14 @@ fn images_reach_the_model_and_other_files_the_workspace() {
         "may not read",
     );
 }
+
+#[test]
+fn a_short_pdf_reaches_the_model_and_a_long_one_only_its_path() {
+    let rig = Rig::claude("").started();
+    let page = "1 0 obj <</Type/Page/Parent 2 0 R>> endobj\n";
+    for (objects, is_sent) in [(page.repeat(11), false), ("<</Type /ObjStm>>".into(), false), (page.repeat(10), true)] {
+        rig.write("paper.pdf", &format!("%PDF-1.5\n<</Type /Pages>>\n{objects}%%EOF"));
+        has(rig.ok(&["send", "read", "--file", "paper.pdf"]), "paper.pdf]");
+        assert_eq!(rig.model.last().contains(r#""media_type":"application/pdf""#), is_sent, "{objects}");
+    }
+}

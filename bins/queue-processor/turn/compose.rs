@@ -22,7 +22,10 @@ const RECAP_CHARACTERS: usize = 1500;
 const MEDIA_BYTES: u64 = 16 << 20;
 /// How much of a file's start tells its type.
 const TYPE_BYTES: u64 = 8 << 10;
-const MEDIA_TYPES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
+const MEDIA_TYPES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", PDF];
+const PDF: &str = "application/pdf";
+/// A page takes up to 3,000 tokens. The agent reads a longer PDF by its path, a few pages at a time.
+const PDF_PAGES: usize = 10;
 
 pub fn blocks(
     desk: &Desk,
@@ -62,6 +65,7 @@ pub fn blocks(
 fn content(desk: &Desk, launch: &Launch, message: &Incoming) -> Result<Vec<Block>> {
     let lane_folder = &launch.lane_folder;
     let (mut blocks, mut text, mut room) = (Vec::new(), message.message.clone(), MEDIA_BYTES);
+    let mut pages_left = PDF_PAGES;
     for file in &message.files {
         let path = within_reach(desk, lane_folder, file)?;
         if path.starts_with(lane_folder.join(files::FOLDER)) {
@@ -73,8 +77,10 @@ fn content(desk: &Desk, launch: &Launch, message: &Incoming) -> Result<Vec<Block
         (&mut content).take(TYPE_BYTES).read_to_end(&mut bytes)?;
         let kind = infer::get(&bytes).map(|kind| kind.mime_type()).filter(|kind| MEDIA_TYPES.contains(kind));
         if let Some(media_type) = kind.filter(|_| size <= room) {
-            room -= size;
             content.take(size).read_to_end(&mut bytes)?;
+            let pages = if media_type == PDF { pdf_pages(&bytes) } else { Some(0) };
+            let Some(pages) = pages.filter(|pages| *pages <= pages_left) else { continue };
+            (room, pages_left) = (room - size, pages_left - pages);
             blocks.push(Block::Media { media_type, bytes });
         }
     }
@@ -82,6 +88,17 @@ fn content(desk: &Desk, launch: &Launch, message: &Incoming) -> Result<Vec<Block
     blocks.extend(called.map(|(skill, arguments)| Block::Text(skill.instructions(arguments))));
     blocks.push(Block::Text(text));
     Ok(blocks)
+}
+
+/// `None` if the file packs its objects, and so may have any number.
+fn pdf_pages(pdf: &[u8]) -> Option<usize> {
+    let names = pdf.split(|byte| *byte == b'/');
+    let is = |wanted: &'static [u8]| {
+        move |name: &&[u8]| {
+            name.strip_prefix(wanted).is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphanumeric))
+        }
+    };
+    names.clone().find(is(b"ObjStm")).is_none().then(|| names.filter(is(b"Page")).count())
 }
 
 /// The file itself if it lies in the lane's folder, or else a copy there.
