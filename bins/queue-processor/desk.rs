@@ -13,8 +13,8 @@ use shared::schedule::Schedules;
 use shared::settings::{Approvals, Current, Profile, Settings, WhenBusy};
 use shared::{crash, durable, os, owner};
 
-use crate::removal;
 use crate::roster::Roster;
+use crate::{removal, retries};
 
 pub struct Desk {
     pub home: Home,
@@ -147,9 +147,19 @@ impl Desk {
         Ok(())
     }
 
+    /// The error for a message that may do better a second time, which is then kept for `/retry`.
+    pub fn failure(&self, Filed { name, message }: &Filed, reason: &str) -> Result<Outgoing> {
+        let conversation = self.history.receipt_for_file(name)?.and_then(|receipt| receipt.conversation);
+        let Some(conversation) = conversation.filter(|_| !message.background) else {
+            return Ok(message.respond(Kind::Error, reason));
+        };
+        retries::remember(&self.history, conversation, name, message)?;
+        Ok(Outgoing { retry: true, ..message.respond(Kind::Error, format!("{reason}\n\n/retry tries it again.")) })
+    }
+
     /// Keeps a copy of a claimed message in `failed/`, and answers it with the reason.
     pub fn give_up(&self, filed: &Filed, reason: &str) -> Result<()> {
-        let mut error = filed.message.respond(Kind::Error, reason);
+        let mut error = self.failure(filed, reason)?;
         error.original_message.truncate(error.original_message.floor_char_boundary(1000));
         let copy = self.queue.path(Folder::Tmp, &filed.name);
         durable::write(

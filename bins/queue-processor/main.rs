@@ -18,6 +18,7 @@ mod jobs;
 mod lanes;
 mod prompts;
 mod removal;
+mod retries;
 mod roster;
 mod skills;
 mod tools;

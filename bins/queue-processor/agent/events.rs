@@ -164,22 +164,20 @@ impl Failure {
             .iter()
             .any(|sign| said.to_lowercase().contains(sign) && said.to_lowercase().contains("model"));
         match status {
-            Some(500..) => Self::Down(format!(
-                "The model's servers are overloaded or failing ({said}). Send the message again in a little while."
-            )),
+            Some(500..) => Self::Down(format!("The model's servers are overloaded or failing ({said}).")),
             Some(status) if status == 404 || names_model => Self::Other(format!(
                 "The endpoint does not know this model or this address ({said}). Pick another with /models, or correct \
                  `model` and `base_url` of the profile `{name}`."
             )),
-            Some(400 | 413 | 422) => Self::Rejected(format!(
-                "The model refused this request ({said}). Try again, or begin afresh with /new."
-            )),
+            Some(400 | 413 | 422) => {
+                Self::Rejected(format!("The model refused this request ({said}). /new begins afresh."))
+            }
             None if profile.base_url.is_some() => Self::Down(format!(
                 "I could not get an answer from the model ({said}). Check that it is up, and `base_url` of the profile \
                  `{name}`."
             )),
-            None => Self::Down(format!("I could not get an answer from the model ({said}). Try again.")),
-            Some(_) => Self::Other(format!("I could not get an answer from the model ({said}). Try again.")),
+            None => Self::Down(format!("I could not get an answer from the model ({said}).")),
+            Some(_) => Self::Other(format!("I could not get an answer from the model ({said}).")),
         }
     }
 }

@@ -115,5 +115,5 @@ pub fn obituary(what: &str, status: ExitStatus, last_words: &str) -> String {
     };
     let quoted =
         if last_words.is_empty() { String::new() } else { format!("\n\n{}", text::code_block("", last_words)) };
-    format!("{what} {how}. Send the message again to retry.{quoted}")
+    format!("{what} {how}.{quoted}")
 }

@@ -9,6 +9,7 @@ use shared::{clock, text};
 
 use super::picker::Picker;
 use super::{Call, Response};
+use crate::retries::Retries;
 use crate::{Processor, agent, turn};
 
 const OFFERED: u32 = 200;
@@ -76,6 +77,7 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
         history.begin_conversation(&doomed.lane, None, doomed.project.as_deref())?;
     }
     let (files, doomed) = (history.files(doomed.id)?, turn::handover::forget(history, doomed)?);
+    history.forget_note::<Retries>(&doomed.id.to_string())?;
     history.delete_conversation(doomed.id)?;
     let (title, folder) = (doomed.title(), p.desk.lane_folder(&doomed.lane));
     agent::forget(Some(&folder), &doomed)?;

@@ -27,7 +27,8 @@ pub fn skills(p: &mut Processor, call: &Call) -> Result<Response> {
     }
     let message = format!("/{}", shared::skills::command_name(call.arguments));
     let (skill, _) = skills::called(&found, &message).context("There is no such skill. /skills lists them.")?;
-    Ok(Response::Turn(message, format!("Running {}.", text::code(&skill.name))))
+    let instead = shared::message::Incoming { message, answer: None, ..call.message.clone() };
+    Ok(Response::Turn(Box::new(instead), format!("Running {}.", text::code(&skill.name))))
 }
 
 pub fn search(p: &mut Processor, call: &Call) -> Result<Response> {

@@ -7,6 +7,7 @@ mod modes;
 mod money;
 pub mod picker;
 mod projects;
+mod retry;
 mod schedules;
 mod sessions;
 mod status;
@@ -59,8 +60,8 @@ pub enum Response {
     Quiet(String),
     File(String, PathBuf),
     Picker(Picker),
-    /// The message goes to the agent with this text instead, and the second one says so meanwhile.
-    Turn(String, String),
+    /// This message goes to the agent in the command's place, and the text says so meanwhile.
+    Turn(Box<Incoming>, String),
 }
 
 impl<T: Into<String>> From<T> for Response {
@@ -82,9 +83,9 @@ pub fn run(p: &mut Processor, filed: &Filed, chosen_in: Option<PromptId>) -> Res
             prompts::open(p, Prompt { lane, about, chat, purpose: Purpose::Picker(picker) })?;
             message.respond(Kind::Reply, "Answer with a number.").quietly()
         }
-        Ok(Response::Turn(text, note)) => {
+        Ok(Response::Turn(instead, note)) => {
             p.desk.queue.publish(Outgoing { prompt_id: chosen_in, ..message.respond(Kind::Notice, note) })?;
-            return p.desk.reword(&filed.name, &Incoming { message: text, answer: None, ..message.clone() });
+            return p.desk.reword(&filed.name, &instead);
         }
         Err(refusal) => message.respond(Kind::Error, format!("{refusal:#}")),
     };
@@ -105,7 +106,10 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         spec.name()
     );
     // "/reset my password" is not meant to forget the conversation.
-    if spec.arguments.is_empty() && !call.arguments.is_empty() && spec.command != Command::Help {
+    if spec.arguments.is_empty()
+        && !call.arguments.is_empty()
+        && ![Command::Help, Command::Retry].contains(&spec.command)
+    {
         return Err(call.misuse());
     }
     let handler = match spec.command {
@@ -113,6 +117,7 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         Command::Status => status::status,
         Command::Why => status::why,
         Command::Stop => work::stop,
+        Command::Retry => retry::retry,
         Command::Queue => work::queue,
         Command::Drop => work::drop_waiting,
         Command::Mode => modes::when_busy,

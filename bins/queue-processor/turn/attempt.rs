@@ -6,7 +6,7 @@ use shared::settings::{Profile, Provider};
 pub const MAX_ATTEMPTS: u32 = 3;
 
 pub const CRASHED_TOO_OFTEN: &str = "TinyClaw was cut off three times while working on this message, so I have set it \
-    aside. `tinyclaw logs` may say why, and `tinyclaw queue retry` tries it again.";
+    aside. `tinyclaw logs` may say why, and `tinyclaw queue retry` puts it back.";
 
 pub const CANNOT_REPLAY: &str = "TinyClaw was cut off while working on this message. The command may have done part of \
     its work, so I did not run it again. Send the message anew if that is safe.";

@@ -109,16 +109,20 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
             reason
         }
         (None, Failure::Down(reason) | Failure::Other(reason)) => reason,
-        (None, Failure::Interrupted) => "The agent broke off this turn. Send the message again to retry.".into(),
+        (None, Failure::Interrupted) => "The agent broke off this turn.".into(),
     };
     tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
     let is_known = turn.stopping.as_ref().is_some_and(|(stop, _)| stop.is_known);
     let answer = answer.cut_short();
-    let [reply, whole] = [answer.without_remarks(), answer.whole()].map(|written| with_written(&reason, &written));
+    let whole = with_written(&reason, &answer.whole());
     for Job { filed, .. } in &turn.jobs {
+        let mut error = match turn.stopping {
+            Some(_) => filed.message.respond(Kind::Error, &reason),
+            None => p.desk.failure(filed, &reason)?,
+        };
+        error.message = with_written(&error.message, &answer.without_remarks());
         let quiet = (filed.message.background && is_known) || p.desk.roster.bars(&filed.message);
-        let error = Outgoing { quiet, ..filed.message.respond(Kind::Error, &reply) };
-        p.desk.answer_and_record(&filed.name, error, Some(&whole))?;
+        p.desk.answer_and_record(&filed.name, Outgoing { quiet, ..error }, Some(&whole))?;
     }
     release_if_spent(p, lane, &turn.jobs)
 }

@@ -66,7 +66,10 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
             .and_then(|launch| order(&p.desk, &launch, &conversation, message, tag.clone(), approach, &tools));
     let mut order = match prepared {
         Ok(order) => order,
-        Err(cause) => return refuse(&p.desk, &filed, &format!("{cause:#}")),
+        Err(cause) => {
+            tracing::warn!("a turn in {lane} cannot begin: {cause:#}");
+            return p.desk.answer(&filed.name, p.desk.failure(&filed, &format!("{cause:#}"))?);
+        }
     };
     let mut caught_up_on = Vec::new();
     if let Order::Prompt(prompt) = &mut order

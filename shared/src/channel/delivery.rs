@@ -245,6 +245,9 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
             message.choices.iter().zip(1..).map(|(label, number)| (label.clone(), Tap::Choice(prompt.clone(), number)));
         last.buttons = buttons.collect();
     }
+    if let Some(last) = texts.last_mut().filter(|_| message.retry && can.buttons) {
+        last.buttons = vec![("↻ Retry".to_owned(), Tap::Retry(message.message_id.clone()))];
+    }
     let mut file_step =
         |file: &PathBuf| Step::File(file.clone(), post(caption.pop().filter(|_| as_caption).unwrap_or_default()));
     let (texts, files) = (texts.into_iter().map(Step::Text), files.into_iter().map(&mut file_step));

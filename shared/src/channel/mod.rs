@@ -65,6 +65,7 @@ pub enum Tap {
     /// Counts from 1.
     Choice(PromptId, usize),
     Stop(MessageId),
+    Retry(MessageId),
 }
 
 impl Tap {
@@ -72,12 +73,14 @@ impl Tap {
         match self {
             Self::Choice(prompt, choice) => format!("{choice}:{prompt}"),
             Self::Stop(message) => format!("stop:{message}"),
+            Self::Retry(message) => format!("redo:{message}"),
         }
     }
 
     pub fn decode(data: &str) -> Option<Self> {
         match data.split_once(':')? {
             ("stop", message) => Some(Self::Stop(message.into())),
+            ("redo", message) => Some(Self::Retry(message.into())),
             (choice, prompt) => Some(Self::Choice(prompt.into(), choice.parse().ok()?)),
         }
     }
@@ -89,6 +92,7 @@ impl Tap {
                 (message.message, message.answer) =
                     (choice.to_string(), Some(Answer { prompt_id, choice: Some(choice) }));
             }
+            Self::Retry(failed) => message.message = format!("/retry id:{failed}"),
             Self::Stop(running) => message.message = format!("/drop id:{running}"),
         }
     }

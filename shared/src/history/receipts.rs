@@ -36,6 +36,10 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, ReceiptState::Failed | ReceiptState::SetAside)
+    }
+
     fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
         let unknown = |error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, Box::new(error));
         Ok(Self {

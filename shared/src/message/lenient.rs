@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::clock::Millis;
 
 const FIELDS: &str = "channel chatId sender senderId message timestamp messageId lane files role group background \
-                      answer edits job relay abilities kind originalMessage footer promptId choices freeAnswer quiet";
+                      answer edits job relay abilities kind originalMessage footer promptId choices freeAnswer quiet retry";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Malformed {

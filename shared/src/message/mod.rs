@@ -226,6 +226,9 @@ pub struct Outgoing {
     /// Tells a person nothing new, so a chat need not post it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,
+    /// On an error: `/retry` may well work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: bool,
 }
 
 impl Outgoing {

@@ -75,3 +75,19 @@ fn a_picker_turns_its_pages_in_place() {
     rig.tap(OWNER, OWNER, "#1 topic 1");
     assert_eq!((rig.shown(OWNER, "Now in").edits, rig.telegram.messages(OWNER).len()), (2, 1));
 }
+
+#[test]
+fn a_failed_message_runs_again_with_its_file_at_a_tap_but_only_once() {
+    let rig = parrot("");
+    rig.program("parrot", "#!/bin/sh\n[ -e ~/mended ] && cat");
+    let notes = rig.write("notes.txt", "some notes");
+    let fields = serde_json::json!({ "channel": "telegram", "chatId": OWNER, "senderId": OWNER, "files": [notes] });
+    rig.telegram.open_chat(OWNER);
+    rig.post_with("apricot", fields);
+    rig.shown(OWNER, "/retry tries it again");
+    rig.write("mended", "");
+    rig.tap(OWNER, OWNER, "Retry");
+    has(rig.shown(OWNER, "notes.txt]").text, "apricot");
+    rig.tap(OWNER, OWNER, "Retry");
+    rig.shown(OWNER, "nothing to try again");
+}

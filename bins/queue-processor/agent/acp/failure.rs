@@ -40,7 +40,7 @@ pub fn of_error(profile: &Profile, error: &Error) -> Failure {
         _ => {
             let details = error.data.as_ref().and_then(|data| data["details"].as_str()).unwrap_or(&error.message);
             let program = text::code(profile.program());
-            Failure::Other(format!("{program} could not finish ({}). Try again.", text::excerpt(details, 500)))
+            Failure::Other(format!("{program} could not finish ({}).", text::excerpt(details, 500)))
         }
     }
 }
