@@ -180,7 +180,7 @@ impl Agenda {
         };
         entry.progress.last_outcome = reply.message_id.clone();
         match reply.kind {
-            // A cap or the owner stopped it, and that is known. Only a one-off has no next run to make up for it.
+            // A cap, an outage or the owner stopped it, and that is known. Only a one-off has no next run to make up for it.
             Kind::Error if reply.quiet && entry.schedule.at.is_none() => {}
             Kind::Error => failed(schedules, entry, &id, &reply.message)?,
             _ => entry.progress.failures = 0,

@@ -159,7 +159,11 @@ impl Desk {
 
     /// Keeps a copy of a claimed message in `failed/`, and answers it with the reason.
     pub fn give_up(&self, filed: &Filed, reason: &str) -> Result<()> {
-        let mut error = self.failure(filed, reason)?;
+        self.set_aside(filed, self.failure(filed, reason)?)
+    }
+
+    pub fn set_aside(&self, filed: &Filed, mut error: Outgoing) -> Result<()> {
+        let reason = error.message.lines().next().unwrap_or_default();
         error.original_message.truncate(error.original_message.floor_char_boundary(1000));
         let copy = self.queue.path(Folder::Tmp, &filed.name);
         durable::write(

@@ -1,4 +1,4 @@
-//! A usage limit or an expired login would fail every message alike, so it puts the profile on hold instead.
+//! A usage limit, an outage or an expired login would fail every message alike, so it puts the profile on hold instead.
 //!
 //! Its fallback answers meanwhile, or else its messages wait. One message at a time tries it again, and the first sign
 //! of life from the model ends the hold.
@@ -22,6 +22,8 @@ use crate::desk::Desk;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5 * 60);
 
+/// A probe that fails costs nothing.
+const SLOWEST_PROBE: Millis = 60_000;
 /// Asking for the version calls no model, so an update is noticed soon.
 const VERSION_RETRY: Millis = 10_000;
 
@@ -34,6 +36,9 @@ pub struct Hold {
     /// By the wall clock, which goes on while a laptop sleeps.
     retry_at: Millis,
     failures: u32,
+    began_at: Millis,
+    /// The next try is a probe, and no waiting message. If a probe gets lost, a message follows it.
+    needs_probe: bool,
     /// Each with whether it was told of a fallback.
     told: Vec<(Address, bool)>,
 }
@@ -66,8 +71,17 @@ impl Hold {
                 quoted(said)
             ),
             Outage::Outdated(objection) => objection.clone(),
-            Outage::Down => format!("The model of the profile `{name}` is down or out of reach."),
+            Outage::Down(reason) if whose.is_empty() => reason.clone(),
+            Outage::Down(reason) => format!("The profile `{name}` is down. {reason}"),
         }
+    }
+
+    pub fn is_of(&self, profile: &str) -> bool {
+        self.profile.name == profile
+    }
+
+    pub fn age(&self) -> Duration {
+        clock::since(self.began_at)
     }
 
     pub fn is_due(&self) -> bool {
@@ -83,6 +97,7 @@ fn retry_at(outage: &Outage, failures: u32, now: Millis) -> Millis {
     let backoff = now + clock::backoff(failures, FIRST_RETRY, SLOWEST_RETRY).as_millis() as Millis;
     match outage {
         Outage::Limit { resets_at: Some(reset), .. } if *reset > now => reset + 1000,
+        Outage::Down(_) if failures < u32::MAX => backoff.min(now + SLOWEST_PROBE),
         Outage::Outdated(_) => backoff.min(now + VERSION_RETRY),
         _ => backoff,
     }
@@ -90,7 +105,17 @@ fn retry_at(outage: &Outage, failures: u32, now: Millis) -> Millis {
 
 fn is_free(p: &Processor, profile: &Profile) -> bool {
     let is_being_tried = || p.lanes.running().any(|turn| turn.profile == profile.name);
-    p.holds.get(&profile.name).is_none_or(|hold| hold.is_due() && !is_being_tried())
+    p.holds.get(&profile.name).is_none_or(|hold| hold.is_due() && !hold.needs_probe && !is_being_tried())
+}
+
+/// The profiles whose models are to be asked now whether they are back.
+pub fn begin_probes(p: &mut Processor) -> Vec<Profile> {
+    let due = p.holds.values_mut().filter(|hold| hold.needs_probe && hold.is_due() && p.lanes.anybody_waits());
+    let begin = |hold: &mut Hold| {
+        (hold.needs_probe, hold.retry_at) = (false, clock::now() + SLOWEST_PROBE);
+        hold.profile.clone()
+    };
+    due.map(begin).collect()
 }
 
 /// The profile's fallback, if that can work in this lane now.
@@ -118,7 +143,13 @@ pub fn review(p: &mut Processor) -> Result<Vec<LaneId>> {
     }
     let mut held = Vec::new();
     for (id, lane) in p.lanes.all().filter(|_| !p.holds.is_empty()) {
-        let next = lane.waiting.values().next().map(|it| p.desk.history.conversation(it.conversation)).transpose()?;
+        let next = lane
+            .waiting
+            .values()
+            .next()
+            .filter(|it| !it.is_probe)
+            .map(|it| p.desk.history.conversation(it.conversation))
+            .transpose()?;
         held.extend(next.flatten().filter(|conversation| serving(p, conversation).is_none()).map(|_| id.clone()));
     }
     Ok(held)
@@ -131,27 +162,34 @@ pub fn on<'a>(p: &'a Processor, lane: &LaneId) -> Option<&'a Hold> {
     p.holds.get(&profile.name).filter(|_| fallback(p, lane, &profile).is_none())
 }
 
-/// Begins or prolongs the hold, and tells the owner and the sender unless they know.
-pub fn begin(
-    p: &mut Processor,
-    lane: &LaneId,
-    profile: Profile,
-    outage: Outage,
-    sender: Option<(&Address, &MessageId)>,
-) -> Result<()> {
+/// Who hears of a hold, unless they know.
+pub enum Tell<'a> {
+    Nobody,
+    Owner,
+    OwnerAndSender(&'a Address, &'a MessageId),
+}
+
+/// Begins or prolongs the hold.
+pub fn begin(p: &mut Processor, lane: &LaneId, profile: Profile, outage: Outage, whom: Tell) -> Result<()> {
     let earlier = p.holds.remove(&profile.name);
     let alike = earlier.filter(|hold| std::mem::discriminant(&hold.outage) == std::mem::discriminant(&outage));
-    let (failures, told) = alike.map_or((1, Vec::new()), |hold| (hold.failures + 1, hold.told));
+    let (failures, began_at, told) =
+        alike.map_or((1, clock::now(), Vec::new()), |hold| (hold.failures + 1, hold.began_at, hold.told));
     // Each try costs two handovers, and nobody waits meanwhile.
     let (stand_in, name) = (fallback(p, lane, &profile), profile.name.clone());
     let retry_at = retry_at(&outage, if stand_in.is_some() { u32::MAX } else { failures }, clock::now());
-    p.holds.insert(name.clone(), Hold { profile, outage, retry_at, failures, told });
-    if let Some((chat, about)) = sender {
-        tell(p, &name, stand_in.as_ref(), chat, about)?;
-    }
-    let owner = p.desk.owners_chat()?;
-    // An owner who waits at the terminal has been told there.
-    if sender.is_none_or(|(chat, _)| !chat.abilities.fleeting) {
+    let needs_probe = matches!(outage, Outage::Down(_)) && stand_in.is_none();
+    p.holds.insert(name.clone(), Hold { profile, outage, retry_at, failures, began_at, needs_probe, told });
+    let tells_owner = match whom {
+        Tell::Nobody => false,
+        Tell::Owner => true,
+        // An owner who waits at the terminal is told there.
+        Tell::OwnerAndSender(chat, about) => {
+            tell(p, &name, stand_in.as_ref(), chat, about).map(|_| !chat.abilities.fleeting)?
+        }
+    };
+    if tells_owner {
+        let owner = p.desk.owners_chat()?;
         tell(p, &name, stand_in.as_ref(), &owner, &MessageId::default())?;
     }
     Ok(())
@@ -166,6 +204,13 @@ pub fn tell(
     about: &MessageId,
 ) -> Result<bool> {
     let Some(hold) = p.holds.get_mut(name) else { return Ok(false) };
+    if matches!(hold.outage, Outage::Down(_))
+        && stand_in.is_none()
+        && crate::turn::outage::cannot_wait(chat)
+        && !about.as_str().is_empty()
+    {
+        return Ok(true);
+    }
     // Each `send` is a new listener.
     let listener = Address {
         chat_id: if chat.abilities.fleeting { about.as_str().into() } else { chat.chat_id.clone() },
@@ -220,13 +265,14 @@ pub fn retry_now(p: &mut Processor) {
     p.holds.values_mut().for_each(|hold| hold.retry_at = 0);
 }
 
-/// Whoever has just logged in or paid will try it out, and should not wait for the next retry.
+/// Whoever has just logged in, paid or gone online will try it out, and should not wait for the next retry.
 pub fn person_wrote(p: &mut Processor) {
     let settings = p.desk.settings();
-    let mendable = p
-        .holds
-        .values_mut()
-        .filter(|hold| matches!(hold.outage, Outage::Login | Outage::Credit(_) | Outage::Outdated(_)));
+    let mendable = p.holds.values_mut().filter(|hold| match hold.outage {
+        Outage::Login | Outage::Credit(_) | Outage::Outdated(_) => true,
+        Outage::Down(_) => hold.needs_probe,
+        Outage::Limit { .. } => false,
+    });
     mendable.filter(|hold| settings.fallback_of(&hold.profile).is_none()).for_each(|hold| hold.retry_at = 0);
 }
 

@@ -138,10 +138,13 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
         payer: Payer::of(message),
         background: message.background,
         yields: message.yields(),
+        is_probe: message.is_probe(),
+        failures: 0,
     };
     p.lanes.line_up(&lane, waiting.clone());
     if message.background {
-        return if message.yields() { jobs::forget_earlier_beats(p, &lane, &conversation) } else { Ok(()) };
+        let is_routine = message.yields() || message.is_probe();
+        return if is_routine { jobs::forget_earlier_beats(p, &lane, &conversation) } else { Ok(()) };
     }
     if !lane.is_confined() {
         jobs::give_way(p)?;

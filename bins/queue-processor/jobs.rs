@@ -79,7 +79,7 @@ pub fn begin_conversation(desk: &Desk, lane: &LaneId, job: &Job) -> Result<Conve
     let approvals = history.lane(&job.for_lane)?.approvals.filter(|mode| *mode != Approvals::Auto);
     history.change_lane(lane, |state| state.approvals = approvals)?;
     let begun = history.begin_conversation(lane, None, project.as_deref())?;
-    history.set_profile(begun.id, job.profile.as_deref(), None)?;
+    history.set_profile(begun.id, job.profile.as_deref(), job.model.as_deref())?;
     history.conversation(begun.id)?.context("the new conversation is gone")
 }
 

@@ -28,6 +28,9 @@ pub struct Waiting {
     pub background: bool,
     /// It runs only while the owner's lane is idle.
     pub yields: bool,
+    pub is_probe: bool,
+    /// How often it has found the model down.
+    pub failures: u32,
 }
 
 #[derive(Default)]

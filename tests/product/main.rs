@@ -20,6 +20,7 @@ mod limits;
 mod links;
 mod models;
 mod operations;
+mod outages;
 mod own_settings;
 mod projects;
 mod providers;

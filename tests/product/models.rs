@@ -98,7 +98,7 @@ fn a_wrong_key_address_or_model_is_named_with_its_cure() {
         has(rig.reply_to(&id).message, "hello");
         // Privileged, so that no other test's server can come to lie there.
         rig.set(&format!("profiles.{name}.base_url = 'http://127.0.0.1:1'"));
-        has(rig.refusal("hello"), "Check that it is up, and `base_url`");
+        has(rig.fails(&["send", "hello"]), "Check that it is up, and `base_url`");
     }
 }
 
@@ -109,7 +109,7 @@ fn no_endpoint_keeps_opencode_calling_for_ever() {
     has(rig.refusal("loop"), "agent.max_turns");
     assert_eq!(rig.model.calls(), 3);
     rig.model.on("cut", [Step::fail(200)]);
-    has(rig.refusal("cut"), "the answer broke off");
+    has(rig.fails(&["send", "cut"]), "the answer broke off");
     assert_eq!(rig.model.calls(), 5);
     rig.model.on("forbidden", [Step::fail(403)]);
     has(rig.refusal("forbidden"), "Permission denied");

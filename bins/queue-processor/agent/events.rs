@@ -147,7 +147,7 @@ pub enum Failure {
     Outage(Outage),
     /// The API refused this conversation as it stands.
     Rejected(String),
-    /// An outage only if a fallback can bridge it, as it may as well be a wrong address.
+    /// The model is overloaded or out of reach, or else fails on this very message.
     Down(String),
     Other(String),
 }
@@ -192,7 +192,8 @@ pub enum Outage {
         resets_at: Option<Millis>,
         said: String,
     },
-    Down,
+    /// In our words, with the cure.
+    Down(String),
     /// The agent is too old. This says so, with the cure.
     Outdated(String),
 }

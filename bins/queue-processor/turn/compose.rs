@@ -44,7 +44,9 @@ pub fn blocks(
     Ok(match approach {
         Approach::Retry => {
             let start = text::excerpt(&message.message, 200);
-            vec![Block::Note(format!("It is {now}. The model was unavailable. Carry on with the request {start:?}."))]
+            let unseen = if message.background { " Nothing that you wrote for it has been passed on." } else { "" };
+            let note = format!("It is {now}. The model was unavailable. Carry on with the request {start:?}.{unseen}");
+            vec![Block::Note(note)]
         }
         Approach::Resume => {
             let begun =

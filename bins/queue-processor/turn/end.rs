@@ -3,18 +3,22 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use shared::clock::{self, Millis};
 use shared::history::{ConversationId, Receipt, ReceiptState, Spent, Usage};
 use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::settings::Profile;
-use shared::{clock, text};
+use shared::text;
 
-use super::{Answer, Job, Turn, events, handover, release};
+use super::{Answer, Job, Turn, events, handover, outage, release};
 use crate::agent::{Activity, Failure, Outage, Tag};
 use crate::desk::Desk;
+use crate::hold::Tell;
 use crate::{Processor, approvals, hold, jobs};
 
 /// A conversation that the API refuses this often in a row is taken to be the cause.
 const MAX_REJECTIONS: u32 = 2;
+/// The place in line of a message that its session has already, so that nothing comes in between.
+const FIRST: Millis = Millis::MIN;
 
 pub fn on_end(
     p: &mut Processor,
@@ -89,11 +93,30 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
         release(p, lane)?;
     }
     let profile = p.desk.settings().profile_named(&turn.profile).unwrap_or_default();
+    let fallback_takes_over = matches!(failure, Failure::Down(_)) && stands_in(p, lane, &turn, &profile)?;
+    let can_wait = !turn.jobs.iter().any(|job| outage::cannot_wait(&job.waiting.from));
+    let failure = match failure {
+        // Something in the session may be the cause, as when the model refuses it.
+        Failure::Down(reason)
+            if turn.failures() + 1 >= outage::MAX_FAILURES && !p.holds.contains_key(&profile.name) =>
+        {
+            Failure::Rejected(reason)
+        }
+        other => other,
+    };
     let reason = match (&turn.stopping, failure) {
         (Some((stop, _)), _) => stop.why.clone(),
-        (None, Failure::Outage(outage)) => return suspend(p, lane, turn, profile, outage),
-        (None, Failure::Down(_)) if stands_in(p, lane, &turn, &profile)? => {
-            return suspend(p, lane, turn, profile, Outage::Down);
+        (None, Failure::Outage(outage)) if turn.is_probe() => {
+            end_probe(p, lane, &turn, "The model is unavailable.")?;
+            return hold::begin(p, lane, profile, outage, Tell::Owner);
+        }
+        (None, Failure::Outage(outage)) => {
+            send_written(&p.desk, &turn, &answer)?;
+            return suspend(p, lane, turn, profile, outage);
+        }
+        (None, Failure::Down(reason)) if can_wait || fallback_takes_over => {
+            send_written(&p.desk, &turn, &answer)?;
+            return outage::hold_on(p, lane, turn, profile, &reason);
         }
         (None, Failure::Rejected(reason)) => {
             let conversation = p.desk.history.conversation(turn.conversation)?;
@@ -104,15 +127,23 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
             }
             // If a fresh session is refused too, the message itself is the cause.
             if rejections == MAX_REJECTIONS {
-                return line_up_again(p, lane, turn, ReceiptState::Waiting);
+                return line_up_again(p, lane, turn, ReceiptState::Waiting, FIRST);
             }
             reason
         }
         (None, Failure::Down(reason) | Failure::Other(reason)) => reason,
         (None, Failure::Interrupted) => "The agent broke off this turn.".into(),
     };
-    tracing::info!("a turn in {lane} ended without an answer: {}", text::excerpt(&reason, 200));
     let is_known = turn.stopping.as_ref().is_some_and(|(stop, _)| stop.is_known);
+    if is_known {
+        tracing::info!("a turn in {lane} was stopped: {}", text::excerpt(&reason, 200));
+    } else {
+        tracing::warn!("a turn in {lane} failed: {}", text::excerpt(&reason, 200));
+    }
+    if turn.is_probe() {
+        // It has failed in another way, so the waiting messages must find out for themselves.
+        hold::retry_now(p);
+    }
     let answer = answer.cut_short();
     let whole = with_written(&reason, &answer.whole());
     for Job { filed, .. } in &turn.jobs {
@@ -125,6 +156,20 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
         p.desk.answer_and_record(&filed.name, Outgoing { quiet, ..error }, Some(&whole))?;
     }
     release_if_spent(p, lane, &turn.jobs)
+}
+
+/// The model will go on from what it has written, so the reader needs that now.
+fn send_written(desk: &Desk, turn: &Turn, answer: &Answer) -> Result<()> {
+    let written = without_prompt_mark(&answer.without_remarks());
+    let reader = turn.jobs.last().map(|job| &job.filed.message).filter(|it| !it.background && !written.is_empty());
+    reader.map_or(Ok(()), |message| desk.notify(message, written))
+}
+
+pub fn end_probe(p: &mut Processor, lane: &LaneId, turn: &Turn, reason: &str) -> Result<()> {
+    for Job { filed, .. } in &turn.jobs {
+        p.desk.answer(&filed.name, filed.message.respond(Kind::Error, reason).quietly())?;
+    }
+    release(p, lane)
 }
 
 fn with_written(reason: &str, written: &str) -> String {
@@ -148,15 +193,16 @@ fn release_if_spent(p: &mut Processor, lane: &LaneId, ended: &[Job]) -> Result<(
 }
 
 /// Puts the turn's messages back in line until the outage is over.
-fn suspend(p: &mut Processor, lane: &LaneId, turn: Turn, profile: Profile, outage: Outage) -> Result<()> {
+pub fn suspend(p: &mut Processor, lane: &LaneId, turn: Turn, profile: Profile, outage: Outage) -> Result<()> {
     if outage == Outage::Login {
         // Only a new process is sure to read a new login.
         release(p, lane)?;
     }
     let sender = turn.jobs.first().map(|job| &job.waiting).filter(|waiting| !waiting.background);
     let state = if matches!(outage, Outage::Outdated(_)) { ReceiptState::Waiting } else { ReceiptState::Held };
-    hold::begin(p, lane, profile, outage, sender.map(|waiting| (&waiting.from, &waiting.message_id)))?;
-    line_up_again(p, lane, turn, state)
+    let whom = sender.map_or(Tell::Owner, |waiting| Tell::OwnerAndSender(&waiting.from, &waiting.message_id));
+    hold::begin(p, lane, profile, outage, whom)?;
+    line_up_again(p, lane, turn, state, FIRST)
 }
 
 /// Drops a session that is missing or that the API refuses. The next attempt is given the recent history instead.
@@ -165,17 +211,17 @@ pub fn restart_session(p: &mut Processor, lane: &LaneId, conversation: Conversat
     release(p, lane)?;
     p.desk.history.set_session(conversation, None, false)?;
     let turn = p.lanes.lane(lane).turn.take();
-    turn.map_or(Ok(()), |turn| line_up_again(p, lane, turn, ReceiptState::Waiting))
+    turn.map_or(Ok(()), |turn| line_up_again(p, lane, turn, ReceiptState::Waiting, FIRST))
 }
 
-fn line_up_again(p: &mut Processor, lane: &LaneId, turn: Turn, state: ReceiptState) -> Result<()> {
+/// `sent` is their new place in line.
+pub fn line_up_again(p: &mut Processor, lane: &LaneId, turn: Turn, state: ReceiptState, sent: Millis) -> Result<()> {
     turn.preview.withdraw();
     for job in turn.jobs {
         forgive_attempt(&p.desk, &job, Some(state))?;
         p.desk.put_back(&job.filed.name)?;
-        // Its session has it already, so nothing may come in between.
         let mut waiting = job.waiting;
-        waiting.place.sent = i64::MIN;
+        waiting.place.sent = sent;
         p.lanes.line_up(lane, waiting);
     }
     Ok(())

@@ -7,6 +7,7 @@ mod end;
 mod events;
 pub mod handover;
 mod launch;
+pub mod outage;
 mod preview;
 mod start;
 
@@ -63,6 +64,15 @@ pub struct Turn {
 impl Turn {
     pub fn may_be_ended_by(&self, message: &Incoming) -> bool {
         self.jobs.iter().all(|job| message.may_cancel(&job.filed.message))
+    }
+
+    fn is_probe(&self) -> bool {
+        self.jobs.iter().any(|job| job.waiting.is_probe)
+    }
+
+    /// How often its messages have found the model down.
+    fn failures(&self) -> u32 {
+        self.jobs.iter().map(|job| job.waiting.failures).max().unwrap_or(0)
     }
 
     pub fn is_background(&self) -> bool {

@@ -22,6 +22,7 @@ use crate::{Processor, hold, intake, jobs};
 
 /// Starts every turn for which there is room.
 pub fn start_all(p: &mut Processor) -> Result<()> {
+    super::outage::probe(p)?;
     loop {
         let (held, settings) = (hold::review(p)?, &p.desk.settings().agent);
         let is_paused = p.closing || (p.lanes.anybody_waits() && Lock::pause(&p.desk.home).is_held());
@@ -38,7 +39,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     let conversation = p.desk.history.conversation(waiting.conversation)?;
     let conversation = conversation.map_or_else(|| p.desk.history.current_conversation(lane), Ok)?;
     let chosen = p.desk.profile(&conversation);
-    let profile = hold::serving(p, &conversation).unwrap_or_else(|| chosen.clone());
+    let profile = hold::serving(p, &conversation).filter(|_| !waiting.is_probe).unwrap_or_else(|| chosen.clone());
     let trust = trust::of(p, &conversation, &profile)?;
     if let Trust::Unasked(project) = trust {
         return trust::ask(p, &conversation, &waiting, project);
@@ -155,7 +156,9 @@ fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)
             let receipt = known.map_or_else(|| history.admit(&filed.message, name, Some(waiting.conversation)), Ok)?;
             let message = &filed.message;
             let is_full = message.role == Role::Guest && !guests::has_room(&waiting.folder, 0);
-            let capped = caps::refusal(&p.desk, &Payer::of(message), &message.from)?;
+            // The owner's messages wait for a probe, so the cap on background work must not stop it.
+            let payer = if message.is_probe() { Payer::Owner } else { Payer::of(message) };
+            let capped = caps::refusal(&p.desk, &payer, &message.from)?;
             let Some(capped) = capped.or(is_full.then(|| guests::NO_ROOM.into())) else {
                 return Ok(Some((filed, receipt)));
             };

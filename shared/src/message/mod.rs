@@ -114,9 +114,12 @@ pub struct Job {
     /// In a conversation of its own, with this profile and project.
     pub fresh: bool,
     pub profile: Option<String>,
+    pub model: Option<String>,
     pub project: Option<PathBuf>,
     /// It is a heartbeat: it waits for the owner's lane to be idle, and gives way to a person.
     pub yields: bool,
+    /// It only finds out whether the model can be reached again.
+    pub probe: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -161,6 +164,10 @@ impl Incoming {
 
     pub fn yields(&self) -> bool {
         self.job.as_ref().is_some_and(|job| job.yields)
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.probe)
     }
 
     pub fn respond(&self, kind: Kind, message: impl Into<String>) -> Outgoing {

@@ -166,7 +166,7 @@ impl Schedule {
             fresh: !self.continues,
             profile: self.profile.clone(),
             project: self.project.clone(),
-            yields: false,
+            ..Job::default()
         };
         Ok(Incoming { lane, job: Some(job), ..message })
     }
