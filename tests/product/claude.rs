@@ -126,7 +126,11 @@ fn an_api_error_a_dead_agent_and_a_timeout_each_end_in_plain_words() {
 
     let id = rig.post("hang");
     wait_until("the turn", || gate.reached());
-    kill(rig.agent().unwrap());
+    for attempt in 1..=3 {
+        let tries = || rig.model.requests().iter().filter(|it| it["stream"] == true).count();
+        wait_until("another try", || tries() == 2 + attempt);
+        kill(rig.agent().unwrap());
+    }
     has(rig.reply_to(&id).message, "Claude Code was killed");
     assert_eq!(rig.ask("two"), "echo: two");
 

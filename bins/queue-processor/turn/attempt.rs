@@ -38,6 +38,11 @@ pub fn decide(receipt: &Receipt, used_tools: bool, has_session: bool, profile: &
     }
 }
 
+/// For a message whose agent has died before any tool call.
+pub fn may_run_again(receipt: &Receipt, profile: &Profile) -> bool {
+    decide(receipt, false, true, profile) == Approach::Fresh
+}
+
 #[cfg(test)]
 mod tests {
     use ReceiptState::*;

@@ -9,7 +9,7 @@ use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::settings::Profile;
 use shared::text;
 
-use super::{Answer, Job, Turn, events, handover, outage, release};
+use super::{Answer, Job, Turn, attempt, events, handover, outage, release};
 use crate::agent::{Activity, Failure, Outage, Tag};
 use crate::desk::Desk;
 use crate::hold::Tell;
@@ -81,6 +81,23 @@ fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], last_passage: &str) -
         p.lanes.lane(lane).turn = Some(turn);
     }
     Ok(())
+}
+
+/// A turn that cannot have changed anything yet is simply run again.
+pub fn agent_died(p: &mut Processor, lane: &LaneId, cause: String) -> Result<()> {
+    let Some(turn) = &p.lanes.lane(lane).turn else { return fail(p, lane, Failure::Other(cause)) };
+    let profile = p.desk.settings().profile_named(&turn.profile).unwrap_or_default();
+    let receipt = match turn.jobs.as_slice() {
+        [only] if turn.stopping.is_none() && !turn.used_tools => p.desk.history.receipt_for_file(&only.filed.name)?,
+        _ => None,
+    };
+    let Some(receipt) = receipt.filter(|receipt| attempt::may_run_again(receipt, &profile)) else {
+        return fail(p, lane, Failure::Other(cause));
+    };
+    // One more, as lining up again forgives an attempt, and this one counts.
+    p.desk.history.update_receipt(&Receipt { attempts: receipt.attempts + 1, ..receipt })?;
+    let turn = p.lanes.lane(lane).turn.take();
+    turn.map_or(Ok(()), |turn| line_up_again(p, lane, turn, ReceiptState::Waiting, FIRST))
 }
 
 /// Ends the lane's turn, if it has one, without an answer.

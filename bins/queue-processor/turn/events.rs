@@ -81,7 +81,7 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
         Event::Died(cause) => {
             tracing::warn!("the agent of {lane} died: {cause}");
             super::release(p, &lane)?;
-            end::fail(p, &lane, Failure::Other(cause))
+            end::agent_died(p, &lane, cause)
         }
     }
 }

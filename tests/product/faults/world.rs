@@ -100,3 +100,23 @@ fn a_flood_from_strangers_gets_nothing_and_leaves_little() {
     assert_eq!((rig.telegram.calls("sendMessage").len(), rig.read("ran").as_str()), (1, "hello\n"));
     assert_eq!(rig.ok(&["user", "list"]).matches("stranger").count(), 50);
 }
+
+#[test]
+fn after_six_hours_of_an_outage_a_message_is_set_aside_and_its_sender_told() {
+    let mut rig = with_false_clock(Rig::claude(""));
+    rig.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "0".into());
+    // Claude Code itself does not run under the false clock.
+    rig.program(
+        "claude",
+        &format!("#!/bin/sh\nunset LD_PRELOAD\nexec '{}' \"$@\"", tool("node_modules/.bin/claude").display()),
+    );
+    let rig = rig.started();
+    rig.model.outage(Some(529));
+    let id = rig.post("hello");
+    rig.notice("overloaded");
+    jump(&rig, "+7h");
+    has(rig.reply_to(&id).message, "set this aside after waiting 6h");
+    rig.model.outage(None);
+    has(rig.ask("/retry"), "hello");
+    assert_eq!(rig.files("failed"), [] as [std::path::PathBuf; 0]);
+}
