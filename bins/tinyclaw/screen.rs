@@ -88,7 +88,7 @@ impl Screen {
 
     pub fn show_progress(&mut self, progress: &Progress, elapsed: Duration) -> Result<()> {
         let (columns, rows) = size();
-        let doing = if progress.thinking.is_some() { "Thinking" } else { "Working" };
+        let doing = progress.doing();
         let status = self.dim(&format!("{doing} · {} · Ctrl-C stops", clock::span(elapsed)));
         let parts = [self.render(&progress.tools.join("\n")), self.render(&progress.text), status];
         let whole =

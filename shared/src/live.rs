@@ -32,6 +32,21 @@ pub struct Progress {
     /// One line of Markdown for each of the latest tool calls.
     pub tools: Vec<String>,
     pub awaits_answer: bool,
+    /// What holds the turn up, such as "the model, which is overloaded".
+    #[serde(default)]
+    pub waiting_for: Option<String>,
+}
+
+impl Progress {
+    /// In a word or a few.
+    pub fn doing(&self) -> String {
+        match self {
+            Self { awaits_answer: true, .. } => "Waiting for an answer".into(),
+            Self { waiting_for: Some(cause), .. } => format!("Waiting for {cause}"),
+            Self { thinking: Some(_), .. } => "Thinking".into(),
+            _ => "Working".into(),
+        }
+    }
 }
 
 pub fn path(home: &Home, channel: &str, turn: TurnId) -> PathBuf {
@@ -56,12 +71,8 @@ impl Running {
     }
 
     pub fn doing(&self) -> String {
-        let doing = match &self.progress {
-            Progress { awaits_answer: true, .. } => "Waiting for an answer",
-            Progress { thinking: Some(_), .. } => "Thinking",
-            _ => "Working",
-        };
-        self.started_at.map_or(doing.into(), |at| format!("{doing} · {}", clock::span(clock::since(at))))
+        let doing = self.progress.doing();
+        self.started_at.map_or(doing.clone(), |at| format!("{doing} · {}", clock::span(clock::since(at))))
     }
 }
 

@@ -59,3 +59,15 @@ fn what_was_written_before_an_outage_arrives_at_once() {
     rig.post("ferry");
     assert_eq!(rig.notice("21:40"), "At 21:40.");
 }
+
+#[test]
+fn the_progress_says_what_a_stalled_turn_waits_for() {
+    let (rig, gate) = (Rig::claude("").started(), Gate::new());
+    let shows = |words| wait_until(words, || rig.files("live").iter().any(|file| rig.read(file).contains(words)));
+    rig.model.on("stall", [Step::say("never ends").paused(&gate)]);
+    rig.model.outage(Some(529));
+    rig.post("stall");
+    shows("the model, which is overloaded");
+    rig.model.outage(None);
+    shows("the model, which has sent nothing");
+}

@@ -68,6 +68,8 @@ pub enum Event {
     /// Why the model has stopped writing, though the turn goes on.
     Break(TextBreak),
     Thinking(String),
+    /// A request to the model has failed, and the agent tries it again. Without a status, there was no answer.
+    Retrying(Option<u64>),
     /// The agent waits for a `Gate` before it does anything with this call.
     Tool {
         request: RequestId,

@@ -77,7 +77,7 @@ fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], last_passage: &str) -
     tracing::info!("answered in {lane} after {:.1?}", turn.began.elapsed());
     if let Some(next) = turn.jobs.first() {
         // A message that came too late to steer runs as a turn of its own.
-        (turn.preview, turn.began) = (super::Preview::new(&p.desk.home, next), tokio::time::Instant::now());
+        (turn.preview, turn.began) = (super::Preview::new(&p.desk.home, next, true), tokio::time::Instant::now());
         p.lanes.lane(lane).turn = Some(turn);
     }
     Ok(())

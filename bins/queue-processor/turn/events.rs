@@ -28,7 +28,7 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
     let (conversation, profile) = (warm.agent.launch.conversation, &warm.agent.launch.profile);
     let history = &p.desk.history;
     match event {
-        Event::Text(_) | Event::Passage(_) | Event::Break(_) | Event::Thinking(_) => Ok(()),
+        Event::Text(_) | Event::Passage(_) | Event::Break(_) | Event::Thinking(_) | Event::Retrying(_) => Ok(()),
         Event::Activity(activity) => {
             warm.activity = activity;
             warm.aside

@@ -1,5 +1,6 @@
 //! A running turn's snapshot in `live/`. A quick turn never writes one.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use crate::agent::Event;
 use crate::approvals::wording;
 
 const PACE: Duration = Duration::from_millis(300);
+/// After this long without a sign from the model, and with no tool running, the preview says so.
+const STALL: Duration = Duration::from_secs(15);
 const LATEST_TOOLS: usize = 5;
 /// Of a longer text, a snapshot keeps the end.
 const TEXT_BYTES: usize = 64 << 10;
@@ -24,15 +27,19 @@ pub struct Preview {
     path: Option<PathBuf>,
     snapshot: Snapshot,
     due: Option<Instant>,
+    /// `None` for a command, which says nothing until it is done.
+    last_sign: Option<Instant>,
+    running_tools: HashSet<String>,
 }
 
 impl Preview {
-    pub fn new(home: &Home, job: &Job) -> Self {
+    pub fn new(home: &Home, job: &Job, has_model: bool) -> Self {
         let message = &job.filed.message;
         let path = (!message.background).then(|| live::path(home, &message.from.channel, job.record));
         let (to, message_id) = (message.from.clone(), message.message_id.clone());
         let snapshot = Snapshot { to, message_id, started_at: clock::now(), progress: Progress::default() };
-        Self { path, snapshot, due: Some(Instant::now() + PACE) }
+        let (due, last_sign) = (Some(Instant::now() + PACE), has_model.then(Instant::now));
+        Self { path, snapshot, due, last_sign, running_tools: HashSet::new() }
     }
 
     /// Takes an event in. Returns whether it shows the model at work.
@@ -45,29 +52,53 @@ impl Preview {
             }
             Event::Thinking(more) => append(progress.thinking.get_or_insert_default(), more, THINKING_BYTES),
             Event::Tool { call, .. } => {
+                self.running_tools.insert(call.id.clone());
                 progress.thinking = None;
                 progress.tools.push(wording::summary(call));
                 progress.tools.dedup();
                 progress.tools.drain(..progress.tools.len().saturating_sub(LATEST_TOOLS));
             }
-            Event::Ask(..) | Event::ToolDone { .. } => {}
+            Event::ToolDone { call, .. } => drop(self.running_tools.remove(call)),
+            Event::Ask(..) => {}
+            Event::Retrying(status) => {
+                let trouble = match status {
+                    None => "cannot be reached",
+                    Some(429) => "asks me to slow down",
+                    Some(529) => "is overloaded",
+                    Some(_) => "reports an error",
+                };
+                progress.waiting_for = Some(format!("the model, which {trouble}"));
+                self.due.get_or_insert_with(|| Instant::now() + PACE);
+                return false;
+            }
             _ => return false,
         }
+        (progress.waiting_for, self.last_sign) = (None, self.last_sign.map(|_| Instant::now()));
         self.due.get_or_insert_with(|| Instant::now() + PACE);
         true
     }
 
     pub fn due(&self) -> Option<Instant> {
-        self.due.filter(|_| self.path.is_some())
+        self.due.or(self.stalls_at()).filter(|_| self.path.is_some())
+    }
+
+    fn stalls_at(&self) -> Option<Instant> {
+        let is_unexplained = self.running_tools.is_empty() && self.snapshot.progress.waiting_for.is_none();
+        self.last_sign.filter(|_| is_unexplained).map(|at| at + STALL)
     }
 
     pub fn publish(&mut self, home: &Home, awaits_answer: bool) {
         self.due = None;
-        let Progress { text, thinking, tools, .. } = &self.snapshot.progress;
+        if self.stalls_at().is_some_and(|at| at <= Instant::now()) {
+            self.snapshot.progress.waiting_for = Some("the model, which has sent nothing for a while".into());
+        }
+        let Progress { text, thinking, tools, waiting_for, .. } = &self.snapshot.progress;
         let clean = |text: &String| without_prompt_mark(&secrets::redact_unfinished(text.trim_end()));
         let (text, thinking, tools) = (clean(text), thinking.as_ref().map(clean), tools.iter().map(clean).collect());
-        let snapshot =
-            Snapshot { progress: Progress { text, thinking, tools, awaits_answer }, ..self.snapshot.clone() };
+        let snapshot = Snapshot {
+            progress: Progress { text, thinking, tools, awaits_answer, waiting_for: waiting_for.clone() },
+            ..self.snapshot.clone()
+        };
         if let Some(Err(error)) = self.path.as_ref().map(|path| state::snapshot(home, path, &snapshot)) {
             tracing::warn!("{error:#}");
         }

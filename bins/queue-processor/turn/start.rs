@@ -83,7 +83,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     let job = record(&p.desk, &conversation, &profile, Claim { filed, waiting, receipt, tag }, ReceiptState::Running)?;
     crash::point("begun");
     p.lanes.lane(lane).order(order);
-    let (preview, folder) = (Preview::new(&p.desk.home, &job), p.desk.folder(&conversation));
+    let (preview, folder) = (Preview::new(&p.desk.home, &job, profile.has_model()), p.desk.folder(&conversation));
     let (jobs, began, used_tools) = (vec![job], Instant::now(), !tools.is_empty());
     let turn = Turn {
         jobs,

@@ -157,8 +157,8 @@ impl<C: Channel> Preview<'_, C> {
 fn render(progress: &Progress, elapsed: Duration, limits: Limits) -> Styled {
     let heading = match progress {
         Progress { awaits_answer: true, .. } => "⏸ Waiting for an answer".to_owned(),
-        Progress { thinking: Some(_), .. } => format!("💭 Thinking · {}", clock::span(elapsed)),
-        _ => format!("⏳ Working · {}", clock::span(elapsed)),
+        Progress { thinking: Some(_), waiting_for: None, .. } => format!("💭 Thinking · {}", clock::span(elapsed)),
+        _ => format!("⏳ {} · {}", progress.doing(), clock::span(elapsed)),
     };
     let mut shown = markup::parse(&[&[format!("**{heading}**")][..], &progress.tools].concat().join("\n"));
     if let Some(thought) =

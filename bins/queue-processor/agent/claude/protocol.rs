@@ -244,7 +244,7 @@ impl Protocol {
                 if lasting && outage.is_some() && std::mem::replace(&mut self.turn.outage, outage).is_none() {
                     self.interrupt();
                 }
-                return None;
+                return Some(Event::Retrying(line["error_status"].as_u64()));
             }
             _ => return None,
         }
