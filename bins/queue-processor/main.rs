@@ -8,6 +8,7 @@
 
 mod agent;
 mod approvals;
+mod background;
 mod caps;
 mod commands;
 mod desk;
@@ -82,6 +83,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
     Lock::agents(&home).open()?.lock()?;
     let desk = Desk::open(home)?;
     desk.recover()?;
+    background::recover(&desk)?;
     caps::publish(&desk)?;
     let mut inbox = Inbox::<Incoming>::open(desk.queue.clone(), None)?;
     let (reporter, mut reports) = mpsc::unbounded_channel();

@@ -165,3 +165,24 @@ fn a_short_pdf_reaches_the_model_and_a_long_one_only_its_path() {
         assert_eq!(rig.model.last().contains(r#""media_type":"application/pdf""#), is_sent, "{objects}");
     }
 }
+
+#[test]
+fn background_work_that_a_restart_a_crash_or_new_settings_end_is_named() {
+    let rig = Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false").started();
+    let endings: [(&str, &dyn Fn()); 3] = [
+        ("the build", &|| drop(rig.ask("/restart"))),
+        ("the download", &|| kill(rig.pid("queue-processor"))),
+        ("the server", &|| {
+            rig.set("agent.max_turns = 9");
+            rig.ask("hello");
+        }),
+    ];
+    for (description, end) in endings {
+        let job = json!({ "command": "sleep 600", "description": description, "run_in_background": true });
+        rig.model.on(description, [Step::tool("Bash", job), Step::say("begun")]);
+        rig.ask(description);
+        end();
+        has(rig.notice(description), "ended before it finished");
+        rig.notice("has restarted");
+    }
+}

@@ -101,6 +101,8 @@ pub enum Event {
         size: Option<u64>,
     },
     Activity(Activity),
+    /// What runs in the background now, each in a few words.
+    BackgroundTasks(Vec<String>),
     /// A turn has ended. One that the agent began by itself has no tags.
     End {
         tags: Vec<Tag>,

@@ -119,8 +119,7 @@ fn within_reach(desk: &Desk, lane_folder: &Path, file: &Path) -> Result<PathBuf>
 
 /// Reminders and alerts went out in the assistant's name, and the message may be about them.
 pub fn sent_meanwhile(sent: &[String]) -> Option<Block> {
-    let told =
-        format!("For context only, you have sent these on a schedule since the last message:\n\n{}", sent.join("\n\n"));
+    let told = format!("For context only, you have sent these since the last message:\n\n{}", sent.join("\n\n"));
     (!sent.is_empty()).then(|| Block::Text(told + "\n\nThe new message follows."))
 }
 

@@ -10,7 +10,7 @@ use super::{end, handover};
 use crate::agent::{Action, Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
 use crate::desk::Desk;
-use crate::{Processor, approvals, hold, prompts, skills, tools};
+use crate::{Processor, approvals, background, hold, prompts, skills, tools};
 
 pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Result<()> {
     // An agent that has been ended may still have had its say.
@@ -34,6 +34,10 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             warm.aside
                 .take_if(|_| activity == Activity::Idle)
                 .map_or(Ok(()), |aside| history.end_turn(aside, "", false))
+        }
+        Event::BackgroundTasks(tasks) => {
+            let chat = approvals::audience(p, &lane)?.chat;
+            background::record(&p.desk, &lane, chat, &tasks)
         }
         Event::Session(session) => {
             let known = history.conversation(conversation)?.is_some_and(|it| it.session.as_ref() == Some(&session));

@@ -16,7 +16,7 @@ use crate::agent::{Activity, Knowledge, Launch, Resume};
 use crate::approvals::trust::{self, Trust};
 use crate::desk::Desk;
 use crate::lanes::Warm;
-use crate::{Processor, approvals, skills, workspace};
+use crate::{Processor, skills, workspace};
 
 /// Starts the owner's agent ahead of the first message.
 pub fn warm_up(p: &mut Processor) -> Result<()> {
@@ -63,10 +63,6 @@ pub fn ensure_agent(
     }
     fs::create_dir_all(&launch.lane_folder)
         .with_context(|| format!("cannot create {}", launch.lane_folder.display()))?;
-    if p.lanes.lane(lane).warm.as_ref().is_some_and(|warm| warm.activity == Activity::Background) {
-        let chat = approvals::audience(p, lane)?.chat;
-        p.desk.tell(chat, "The conversation or its settings have changed, so I ended what ran in the background.")?;
-    }
     WorkedIn::add(&launch.home, conversation.project.clone())?;
     super::release(p, lane)?;
     make_room(p)?;

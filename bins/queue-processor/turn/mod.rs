@@ -31,7 +31,7 @@ use crate::agent::{Failure, Order, Tag};
 use crate::caps::Payer;
 use crate::desk::Filed;
 use crate::lanes::{Lane, Waiting};
-use crate::{Processor, prompts};
+use crate::{Processor, background, prompts};
 
 /// How long an agent gets to obey an interrupt before it is ended.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -112,6 +112,7 @@ pub fn interrupt(p: &mut Processor, lane: &LaneId, stop: Stop) -> Result<()> {
 /// Ends the lane's agent with everything that it started. The next message resumes its session.
 pub fn release(p: &mut Processor, lane: &LaneId) -> Result<()> {
     p.lanes.lane(lane).end_agent();
+    background::report_ended(&p.desk, lane)?;
     prompts::withdraw(p, lane, None)
 }
 

@@ -162,6 +162,10 @@ impl Protocol {
             "user" => return items(&line["message"]["content"]).filter_map(tool_result).collect(),
             "stream_event" if line["parent_tool_use_id"].is_null() => self.stream(&line["event"]),
             "assistant" => return self.assistant(&line),
+            "system" if line["subtype"] == "background_tasks_changed" => {
+                let tasks = items(&line["tasks"]).map(|task| string(&task["description"]).to_owned()).collect();
+                return [Event::BackgroundTasks(tasks)].into_iter().chain(self.system(&line)).collect();
+            }
             "system" => self.system(&line),
             "control_request" => self.control_request(RequestId(string(&line["request_id"]).into()), &line["request"]),
             "control_cancel_request" => Some(Event::Withdrawn(RequestId(string(&line["request_id"]).into()))),
