@@ -186,3 +186,20 @@ fn background_work_that_a_restart_a_crash_or_new_settings_end_is_named() {
         rig.notice("has restarted");
     }
 }
+
+#[test]
+fn a_message_that_is_interrupted_while_the_agent_starts_stays_in_the_conversation() {
+    let rig = Rig::claude("agent.when_busy = 'interrupt'\nagent.keep_warm = '0s'");
+    let real = tool("node_modules/.bin/claude");
+    let slow =
+        format!("#!/bin/sh\n: >~/starting; until [ -e ~/go ]; do sleep 0.02; done; exec '{}' \"$@\"", real.display());
+    let rig = rig.started();
+    rig.program("claude", &slow);
+    let first = rig.post("Book a table");
+    wait_until("the agent", || rig.root.join("starting").exists());
+    let second = rig.post("at seven");
+    has(rig.reply_to(&first).message, "Interrupted");
+    rig.unblock();
+    rig.reply_to(&second);
+    has(rig.model.last(), "Book a table");
+}

@@ -78,6 +78,7 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
     }
     let (files, doomed) = (history.files(doomed.id)?, turn::handover::forget(history, doomed)?);
     history.forget_note::<Retries>(&doomed.id.to_string())?;
+    turn::unheard::forget(history, doomed.id)?;
     history.delete_conversation(doomed.id)?;
     let (title, folder) = (doomed.title(), p.desk.lane_folder(&doomed.lane));
     agent::forget(Some(&folder), &doomed)?;

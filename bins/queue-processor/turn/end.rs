@@ -9,7 +9,7 @@ use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::settings::Profile;
 use shared::text;
 
-use super::{Answer, Job, Turn, attempt, events, handover, outage, release};
+use super::{Answer, Job, Turn, attempt, events, handover, outage, release, unheard};
 use crate::agent::{Activity, Failure, Outage, Tag};
 use crate::desk::Desk;
 use crate::hold::Tell;
@@ -110,6 +110,7 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
         release(p, lane)?;
     }
     let profile = p.desk.settings().profile_named(&turn.profile).unwrap_or_default();
+    let profile_has_model = profile.has_model();
     let fallback_takes_over = matches!(failure, Failure::Down(_)) && stands_in(p, lane, &turn, &profile)?;
     let can_wait = !turn.jobs.iter().any(|job| outage::cannot_wait(&job.waiting.from));
     let failure = match failure {
@@ -164,6 +165,9 @@ pub fn fail(p: &mut Processor, lane: &LaneId, failure: Failure) -> Result<()> {
     let answer = answer.cut_short();
     let whole = with_written(&reason, &answer.whole());
     for Job { filed, .. } in &turn.jobs {
+        if turn.stopping.is_some() && !turn.was_heard && profile_has_model && !filed.message.background {
+            unheard::add(&p.desk.history, turn.conversation, &filed.message)?;
+        }
         let mut error = match turn.stopping {
             Some(_) => filed.message.respond(Kind::Error, &reason),
             None => p.desk.failure(filed, &reason)?,

@@ -6,7 +6,7 @@ use shared::history::{ConversationId, TurnId, Usage};
 use shared::message::LaneId;
 use tokio::time::Instant;
 
-use super::{end, handover};
+use super::{end, handover, unheard};
 use crate::agent::{Action, Activity, Event, Failure, Gate, Order, Report, RequestId, ToolCall};
 use crate::caps::{self, Payer};
 use crate::desk::Desk;
@@ -18,7 +18,13 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
     if state.warm.as_ref().is_none_or(|warm| warm.agent.id != agent) {
         return Ok(());
     }
-    if let Some(alive) = state.turn.as_mut().and_then(|turn| turn.preview.show(&event).then(|| turn.profile.clone())) {
+    if let Some(turn) = &mut state.turn
+        && turn.preview.show(&event)
+    {
+        if !std::mem::replace(&mut turn.was_heard, true) {
+            p.desk.history.lightly(|| unheard::forget(&p.desk.history, turn.conversation))?;
+        }
+        let alive = turn.profile.clone();
         hold::end(p, &alive)?;
     }
     let state = p.lanes.lane(&lane);

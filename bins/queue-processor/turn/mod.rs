@@ -10,6 +10,7 @@ mod launch;
 pub mod outage;
 mod preview;
 mod start;
+pub mod unheard;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -50,6 +51,8 @@ pub struct Turn {
     pub payer: Payer,
     usage: Option<Usage>,
     used_tools: bool,
+    /// The model has shown a sign of life.
+    was_heard: bool,
     /// What it was told of reminders and alerts that were sent meanwhile.
     caught_up_on: Vec<String>,
     /// Those that the agent has picked, in order.

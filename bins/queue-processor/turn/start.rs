@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
 use super::preview::Preview;
-use super::{Job, Turn, compose, handover, launch};
+use super::{Job, Turn, compose, handover, launch, unheard};
 use crate::agent::{Launch, Order, Prompt, Tag};
 use crate::approvals::trust::{self, Trust};
 use crate::caps::{self, Payer};
@@ -79,6 +79,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
     {
         caught_up_on = jobs::unseen(&p.desk, lane)?;
         prompt.blocks.splice(1..1, compose::sent_meanwhile(&caught_up_on));
+        prompt.blocks.splice(1..1, unheard::block(&p.desk.history, conversation.id)?);
     }
     let job = record(&p.desk, &conversation, &profile, Claim { filed, waiting, receipt, tag }, ReceiptState::Running)?;
     crash::point("begun");
@@ -94,6 +95,7 @@ fn start(p: &mut Processor, lane: &LaneId, waiting: Waiting) -> Result<()> {
         payer,
         usage: None,
         used_tools,
+        was_heard: false,
         caught_up_on,
         skills: Vec::new(),
         preview,
