@@ -192,6 +192,8 @@ pub fn anything_runs(home: &Home) -> bool {
 /// Returns whether anything ran.
 pub async fn halt(home: &Home) -> Result<bool> {
     let ran = anything_runs(home);
+    // Before the SIGHUP from tmux, which would pass for an accident.
+    signal(&Lock::supervisor(home), Signal::TERM);
     tmux::kill(home);
     // Each lock names its holder, which also finds a service that was started by hand.
     for (how, patience) in [(Signal::TERM, supervisor::TIME_TO_STOP), (Signal::KILL, Duration::from_secs(3))] {

@@ -1,6 +1,7 @@
 //! `start --foreground`, which is also what runs in tmux. It starts each service when the settings want it, and again
 //! whenever it ends.
 
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ExitStatus, Stdio};
@@ -12,7 +13,8 @@ use rustix::process::{Signal, kill_process};
 use shared::alerts::Alert;
 use shared::checkout::Checkout;
 use shared::home::{self, Home};
-use shared::service::{self, Lock, Service};
+use shared::queue::Folder;
+use shared::service::{self, Lock, Service, StopCause};
 use shared::settings::Current;
 use shared::status::Trouble;
 use shared::{clock, disk, logging, os, owner, text};
@@ -22,6 +24,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::console_port::ConsolePort;
+use crate::terminal::wait_until;
 
 /// Has the supervisor restart in place: it keeps its environment, and whatever runs it sees no exit.
 pub const RESTART: Signal = Signal::USR1;
@@ -37,7 +40,7 @@ const BUILD_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
 const ALARMING: u32 = 5;
 
 pub async fn run(home: &Home) -> Result<()> {
-    let (stop, mut restart) = (service::stop_signal()?, signal(SignalKind::from_raw(RESTART.as_raw()))?);
+    let (stop, mut restart) = (service::stop_cause()?, signal(SignalKind::from_raw(RESTART.as_raw()))?);
     let _held =
         Lock::supervisor(home).take()?.context("TinyClaw already runs in this home; `tinyclaw stop` ends it")?;
     logging::start(home, "daemon");
@@ -51,7 +54,12 @@ pub async fn run(home: &Home) -> Result<()> {
     };
     let ending = async {
         tokio::select! {
-            () = stop => Ending::Stop,
+            cause = stop => {
+                if cause == StopCause::HangUp {
+                    say_goodbye(home).await;
+                }
+                Ending::Stop
+            }
             _ = restart.recv() => Ending::Restart,
             never = follow_settings => never,
         }
@@ -67,6 +75,17 @@ pub async fn run(home: &Home) -> Result<()> {
             Err(error).context("cannot restart")
         }
     }
+}
+
+/// The channels run on for a moment, to deliver this.
+async fn say_goodbye(home: &Home) {
+    const NEWS: &str = "⚠️ TinyClaw is stopping, as its tmux server or terminal was closed. Run `tinyclaw start` on the \
+        computer. `tinyclaw service install` keeps it running without either.";
+    tracing::warn!("{NEWS}");
+    owner::tell(home, NEWS);
+    let is_for_owner = |name: &OsString| name.to_string_lossy().starts_with(&owner::any_chat(home).channel);
+    let is_delivered = || home.queue().names(Folder::Outgoing).is_ok_and(|names| !names.iter().any(is_for_owner));
+    wait_until(TIME_TO_STOP, || owner::any_chat(home).abilities.fleeting || is_delivered()).await;
 }
 
 #[derive(Clone, Copy)]

@@ -121,16 +121,30 @@ pub async fn next_done<T: 'static>(tasks: &mut tokio::task::JoinSet<Result<T>>) 
     }
 }
 
-/// Catches SIGTERM, SIGINT and SIGHUP from now on, and gives a future that ends with the first of them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StopCause {
+    /// SIGTERM or SIGINT.
+    Asked,
+    /// SIGHUP: the terminal has gone.
+    HangUp,
+}
+
+/// Catches the signals that end a process from now on, and gives a future that ends with the first of them.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let cause = stop_cause()?;
+    Ok(async { _ = cause.await })
+}
+
+pub fn stop_cause() -> Result<impl Future<Output = StopCause>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hang_up.recv() => {}
+            biased;
+            _ = terminate.recv() => StopCause::Asked,
+            _ = interrupt.recv() => StopCause::Asked,
+            _ = hang_up.recv() => StopCause::HangUp,
         }
     })
 }

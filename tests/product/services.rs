@@ -168,3 +168,15 @@ fn logs_are_shown_followed_and_free_of_secrets() {
         .for_each(|secret| lacks(&logs, secret));
     has(rig.fails(&["logs", "../config"]), "there are: queue");
 }
+
+#[test]
+fn the_owner_hears_when_the_tmux_server_is_killed_but_not_of_a_stop() {
+    let rig = Rig::parrot("").with_telegram().started();
+    rig.echo("hello");
+    rig.ok(&["restart"]);
+    rig.echo("again");
+    assert_eq!(rig.telegram.messages(OWNER).len(), 2);
+    kill(rig.process("tmux").unwrap());
+    rig.shown(OWNER, "tmux server or terminal was closed");
+    wait_until("the end", || rig.processes().is_empty());
+}
