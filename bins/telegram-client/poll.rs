@@ -94,7 +94,7 @@ impl Poller<'_> {
         self.failures += 1;
         self.seconds = if matches!(error, Error::Conflict { .. }) { PROOF_SECONDS } else { 0 };
         let mut pause = clock::backoff(self.failures, Duration::from_millis(250), Duration::from_secs(30));
-        let needs_owner = matches!(error, Error::Unknown | Error::Conflict { .. });
+        let (is_unknown, is_conflict) = (matches!(error, Error::Unknown), matches!(error, Error::Conflict { .. }));
         let problem = match error {
             Error::Unknown => "Telegram does not accept the token. Put a valid one from @BotFather into `telegram.token`.".into(),
             Error::Conflict { webhook: true } => {
@@ -110,8 +110,14 @@ impl Poller<'_> {
             other => format!("{}. Check the network, `telegram.api_url` and `telegram.proxy`.", SendError::from(other)),
         };
         Service::Telegram.report(self.home, Health::degraded(&problem));
-        if needs_owner && self.failures >= 3 {
-            Alert::Disconnected(Service::Telegram).raise(self.home, &problem);
+        let alert = Alert::Disconnected(Service::Telegram);
+        match self.failures {
+            // Sending still works, and this is where the owner waits in vain.
+            3.. if is_conflict => {
+                alert.raise_among(self.home, [Service::Telegram].into_iter().chain(Service::ALL), &problem)
+            }
+            3.. if is_unknown => alert.raise(self.home, &problem),
+            _ => {}
         }
         sleep(pause).await;
         Ok(Vec::new())

@@ -39,15 +39,19 @@ impl Alert {
         self.path(home).exists()
     }
 
-    /// A failure to tell is logged, as whoever calls has trouble enough.
+    /// Tells the owner on a channel that has no trouble of its own.
     pub fn raise(self, home: &Home, problem: &str) {
         let works = |service: &Service| {
             let is_subject = matches!(self, Self::Crashes(it) | Self::Disconnected(it) if it == *service);
             !is_subject && ![Self::Crashes(*service), Self::Disconnected(*service)].iter().any(|it| it.is_raised(home))
         };
+        self.raise_among(home, Service::ALL.into_iter().filter(works), problem);
+    }
+
+    /// A failure to tell is logged, as whoever calls has trouble enough.
+    pub fn raise_among(self, home: &Home, channels: impl IntoIterator<Item = Service>, problem: &str) {
         let tell = || -> Result<()> {
-            let told =
-                Told { chat: owner::chat_among(home, Service::ALL.into_iter().filter(works)), problem: problem.into() };
+            let told = Told { chat: owner::chat_among(home, channels), problem: problem.into() };
             home.queue().publish(Outgoing::new(told.chat.clone(), Kind::Notice, format!("⚠️ {problem}")))?;
             // On a full disk, an empty file still keeps the owner from being told again.
             state::write(home, &self.path(home), &told).or_else(|_| Ok(std::fs::write(self.path(home), "")?))

@@ -55,12 +55,14 @@ fn a_bad_token_shows_with_its_cure_and_a_good_one_needs_no_restart() {
 #[test]
 fn a_second_poller_shows_with_its_cure() {
     let rig = Rig::parrot("").with_telegram();
+    rig.telegram.open_chat(OWNER);
     let conflict = "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running";
     rig.telegram.fail("getUpdates", usize::MAX, Fault::Status(409, conflict));
     let rig = rig.started();
     wait_until("the conflict", || {
         rig.service("telegram-client")["detail"].to_string().contains("Another program polls this bot")
     });
+    rig.shown(OWNER, "Another program polls this bot");
     rig.telegram.mend();
     rig.echo("hello");
     rig.ok(&["status"]);
