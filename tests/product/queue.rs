@@ -162,3 +162,20 @@ fn lanes_in_one_folder_take_turns_and_others_run_side_by_side() {
     rig.set("agent.parallel_in_folder = true");
     rig.reply_to(&same_folder);
 }
+
+#[test]
+fn a_file_with_a_bad_field_gets_an_error_and_a_time_without_a_zone_is_local() {
+    let mut rig = Rig::parrot("");
+    rig.env.insert("TZ".into(), "Asia/Tokyo".into());
+    rig.post_with("second", json!({ "timestamp": "2027-01-02T02:00:00Z" }));
+    rig.post_with("first", json!({ "timestamp": "2027-01-02 10:00:00.123456" }));
+    let rig = rig.started();
+    for (field, value) in
+        [("timestamp", json!("teatime")), ("role", json!("boss")), ("files", json!(7)), ("message", json!([]))]
+    {
+        let error = rig.reply_to(&rig.post_with("hello", json!({ field: value })));
+        assert_eq!((error.kind, error.to.chat_id.as_str()), (Kind::Error, "ada"));
+        has(error.message, field);
+    }
+    wait_until("both answers", || rig.read("ran") == "first\nsecond\n");
+}

@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::Incoming;
 use crate::clock::Millis;
 
 const FIELDS: &str = "channel chatId sender senderId message timestamp messageId lane files role group background \
@@ -18,20 +19,37 @@ pub enum Malformed {
 }
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
+    let mut fields = Map::new();
+    for (field, value) in known_fields(bytes)? {
+        if fields.insert(field.to_owned(), tidy(field, value)?).is_some() {
+            return Err(Malformed::WrongShape(format!("`{field}` is given twice")));
+        }
+    }
+    from_fields(fields)
+}
+
+/// Who has sent a file that is no proper message, if it says that much.
+pub fn sender_of(bytes: &[u8]) -> Option<Incoming> {
+    let ids =
+        known_fields(bytes).ok()?.filter(|(field, _)| ["channel", "chatId", "senderId", "messageId"].contains(field));
+    let ids =
+        ids.filter_map(|(field, value)| Some((field.to_owned(), tidy(field, value).ok().filter(Value::is_string)?)));
+    from_fields(ids.chain([("message".into(), "".into())]).collect()).ok()
+}
+
+fn known_fields(bytes: &[u8]) -> Result<impl Iterator<Item = (&'static str, Value)>, Malformed> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let Value::Object(given) = serde_json::from_slice(bytes).map_err(|error| Malformed::NotJson(error.to_string()))?
     else {
         return Err(Malformed::WrongShape("it is not a JSON object".into()));
     };
-    let mut fields = Map::new();
-    for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+    Ok(given.into_iter().filter(|(_, value)| !value.is_null()).filter_map(|(key, value)| {
         let key = key.trim().replace(['_', '-'], "");
-        if let Some(field) = FIELDS.split(' ').find(|field| field.eq_ignore_ascii_case(&key))
-            && fields.insert(field.to_owned(), tidy(field, value)?).is_some()
-        {
-            return Err(Malformed::WrongShape(format!("`{field}` is given twice")));
-        }
-    }
+        Some((FIELDS.split(' ').find(|field| field.eq_ignore_ascii_case(&key))?, value))
+    }))
+}
+
+fn from_fields<T: DeserializeOwned>(mut fields: Map<String, Value>) -> Result<T, Malformed> {
     if let (None, Some(sender)) = (fields.get("chatId").filter(|chat| *chat != ""), fields.get("senderId").cloned()) {
         fields.insert("chatId".into(), sender);
     }
@@ -62,8 +80,10 @@ fn tidy(field: &str, value: Value) -> Result<Value, Malformed> {
 /// Seconds, milliseconds, microseconds and nanoseconds since 1970 are told apart by their size.
 fn timestamp(value: &Value) -> Option<Millis> {
     let text = value.as_str().map(str::trim);
-    if let Some(time) = text.and_then(|text| text.parse::<jiff::Timestamp>().ok()) {
-        return Some(time.as_millisecond());
+    // `20270102` would pass for a date.
+    if let Some(text) = text.filter(|text| text.parse::<f64>().is_err()) {
+        let local = || text.parse::<jiff::civil::DateTime>()?.to_zoned_datetime(jiff::tz::TimeZone::system());
+        return Some(text.parse().or_else(|_| local().map(|time| time.timestamp())).ok()?.as_millisecond());
     }
     let number = value.as_f64().or_else(|| text?.parse().ok())?;
     let millis = match number {
@@ -78,7 +98,7 @@ fn timestamp(value: &Value) -> Option<Millis> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::message::{Incoming, LaneId};
+    use crate::message::LaneId;
 
     fn read(text: &str) -> Result<Incoming, Malformed> {
         parse(text.as_bytes())

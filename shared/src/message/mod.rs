@@ -6,7 +6,7 @@ mod lenient;
 use std::path::PathBuf;
 
 pub use ids::{ChatId, LaneId, MessageId, PromptId};
-pub use lenient::{Malformed, parse};
+pub use lenient::{Malformed, parse, sender_of};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, Millis};

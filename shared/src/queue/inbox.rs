@@ -4,18 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{Folder, Queue, Unreadable, is_message, read, stamp, unique_variant};
+use super::{Folder, Queue, Unreadable, is_message, read, stamp, unique_variant, with_id};
 use crate::clock::{self, Millis};
 use crate::durable;
 use crate::home::file_name;
-use crate::message::{Incoming, Malformed, Outgoing};
+use crate::message::{self, Incoming, Kind, Malformed, Outgoing};
 use crate::watch::{Change, Watch};
 
 /// How long a file that does not parse may stay unchanged. Scripts write in place, so it may just be unfinished.
@@ -141,12 +141,21 @@ impl<T: Queued> Inbox<T> {
                 self.unripe.insert(name, (fingerprint, due));
             }
             Err(reason) => {
-                if let Err(error) = self.queue.set_aside(&path, &reason.to_string()) {
+                if let Err(error) = self.refuse(&path, &reason) {
                     tracing::warn!("{error:#}");
                 }
             }
         }
         Ok(None)
+    }
+
+    /// A script that waits for its reply gets an error, if its file names a channel.
+    fn refuse(&self, path: &Path, reason: &Unreadable) -> Result<()> {
+        let is_answerable = T::FOLDER == Folder::Incoming && matches!(reason, Unreadable::Malformed(_));
+        if let Some(sender) = is_answerable.then(|| message::sender_of(&fs::read(path).ok()?)).flatten() {
+            self.queue.publish(with_id(sender, path).respond(Kind::Error, reason.to_string()))?;
+        }
+        self.queue.set_aside(path, &reason.to_string())
     }
 
     fn accept(&mut self, name: OsString, fingerprint: Fingerprint, message: &T) -> Result<Option<Arrival>> {

@@ -218,13 +218,16 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Unreadable> {
     Ok(message::parse(&durable::if_present(fs::read(path))?.ok_or(Unreadable::Gone)?)?)
 }
 
-/// A message without an id is known by its file's name, which never repeats.
 pub fn read_incoming(path: &Path) -> Result<Incoming, Unreadable> {
-    let mut message: Incoming = read(path)?;
+    Ok(with_id(read(path)?, path))
+}
+
+/// A message without an id is known by its file's name, which never repeats.
+fn with_id(mut message: Incoming, path: &Path) -> Incoming {
     if message.message_id.as_str().is_empty() {
         message.message_id = path.file_stem().unwrap_or_default().to_string_lossy().into();
     }
-    Ok(message)
+    message
 }
 
 /// Tells a reply that TinyClaw wrote from a message, in which a script may have put any field.
