@@ -9,6 +9,7 @@ mod beat;
 mod check;
 mod checklist;
 mod exposure;
+mod untaken;
 mod upkeep;
 
 use std::process::ExitCode;

@@ -15,6 +15,8 @@ use shared::settings::Settings;
 use shared::{clock, disk, files};
 use tokio::time::Instant;
 
+use crate::untaken::Untaken;
+
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 
 /// A crash can leave the copy of a reply's file without its reply.
@@ -23,12 +25,14 @@ const ORPHANS_KEPT: Duration = Duration::from_secs(86_400);
 #[derive(Default)]
 pub struct Upkeep {
     swept_at: Option<Instant>,
+    untaken: Untaken,
 }
 
 impl Upkeep {
     /// It needs no timer of its own, as the rescans wake the service anyway.
     pub fn run_if_due(&mut self, home: &Home, settings: &Settings) {
         disk::check(home);
+        self.untaken.check(home, settings).unwrap_or_else(|error| tracing::warn!("cannot tell the owner: {error:#}"));
         if self.swept_at.is_none_or(|at| at.elapsed() > SWEEP_EVERY) {
             self.swept_at = Some(Instant::now());
             sweep(home, settings).unwrap_or_else(|error| tracing::warn!("cannot tidy up: {error:#}"));

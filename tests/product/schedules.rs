@@ -237,3 +237,19 @@ fn the_owner_hears_of_a_reminder_that_cannot_be_delivered() {
     rig.schedule("astray", &["--at", "100ms", "--text", "Call mom", "--to", "telegram:99"]);
     has(rig.shown(OWNER, "Call mom").text, "is in failed/");
 }
+
+#[test]
+fn a_misspelt_channel_is_refused_and_a_run_that_nothing_takes_is_told_of() {
+    let rig = Rig::parrot("").started();
+    rig.ask("hello");
+    let add = |to| ["schedule", "add", "--at", "1s", "--text", "Tea", "--to", to];
+    has(rig.fails(&add("telgram:42")), "did you mean `telegram`");
+    has(rig.fails(&add("WhatsAp:42")), "did you mean `whatsapp`");
+    rig.ok(&add("telegram2:42"));
+    let run = wait_for("the run", || {
+        rig.files("outgoing").into_iter().find(|it| it.to_string_lossy().contains("/telegram2_"))
+    });
+    std::fs::File::open(run).unwrap().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    rig.write(rig.home.join("schedules/.wake"), "");
+    wait_until("the warning", || rig.replies().iter().any(|it| it.message.contains("Nothing has taken `⏰ Tea`")));
+}

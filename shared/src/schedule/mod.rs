@@ -18,6 +18,7 @@ use crate::settings::Settings;
 
 /// The channel through which everything that the clock makes due enters the queue.
 pub const CHANNEL: &str = "heartbeat";
+const BUILT_IN: [&str; 2] = ["telegram", "whatsapp"];
 const CHAT_PREFIX: &str = "schedule:";
 
 /// As it is written. `rules` says whether it makes sense.
@@ -93,7 +94,11 @@ impl Schedule {
         if let Some(profile) = &self.profile {
             ensure!(settings.profile_named(profile).is_some(), "there is no profile `{profile}`");
         }
-        self.address()?;
+        if let Some(to) = self.address()?
+            && let Some(meant) = near_miss(&to.channel)
+        {
+            bail!("there is no channel `{}`; did you mean `{meant}`?", to.channel);
+        }
         let expires = self.expires.as_ref().map(|text| timing::absolute(text, &zone, Some(Time::MAX))).transpose()?;
         Ok(Rules { timing, zone, expires })
     }
@@ -134,7 +139,7 @@ impl Schedule {
             let (channel, chat) = to
                 .split_once(':')
                 .filter(|(channel, _)| (1..=48).contains(&channel.trim().len()) && *channel != CHANNEL)?;
-            let built_in = ["telegram", "whatsapp"].into_iter().find(|name| name.eq_ignore_ascii_case(channel.trim()));
+            let built_in = BUILT_IN.into_iter().find(|name| name.eq_ignore_ascii_case(channel.trim()));
             Some(Address::new(built_in.unwrap_or(channel.trim()), chat.trim()))
         };
         self.to
@@ -170,6 +175,15 @@ impl Schedule {
         };
         Ok(Incoming { lane, job: Some(job), ..message })
     }
+}
+
+/// The built-in channel of which this is a misspelling. A script may call its own `telegram2`.
+fn near_miss(channel: &str) -> Option<&'static str> {
+    let channel = channel.to_lowercase();
+    BUILT_IN.into_iter().find(|name| {
+        let is_own = channel.strip_prefix(name).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+        !is_own && strsim::damerau_levenshtein(name, &channel) <= 2
+    })
 }
 
 /// The chat, on `CHANNEL`, in which a schedule's runs are answered.
