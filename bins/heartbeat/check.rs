@@ -10,10 +10,13 @@ use shared::sandbox::{Fence, View};
 use shared::settings::Settings;
 use shared::{credentials, secrets, text};
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::Semaphore;
 
 use crate::exposure;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Each running check takes three of the process's open files.
+static SLOTS: Semaphore = Semaphore::const_new(16);
 const KEPT_BYTES: u64 = 64 << 10;
 
 const WHY_SANDBOXED: &str = "names a folder in which the agent writes without asking";
@@ -31,6 +34,7 @@ impl Check {
     pub fn run(self, home: &Home, settings: &Settings) -> impl Future<Output = Result<Option<String>>> + use<> {
         let view = self.view(home, settings);
         async move {
+            let _slot = SLOTS.acquire().await?;
             let outcome = run(&self.command, view.as_ref()).await;
             outcome.map_err(|cause| match view {
                 Some(_) => anyhow!(

@@ -40,3 +40,15 @@ fn any_other_check_has_the_real_machine() {
     has(reminder(&rig, "mail"), "new mail");
     assert!(rig.root.join("seen").exists());
 }
+
+#[test]
+fn checks_that_fall_due_together_take_turns() {
+    let rig = Rig::parrot("");
+    for number in 0..60 {
+        let schedule = serde_json::json!({ "at": "2020-01-01 00:00", "text": "due", "to": "script:ada", "check": "sleep 0.5; echo yes" });
+        rig.write(rig.home.join(format!("schedules/{number}.json")), &schedule.to_string());
+    }
+    let start = rig.command("sh").args(["-c", r#"ulimit -n 128; exec "$0" start"#]).arg(&rig.program).output().unwrap();
+    assert!(start.status.success());
+    wait_until("every run", || rig.replies().iter().filter(|it| it.message.starts_with("⏰ due")).count() == 60);
+}
