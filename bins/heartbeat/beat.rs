@@ -149,6 +149,7 @@ impl Beat {
     }
 
     fn complain(&mut self, home: &Home, cause: &anyhow::Error) -> Result<()> {
+        tracing::warn!("the heartbeat cannot run: {cause:#}");
         let is_news =
             self.alert(home, &Timestamp::now().to_string(), format!("⚠️ The heartbeat cannot run: {cause:#}"), None)?;
         if is_news { self.save(home) } else { Ok(()) }

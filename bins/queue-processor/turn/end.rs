@@ -276,6 +276,7 @@ fn unprompted(
     };
     let [said, whole] = [answer.reply(), answer.whole()]
         .map(|written| trouble.as_ref().map_or_else(|| without_prompt_mark(&written), |it| with_written(it, &written)));
+    trouble.iter().for_each(|trouble| tracing::warn!("in {lane}: {trouble}"));
     let running = p.lanes.lane(lane).turn.take();
     let (record, _) = events::account(p, lane, conversation)?;
     if trouble.is_some() || !answer.is_all_clear() {

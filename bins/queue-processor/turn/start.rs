@@ -175,6 +175,7 @@ fn claim(p: &mut Processor, waiting: &Waiting) -> Result<Option<(Filed, Receipt)
 }
 
 fn refuse(desk: &Desk, filed: &Filed, reason: &str) -> Result<()> {
+    tracing::warn!("{} cannot run: {reason}", filed.name);
     desk.answer(&filed.name, filed.message.respond(Kind::Error, reason))
 }
 
