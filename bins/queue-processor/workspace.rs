@@ -10,11 +10,10 @@ use shared::handle::FolderHandle;
 use shared::home::Home;
 use shared::state;
 
-const SHIPPED: [(&str, &str); 7] = [
+const SHIPPED: [(&str, &str); 6] = [
     ("CLAUDE.md", include_str!("../../.claude/workspace.md")),
     (".claude/settings.json", include_str!("../../.claude/settings.json")),
     (".claude/hooks/session-start.sh", include_str!("../../.claude/hooks/session-start.sh")),
-    (".claude/hooks/log-activity.sh", include_str!("../../.claude/hooks/log-activity.sh")),
     (".claude/skills/remember/SKILL.md", include_str!("../../.claude/skills/remember/SKILL.md")),
     (".claude/skills/tinyclaw-setup/SKILL.md", include_str!("../../.claude/skills/tinyclaw-setup/SKILL.md")),
     (".claude/skills/tinyclaw-change/SKILL.md", include_str!("../../.claude/skills/tinyclaw-change/SKILL.md")),

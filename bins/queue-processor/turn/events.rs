@@ -4,6 +4,7 @@ use anyhow::Result;
 use shared::agents::Models;
 use shared::history::{ConversationId, TurnId, Usage};
 use shared::message::LaneId;
+use shared::{logging, text};
 use tokio::time::Instant;
 
 use super::{end, handover, unheard};
@@ -52,8 +53,12 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
         Event::Context { used, size } => history.lightly(|| history.set_context(conversation, used, size)),
         Event::Tool { request, call, planning } => on_tool(p, &lane, conversation, request, &call, planning),
         Event::ToolDone { call, failed } => {
-            let record = state.record();
-            record.map_or(Ok(()), |record| history.lightly(|| history.end_tool_call(record, &call, failed)))
+            let Some(record) = state.record() else { return Ok(()) };
+            // Only the tool's name is logged, as its input may hold secrets.
+            if let Some(name) = history.lightly(|| history.end_tool_call(record, &call, failed))? {
+                logging::append(&p.desk.home, "activity", &text::excerpt(&format!("{lane} {name}"), 200));
+            }
+            Ok(())
         }
         Event::Ask(request, ask) => approvals::on_ask(p, &lane, request, ask),
         Event::Mcp(request, message) => {

@@ -104,8 +104,10 @@ impl History {
         }
     }
 
-    pub fn end_tool_call(&self, turn: TurnId, call: &str, failed: bool) -> Result<()> {
-        self.run("UPDATE tool_calls SET failed = ? WHERE turn = ? AND call_id = ?", params![failed, turn, call])
+    /// Gives the tool's name.
+    pub fn end_tool_call(&self, turn: TurnId, call: &str, failed: bool) -> Result<Option<String>> {
+        let sql = "UPDATE tool_calls SET failed = ? WHERE turn = ? AND call_id = ? RETURNING name";
+        self.one(sql, params![failed, turn, call], |row| row.get(0))
     }
 
     pub fn tool_calls(&self, turn: TurnId) -> Result<Vec<ToolRecord>> {

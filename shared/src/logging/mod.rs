@@ -30,6 +30,11 @@ pub fn path(home: &Home, name: &str) -> PathBuf {
     home.logs().join(format!("{name}.log"))
 }
 
+/// Adds a line to a log that no service has for its own.
+pub fn append(home: &Home, name: &str, line: &str) {
+    let _ = Log(path(home, name)).append(&format!("{:.0} {}\n", jiff::Timestamp::now(), secrets::redact(line)));
+}
+
 pub fn start(home: &Home, name: &str) {
     let path = path(home, name);
     let timer: fn(&mut Writer<'_>) -> fmt::Result = |out| write!(out, "{:.3}", jiff::Timestamp::now());
