@@ -9,7 +9,7 @@ use shared::history::{ConversationId, History};
 use shared::home::{Home, file_name};
 use shared::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
 use shared::queue::{self, Arrival, Inbox};
-use shared::{durable, files, settings, state};
+use shared::{durable, settings, state};
 
 const KEPT: usize = 60;
 
@@ -100,13 +100,14 @@ fn take(home: &Home, path: &Path) -> Result<()> {
     if lane.is_confined() {
         return durable::remove(path);
     }
-    let mut said = Outgoing { original_message: String::new(), ..delivered.clone() };
-    for file in &mut said.files {
-        *file = files::keep_copy(&home.workspace(&settings::load(home)?.settings), file).unwrap_or(file.clone());
-    }
+    home.queue().hand_over(path, &home.workspace(&settings::load(home)?.settings), |said| show(home, &lane, said))
+}
+
+fn show(home: &Home, lane: &LaneId, said: Outgoing) -> Result<()> {
+    let mut said = Outgoing { original_message: String::new(), ..said };
     let receipt = History::read_only(home)?.receipt(&said.to, &said.message_id)?;
     let answered_in = receipt.filter(|it| said.kind.is_final() && it.turn.is_some()).and_then(|it| it.conversation);
-    Transcript::change(home, &lane, |entries, conversation| {
+    Transcript::change(home, lane, |entries, conversation| {
         if let Some(left) = answered_in.filter(|it| Some(*it) != conversation) {
             said.message = format!("The answer in conversation #{left} has come. `/resume {left}` shows it.");
         }
@@ -115,8 +116,7 @@ fn take(home: &Home, path: &Path) -> Result<()> {
             Entry { conversation, is_owners: false, said },
             answered_in.is_some() && answered_in == conversation,
         );
-    })?;
-    home.queue().delivered(path, &delivered)
+    })
 }
 
 fn merge(entries: &mut Vec<Entry>, mut new: Entry, is_in_history: bool) {

@@ -95,7 +95,7 @@ fn named_in_queue(home: &Home) -> Result<HashSet<PathBuf>> {
         // Both shapes have `files`, and the outgoing one asks for nothing more.
         let messages =
             queue.names(folder)?.into_iter().filter_map(|name| queue::read::<Outgoing>(&queue.path(folder, name)).ok());
-        named.extend(messages.flat_map(|message| message.files));
+        named.extend(messages.flat_map(|message| message.files).map(|file| queue.find_copy(&file)));
     }
     Ok(named)
 }

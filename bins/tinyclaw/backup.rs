@@ -76,7 +76,7 @@ fn take_snapshot(home: &Home, into: &Path) -> Result<()> {
     if home.history().exists() {
         history::copy_database(&home.history(), &into.join("history.db"))?;
     }
-    link(&[Processing, Incoming, Outgoing, Failed, Files])?;
+    link(&[Processing, Incoming, Outgoing, Failed, Files, Deliveries])?;
     mirror(&home.root().join("whatsapp-session"), &into.join("whatsapp-session"))
 }
 

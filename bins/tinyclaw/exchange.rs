@@ -11,7 +11,7 @@ use shared::home::{self, Home};
 use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
 use shared::queue::{self, Arrival, Inbox};
 use shared::service::{self, Lock, Service};
-use shared::{clock, files, live, owner, settings};
+use shared::{clock, live, owner, settings};
 use tokio::process::Child;
 use tokio::time::Instant;
 
@@ -158,7 +158,7 @@ impl<'a> Desk<'a> {
 
     /// Shows a file if it is for this exchange, or for whoever comes by. Gives the exit code once it is the reply.
     fn receive(&mut self, exchange: &mut Exchange, path: &Path) -> Result<Option<ExitCode>> {
-        let Ok(mut reply) = queue::read::<Outgoing>(path) else { return Ok(None) };
+        let Ok(reply) = queue::read::<Outgoing>(path) else { return Ok(None) };
         let for_anyone = reply.message_id.as_str().is_empty() || !reply.to.abilities.fleeting;
         if !exchange.ours.contains(&reply.message_id) && !for_anyone {
             return Ok(None);
@@ -166,15 +166,16 @@ impl<'a> Desk<'a> {
         if let View::Live(screen) = &mut self.view {
             screen.clear_progress()?;
         }
-        let delivered = reply.clone();
-        for file in &mut reply.files {
-            let workspace = self.home.workspace(&settings::load(self.home)?.settings);
-            *file = files::keep_copy(&workspace, file).unwrap_or_else(|_| file.clone());
-            eprintln!("File: {}", file.display());
-        }
         let is_the_reply = reply.kind.is_final() && reply.message_id == exchange.message.message_id;
-        self.show(exchange, &reply, is_the_reply)?;
-        self.home.queue().delivered(path, &delivered)?;
+        if reply.files.is_empty() {
+            self.show(exchange, &reply, is_the_reply)?;
+            self.home.queue().delivered(path, &reply)?;
+        } else {
+            self.home.queue().hand_over(path, &self.home.workspace(&settings::load(self.home)?.settings), |reply| {
+                reply.files.iter().for_each(|file| eprintln!("File: {}", file.display()));
+                self.show(exchange, &reply, is_the_reply)
+            })?;
+        }
         Ok(is_the_reply.then(|| u8::from(reply.kind == Kind::Error).into()))
     }
 

@@ -28,8 +28,15 @@ pub fn read_text(path: &Path, most: u64) -> Result<Option<String>> {
 
 /// Stores `content` under a harmless name like `name`, and never over another file.
 pub fn keep(lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {
-    // A letter comes first, so that a name such as 20270102-notes.txt is never taken for one of these.
-    let unique = format!("f{}-{}", &crate::secrets::token()[..7], harmless(name));
+    store(lane_folder, unique_name(&crate::secrets::token(), name), content)
+}
+
+/// A letter comes first, so that a name such as 20270102-notes.txt is never taken for one of these.
+fn unique_name(token: &str, name: &str) -> String {
+    format!("f{}-{}", crate::text::head(token, 7), harmless(name))
+}
+
+fn store(lane_folder: &Path, unique: String, content: impl Read) -> Result<PathBuf> {
     let folder = lane_folder.join(FOLDER);
     let stored = FolderHandle::create(lane_folder).and_then(|lane| lane.make_folder(FOLDER)?.write(&unique, content));
     stored.with_context(|| format!("cannot store it in {}", folder.display()))?;
@@ -51,6 +58,22 @@ pub fn keep_copy(lane_folder: &Path, source: &Path) -> Result<PathBuf> {
         keep(lane_folder, &source.file_name().unwrap_or_default().to_string_lossy(), content)
     };
     copy().with_context(|| format!("cannot attach {}", source.display()))
+}
+
+/// Keeps a file that a reply carries, where `place_of_sent` says.
+pub fn keep_sent(lane_folder: &Path, sent: &Path) -> Result<PathBuf> {
+    let Some(name) = name_of_sent(sent) else { return keep_copy(lane_folder, sent) };
+    store(lane_folder, name, handle::open_resolved(sent).with_context(|| format!("cannot open {}", sent.display()))?)
+}
+
+/// The place follows from the token in the path of the queue's copy, so that `/delete` can know it beforehand.
+pub fn place_of_sent(lane_folder: &Path, sent: &Path) -> Option<PathBuf> {
+    Some(lane_folder.join(FOLDER).join(name_of_sent(sent)?))
+}
+
+fn name_of_sent(sent: &Path) -> Option<String> {
+    let folder = sent.parent().filter(|folder| folder.parent().is_some_and(|all| all.ends_with("queue/files")))?;
+    Some(unique_name(folder.file_name()?.to_str()?, sent.file_name()?.to_str()?))
 }
 
 /// Removes something from a lane's folder. What a link leads to is not the lane's, and stays.

@@ -179,3 +179,26 @@ fn a_file_with_a_bad_field_gets_an_error_and_a_time_without_a_zone_is_local() {
     }
     wait_until("both answers", || rig.read("ran") == "first\nsecond\n");
 }
+
+#[test]
+fn a_reply_goes_back_out_even_without_its_reason_and_a_dropped_one_is_not_delivered() {
+    let rig = Rig::parrot("").started();
+    rig.ask("apricot");
+    let reply = rig.files("outgoing").remove(0);
+    std::fs::rename(&reply, rig.folder("failed").join(reply.file_name().unwrap())).unwrap();
+    rig.ok(&["queue", "retry", "--all"]);
+    assert!(reply.exists());
+    rig.ok(&["queue", "drop", reply.to_str().unwrap()]);
+    rig.send("banana");
+    let why = rig.send("/why");
+    assert!(why.contains("dropped before it arrived\n\n`banana`") && why.ends_with("· delivered"), "{why}");
+}
+
+#[test]
+fn a_file_that_cannot_go_into_the_workspace_is_not_deleted() {
+    let rig = Rig::parrot("").started();
+    rig.send("apricot");
+    std::os::unix::fs::symlink(&rig.root, rig.workspace().join("files")).unwrap();
+    let said = String::from_utf8(rig.run(&["send", "/export"]).stderr).unwrap();
+    has(rig.read(said.trim().strip_prefix("File: ").unwrap()), "apricot");
+}

@@ -91,7 +91,7 @@ pub async fn turn(visit: Visit) -> Reply {
     let found = named_turn(&visit, &history)?;
     let (tools, approvals) = (history.tool_calls(found.turn.id)?, history.approvals(found.turn.id)?);
     let reply_file = history.receipt_for_turn(found.turn.id)?.and_then(|receipt| receipt.reply_file);
-    let delivery = reply_file.map_or("no reply was queued", |file| visit.home.queue().fate_of_reply(&file));
+    let delivery = reply_file.map_or("no reply was queued", |file| visit.home.queue().fate_of_reply(&file).describe());
     visit.show(Tab::History, Turn { visit: &visit, found, tools, approvals, delivery })
 }
 

@@ -78,7 +78,7 @@ fn story(p: &mut Processor, call: &Call, receipt: &Receipt) -> Result<String> {
         ReceiptState::Failed => format!("ended in an error{ended}"),
         ReceiptState::Waiting | ReceiptState::Held | ReceiptState::SetAside => "taken out of the queue".into(),
     });
-    steps.extend(receipt.reply_file.iter().map(|file| desk.queue.fate_of_reply(file).to_owned()));
+    steps.extend(receipt.reply_file.iter().map(|file| desk.queue.fate_of_reply(file).describe().to_owned()));
     steps.extend(turn.and_then(|turn| turn.usage).map(|usage| text::money(usage.cost)));
     let prompt = prompt.map_or("A message".into(), |prompt| text::code(&text::excerpt(&prompt, 40)));
     Ok(format!("{prompt}\n{}", steps.join(" · ")))

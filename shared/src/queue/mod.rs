@@ -1,5 +1,6 @@
 //! The folders through which every message passes. `docs/queue.md` has the states, and what a crash leaves at each.
 
+mod deliveries;
 mod failed;
 mod inbox;
 
@@ -9,6 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+pub use deliveries::Fate;
 pub use failed::Failure;
 pub use inbox::{Arrival, Inbox, Place, Queued};
 use serde::Serialize;
@@ -29,12 +31,21 @@ pub enum Folder {
     Live,
     /// Copies of the files that replies carry.
     Files,
+    Deliveries,
     Tmp,
 }
 
 impl Folder {
-    pub const ALL: [Self; 7] =
-        [Self::Incoming, Self::Processing, Self::Outgoing, Self::Failed, Self::Live, Self::Files, Self::Tmp];
+    pub const ALL: [Self; 8] = [
+        Self::Incoming,
+        Self::Processing,
+        Self::Outgoing,
+        Self::Failed,
+        Self::Live,
+        Self::Files,
+        Self::Deliveries,
+        Self::Tmp,
+    ];
 
     pub const MESSAGES: [Self; 4] = [Self::Incoming, Self::Processing, Self::Outgoing, Self::Failed];
 
@@ -46,6 +57,7 @@ impl Folder {
             Self::Failed => "failed",
             Self::Live => "live",
             Self::Files => "files",
+            Self::Deliveries => "deliveries",
             Self::Tmp => "tmp",
         }
     }
@@ -105,6 +117,7 @@ impl Queue {
         message.message = secrets::redact(&message.message).into_owned();
         message.original_message = secrets::redact(&message.original_message).into_owned();
         message.choices.iter_mut().for_each(|label| *label = secrets::redact(label).into_owned());
+        message.files.iter_mut().for_each(|file| *file = self.find_copy(file));
         // A file that cannot be copied stays as it is named, and the channel tells the reader what is wrong with it.
         let is_fit = |file: &Path| file.metadata().is_ok_and(|it| it.is_file() && it.len() <= crate::files::MAX_BYTES);
         for file in message.files.iter_mut().filter(|file| !self.holds_copy(file) && is_fit(file)) {
@@ -137,22 +150,11 @@ impl Queue {
         file.ancestors().nth(2) == Some(&self.folder(Folder::Files))
     }
 
-    /// Forgets a reply that its channel has taken, and the copies of its files.
-    pub fn delivered(&self, path: &Path, message: &Outgoing) -> Result<()> {
-        durable::remove(path)?;
-        for file in message.files.iter().filter(|file| self.holds_copy(file)) {
-            let _ = fs::remove_file(file).and_then(|()| file.parent().map_or(Ok(()), fs::remove_dir));
-        }
-        Ok(())
-    }
-
-    /// In words, what has become of a file that was put in `outgoing/`.
-    pub fn fate_of_reply(&self, name: &str) -> &'static str {
-        match [Folder::Outgoing, Folder::Failed].map(|folder| self.path(folder, name).exists()) {
-            [true, _] => "not delivered yet",
-            [_, true] => "could not be delivered",
-            _ => "delivered",
-        }
+    /// Where the copy that a reply names is now, as the home may have moved since. Any other path stays as it is.
+    pub fn find_copy(&self, named: &Path) -> PathBuf {
+        let in_queue = named.ancestors().nth(2).filter(|folder| folder.ends_with("queue/files"));
+        let here = in_queue.and_then(|folder| Some(self.path(Folder::Files, named.strip_prefix(folder).ok()?)));
+        here.filter(|here| here.exists()).unwrap_or_else(|| named.to_owned())
     }
 
     pub fn write(&self, path: &Path, message: &impl Serialize) -> Result<()> {
@@ -234,6 +236,11 @@ fn with_id(mut message: Incoming, path: &Path) -> Incoming {
 pub fn is_our_reply(path: &Path) -> bool {
     let fields = fs::read(path).ok().and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok());
     fields.is_some_and(|fields| fields["queueVersion"].is_u64() && fields["kind"].is_string())
+}
+
+/// Only what goes out has a kind.
+fn has_kind(path: &Path) -> bool {
+    read::<serde_json::Value>(path).is_ok_and(|fields| fields["kind"].is_string())
 }
 
 /// Anything else, such as a script's `.tmp` file or an editor's backup, is left alone.
