@@ -140,6 +140,12 @@ impl Desk {
             Kind::Error => ReceiptState::Failed,
             _ => ReceiptState::Answered,
         };
+        if !reply.files.is_empty()
+            && let Some(conversation) = self.history.receipt_for_file(name)?.and_then(|receipt| receipt.conversation)
+            && self.history.conversation(conversation)?.is_some()
+        {
+            crate::deletion::note_sent_files(self, conversation, reply)?;
+        }
         self.close(name, state, on_record, Some(&outgoing))?;
         crash::point("recorded");
         durable::rename(&self.queue.path(Folder::Processing, name), &self.queue.path(Folder::Outgoing, &outgoing))?;

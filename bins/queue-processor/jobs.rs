@@ -9,7 +9,7 @@ use shared::settings::Approvals;
 use shared::{clock, text};
 
 use crate::desk::{Desk, Filed};
-use crate::{Processor, agent, turn};
+use crate::{Processor, deletion, turn};
 
 const MOST_UNSEEN: usize = 10;
 const UNSEEN_CHARACTERS: usize = 3000;
@@ -89,8 +89,7 @@ pub fn forget_earlier_beats(p: &mut Processor, lane: &LaneId, latest: &Conversat
         return Ok(());
     }
     for earlier in p.desk.history.conversations(Some(lane), 10)?.iter().filter(|it| it.id.0 < latest.id.0) {
-        p.desk.history.delete_conversation(earlier.id)?;
-        agent::forget(Some(&p.desk.lane_folder(lane)), &turn::handover::forget(&p.desk.history, earlier.clone())?)?;
+        deletion::delete(p, earlier)?;
     }
     Ok(())
 }

@@ -78,13 +78,13 @@ impl Lane {
     }
 
     /// Does `work` once the lane's last agent has gone, and before its next one starts.
-    pub fn after_agent(&mut self, work: impl FnOnce() + 'static) {
+    pub fn after_agent(&mut self, work: impl Future<Output = ()> + 'static) {
         let leaving = self.leaving.take();
         self.leaving = Some(tokio::task::spawn_local(async move {
             if let Some(agent) = leaving {
                 let _ = agent.await;
             }
-            work();
+            work.await;
         }));
     }
 

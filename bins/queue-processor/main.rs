@@ -11,6 +11,7 @@ mod approvals;
 mod background;
 mod caps;
 mod commands;
+mod deletion;
 mod desk;
 mod guest_limits;
 mod hold;

@@ -279,7 +279,11 @@ fn show(desk: &Desk, open: &mut Open) -> Result<()> {
     desk.history.set_note(open.id.as_str(), &trace(open))?;
     let (prompt_id, message_id) = (Some(open.id.clone()), open.prompt.about.clone());
     let prompt = Outgoing::new(open.prompt.chat.clone(), Kind::Prompt, text);
-    desk.queue.publish(Outgoing { prompt_id, message_id, choices, free_answer, files, ..prompt })
+    let prompt = Outgoing { prompt_id, message_id, choices, free_answer, files, ..prompt };
+    if let Some(conversation) = desk.history.lane(&open.prompt.lane)?.conversation {
+        crate::deletion::note_sent_files(desk, conversation, &prompt)?;
+    }
+    desk.queue.publish(prompt)
 }
 
 fn trace(open: &Open) -> Trace {

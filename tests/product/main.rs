@@ -12,6 +12,7 @@ mod command_provider;
 mod commands;
 mod console;
 mod crashes;
+mod deletion;
 mod faults;
 mod guests;
 mod heartbeat;

@@ -8,6 +8,7 @@ mod events;
 pub mod keeper;
 mod process;
 pub mod project;
+pub mod transcripts;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -160,18 +161,4 @@ fn locate(path: &Path) -> PathBuf {
         }
     }
     shared::home::resolve(&folded)
-}
-
-/// Removes what the agents keep of a conversation: its transcript, and its own folder in `lane_folder`.
-pub fn forget(lane_folder: Option<&Path>, conversation: &shared::history::Conversation) -> std::io::Result<()> {
-    if let Some(session) = conversation.session.as_deref().filter(|_| !conversation.borrowed) {
-        claude::sessions::delete(session)?;
-    }
-    let Some(lane_folder) = lane_folder else { return Ok(()) };
-    let own = command::folder(conversation.id);
-    for session in claude::sessions::in_folder(&lane_folder.join(&own)) {
-        claude::sessions::delete(&session.id)?;
-    }
-    shared::files::remove_within(lane_folder, &own);
-    Ok(())
 }

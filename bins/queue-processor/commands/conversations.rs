@@ -9,8 +9,7 @@ use shared::{clock, text};
 
 use super::picker::Picker;
 use super::{Call, Response};
-use crate::retries::Retries;
-use crate::{Processor, agent, turn};
+use crate::{Processor, deletion, turn};
 
 const OFFERED: u32 = 200;
 const NAME_CHARACTERS: usize = 80;
@@ -76,18 +75,8 @@ pub fn delete(p: &mut Processor, call: &Call) -> Result<Response> {
     if history.lane(&doomed.lane)?.conversation == Some(doomed.id) {
         history.begin_conversation(&doomed.lane, None, doomed.project.as_deref())?;
     }
-    let (files, doomed) = (history.files(doomed.id)?, turn::handover::forget(history, doomed)?);
-    history.forget_note::<Retries>(&doomed.id.to_string())?;
-    turn::unheard::forget(history, doomed.id)?;
-    history.delete_conversation(doomed.id)?;
-    let (title, folder) = (doomed.title(), p.desk.lane_folder(&doomed.lane));
-    agent::forget(Some(&folder), &doomed)?;
-    for file in files.iter().filter_map(|file| file.strip_prefix(&folder).ok()) {
-        shared::files::remove_within(&folder, file);
-    }
-    // An agent writes to its transcript once more on its way out.
-    p.lanes.lane(&doomed.lane.clone()).after_agent(move || drop(agent::forget(None, &doomed)));
-    Ok(format!("Deleted {}.", text::code(&title)).into())
+    deletion::delete(p, &doomed)?;
+    Ok(format!("Deleted {}.", text::code(&doomed.title())).into())
 }
 
 pub fn export(p: &mut Processor, call: &Call) -> Result<Response> {

@@ -8,7 +8,7 @@ use shared::message::{Kind, Outgoing, without_prompt_mark};
 
 use super::Caller;
 use crate::agent::{Action, Gate};
-use crate::{Processor, approvals, jobs};
+use crate::{Processor, approvals, deletion, jobs};
 
 pub fn message(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
     let text = arguments["text"].as_str().filter(|text| !text.trim().is_empty()).context("`text` is empty")?;
@@ -41,6 +41,7 @@ fn notice(caller: &Caller, text: &str) -> Outgoing {
 }
 
 fn send(p: &Processor, caller: &Caller, notice: Outgoing) -> Result<String> {
+    deletion::note_sent_files(&p.desk, caller.conversation.id, &notice)?;
     if caller.lane != caller.for_lane {
         jobs::remember(&p.desk, &notice, None)?;
     }

@@ -77,12 +77,11 @@ pub fn newly_billed(history: &History, conversation: ConversationId, total: f64)
     Ok(total - before.unwrap_or(0.0))
 }
 
-/// Drops the record, and gives the conversation as Claude Code has it, whose transcript can be deleted too.
-pub fn forget(history: &History, conversation: Conversation) -> Result<Conversation> {
-    let claude = read(history, conversation.id)?.away.remove(&Provider::Claude.to_string());
+/// Drops the record, and gives the conversation's own sessions, each with the name of its agent.
+pub fn forget(history: &History, conversation: &Conversation) -> Result<Vec<(String, String)>> {
+    let Agents { current, away, .. } = read(history, conversation.id)?;
     history.forget_note::<Agents>(&conversation.id.to_string())?;
-    Ok(match claude {
-        Some(Seat { session, borrowed, .. }) => Conversation { session, borrowed, ..conversation },
-        None => conversation,
-    })
+    let here = (current.unwrap_or(Provider::Claude.to_string()), conversation.session.clone(), conversation.borrowed);
+    let seats = away.into_iter().map(|(agent, seat)| (agent, seat.session, seat.borrowed)).chain([here]);
+    Ok(seats.filter_map(|(agent, session, borrowed)| Some((agent, session.filter(|_| !borrowed)?))).collect())
 }
