@@ -18,6 +18,7 @@ mod hold;
 mod intake;
 mod jobs;
 mod lanes;
+mod moves;
 mod prompts;
 mod removal;
 mod retries;
@@ -84,6 +85,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
     Lock::agents(&home).open()?.lock()?;
     let desk = Desk::open(home)?;
     desk.recover()?;
+    moves::follow(&desk)?;
     background::recover(&desk)?;
     caps::publish(&desk)?;
     let mut inbox = Inbox::<Incoming>::open(desk.queue.clone(), None)?;
@@ -133,6 +135,7 @@ async fn serve(home: Home, while_stdin: bool) -> Result<()> {
 fn settings_changed(p: &mut Processor) -> Result<()> {
     hold::settings_changed(p);
     p.desk.settings_changed()?;
+    moves::follow(&p.desk)?;
     removal::follow_settings(p)?;
     caps::publish(&p.desk)
 }

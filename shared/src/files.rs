@@ -28,7 +28,7 @@ pub fn read_text(path: &Path, most: u64) -> Result<Option<String>> {
 
 /// Stores `content` under a harmless name like `name`, and never over another file.
 pub fn keep(lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {
-    store(lane_folder, unique_name(&crate::secrets::token(), name), content)
+    keep_as(lane_folder, &unique_name(&crate::secrets::token(), name), content)
 }
 
 /// A letter comes first, so that a name such as 20270102-notes.txt is never taken for one of these.
@@ -36,9 +36,10 @@ fn unique_name(token: &str, name: &str) -> String {
     format!("f{}-{}", crate::text::head(token, 7), harmless(name))
 }
 
-fn store(lane_folder: &Path, unique: String, content: impl Read) -> Result<PathBuf> {
+/// Stores `content` under a name that is known to be harmless and unique.
+pub fn keep_as(lane_folder: &Path, unique: &str, content: impl Read) -> Result<PathBuf> {
     let folder = lane_folder.join(FOLDER);
-    let stored = FolderHandle::create(lane_folder).and_then(|lane| lane.make_folder(FOLDER)?.write(&unique, content));
+    let stored = FolderHandle::create(lane_folder).and_then(|lane| lane.make_folder(FOLDER)?.write(unique, content));
     stored.with_context(|| format!("cannot store it in {}", folder.display()))?;
     Ok(folder.join(unique))
 }
@@ -63,7 +64,7 @@ pub fn keep_copy(lane_folder: &Path, source: &Path) -> Result<PathBuf> {
 /// Keeps a file that a reply carries, where `place_of_sent` says.
 pub fn keep_sent(lane_folder: &Path, sent: &Path) -> Result<PathBuf> {
     let Some(name) = name_of_sent(sent) else { return keep_copy(lane_folder, sent) };
-    store(lane_folder, name, handle::open_resolved(sent).with_context(|| format!("cannot open {}", sent.display()))?)
+    keep_as(lane_folder, &name, handle::open_resolved(sent).with_context(|| format!("cannot open {}", sent.display()))?)
 }
 
 /// The place follows from the token in the path of the queue's copy, so that `/delete` can know it beforehand.

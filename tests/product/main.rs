@@ -20,6 +20,7 @@ mod knowledge;
 mod limits;
 mod links;
 mod models;
+mod moves;
 mod operations;
 mod outages;
 mod own_settings;

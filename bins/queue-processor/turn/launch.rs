@@ -44,8 +44,11 @@ pub fn ensure_agent(
     trusted: bool,
     channel: &str,
 ) -> Result<Launch> {
-    if !conversation.lane.is_confined() && p.lanes.lane(&conversation.lane).warm.is_none() {
-        workspace::furnish(&p.desk.home, &p.desk.lane_folder(&conversation.lane))?;
+    let workspace = p.desk.lane_folder(&conversation.lane);
+    let works_there =
+        p.lanes.lane(&conversation.lane).warm.as_ref().is_some_and(|it| it.agent.launch.lane_folder == workspace);
+    if !(conversation.lane.is_confined() || works_there && workspace.join(".claude").exists()) {
+        workspace::furnish(&p.desk.home, &workspace)?;
     }
     let launch = describe(&p.desk, conversation, profile, trusted)?;
     let lane = &conversation.lane;

@@ -162,6 +162,20 @@ impl History {
         })
     }
 
+    /// Of all conversations.
+    pub fn all_files(&self) -> Result<Vec<PathBuf>> {
+        self.all("SELECT DISTINCT path FROM files", [], |row| row.get::<_, String>(0).map(PathBuf::from))
+    }
+
+    pub fn move_files(&self, moved: impl Fn(&Path) -> PathBuf) -> Result<()> {
+        let read = |row: &Row<'_>| Ok((row.get::<_, ConversationId>(0)?, row.get::<_, String>(1)?));
+        for (id, path) in self.all("SELECT conversation, path FROM files", [], read)? {
+            let sql = "UPDATE OR REPLACE files SET path = ? WHERE conversation = ? AND path = ?";
+            self.run(sql, params![moved(path.as_ref()).to_string_lossy(), id, path])?;
+        }
+        Ok(())
+    }
+
     pub fn delete_conversation(&self, id: ConversationId) -> Result<()> {
         self.run("DELETE FROM conversations WHERE id = ?", [id])?;
         // Until a checkpoint, the log still holds the deleted text.

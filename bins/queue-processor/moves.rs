@@ -1,0 +1,155 @@
+//! Paths are stored whole, so that scripts can open them. When the home or the workspace has moved, they follow it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shared::files;
+use shared::history::Note;
+use shared::message::{LaneId, Outgoing};
+use shared::queue::{self, Folder};
+use shared::service::Service;
+
+use crate::approvals::rules::Rule;
+use crate::desk::Desk;
+
+const KEY: &str = "last";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Places {
+    home: PathBuf,
+    workspace: PathBuf,
+}
+
+impl Note for Places {
+    const TOPIC: &str = "places";
+}
+
+struct Move<'a> {
+    from: &'a Places,
+    to: &'a Places,
+}
+
+/// A crash half-way leads here again, as the new places are recorded last.
+pub fn follow(desk: &Desk) -> Result<()> {
+    let now = Places { home: desk.home.root().to_owned(), workspace: desk.lane_folder(&LaneId::main()) };
+    let before = match desk.history.note::<Places>(KEY)? {
+        Some(recorded) if recorded == now => return Ok(()),
+        Some(recorded) => Some(recorded),
+        None => guess(desk, &now)?,
+    };
+    if let Some(before) = &before {
+        tracing::info!("following the move from {} to {}", before.workspace.display(), now.workspace.display());
+        let moved = Move { from: before, to: &now };
+        moved.rewrite_messages(desk)?;
+        desk.history.durably(|| moved.rewrite_history(desk))?;
+    }
+    rewrite_replies(desk)?;
+    desk.history.set_note(KEY, &now)
+}
+
+/// The first release kept no record, but its rules and uploads name the folder that a lane had.
+fn guess(desk: &Desk, now: &Places) -> Result<Option<Places>> {
+    let mut uploads = desk.history.all_files()?;
+    for (_, message) in messages_in(desk, &[Folder::Incoming, Folder::Failed])? {
+        uploads.extend(message.files.into_iter().filter(|file| files::given_name(file).is_some()));
+    }
+    let rules = desk.history.notes::<Rule>()?.into_iter().map(|rule| PathBuf::from(rule.folder));
+    let projects = desk.history.projects()?;
+    let is_project = |folder: &PathBuf| projects.contains(folder) || desk.settings().allows_project(&desk.home, folder);
+    let folders = uploads.iter().filter_map(|file| Some(file.ancestors().nth(2)?.to_owned()));
+    let within_home = now.workspace.strip_prefix(&now.home).ok();
+    let places = |folder: PathBuf| {
+        let guests = folder.parent().filter(|parent| parent.ends_with("guests")).and_then(Path::parent);
+        let owners =
+            within_home.filter(|it| folder.ends_with(it)).and_then(|it| folder.ancestors().nth(it.iter().count()));
+        let home = guests.or(owners).filter(|home| *home != now.home)?.to_owned();
+        Some(Places { workspace: within_home.map_or_else(|| now.workspace.clone(), |it| home.join(it)), home })
+    };
+    Ok(folders.chain(rules.filter(|folder| !is_project(folder))).find_map(places))
+}
+
+/// Both shapes have `files`, and the outgoing one asks for nothing more.
+fn messages_in(desk: &Desk, folders: &[Folder]) -> Result<Vec<(PathBuf, Outgoing)>> {
+    let mut found = Vec::new();
+    for folder in folders {
+        let paths = desk.queue.names(*folder)?.into_iter().map(|name| desk.queue.path(*folder, name));
+        let messages = paths.filter_map(|path| Some((queue::read::<Outgoing>(&path).ok()?, path)));
+        found.extend(messages.filter(|(message, _)| !message.files.is_empty()).map(|(message, path)| (path, message)));
+    }
+    Ok(found)
+}
+
+/// Our own channels find a reply's files by themselves, and may be sending it just now.
+fn rewrite_replies(desk: &Desk) -> Result<()> {
+    for (path, reply) in messages_in(desk, &[Folder::Outgoing])? {
+        let files: Vec<_> = reply.files.iter().map(|file| desk.queue.find_copy(file)).collect();
+        if files != reply.files && !Service::ALL.iter().any(|service| service.log_name() == reply.to.channel) {
+            desk.queue.write(&path, &Outgoing { files, ..reply })?;
+        }
+    }
+    Ok(())
+}
+
+impl Move<'_> {
+    fn path(&self, old: &Path) -> PathBuf {
+        let (from, to) = (self.from, self.to);
+        let rebase = |from: &Path, to: &Path| Some(to.iter().chain(old.strip_prefix(from).ok()?).collect());
+        // One home may lie within the other.
+        let is_new = old.starts_with(&to.workspace) && !from.workspace.starts_with(&to.workspace);
+        let moved = rebase(&from.workspace, &to.workspace).or_else(|| rebase(&from.home, &to.home));
+        moved.filter(|_| !is_new).unwrap_or_else(|| old.to_owned())
+    }
+
+    /// A file stays behind if only the setting has changed.
+    fn file(&self, old: &Path) -> PathBuf {
+        let in_home = old.strip_prefix(&self.from.home).ok().map(|rest| self.to.home.join(rest));
+        [self.path(old)].into_iter().chain(in_home).find(|path| path.exists()).unwrap_or_else(|| old.to_owned())
+    }
+
+    fn rewrite_messages(&self, desk: &Desk) -> Result<()> {
+        for (path, _) in messages_in(desk, &[Folder::Incoming, Folder::Failed])? {
+            let message = queue::read_incoming(&path).ok().filter(|_| !queue::is_our_reply(&path));
+            let Some(mut message) = message else { continue };
+            let (named, lane_folder) = (message.files.clone(), desk.lane_folder(&message.lane_id()));
+            for (file, named) in message.files.iter_mut().zip(&named) {
+                *file = self.file(named);
+                let was_left =
+                    named.starts_with(self.from.workspace.join(files::FOLDER)) && !file.starts_with(&lane_folder);
+                if was_left && let Some(brought) = bring(file, &lane_folder) {
+                    *file = brought;
+                }
+            }
+            if message.files != named {
+                desk.queue.write(&path, &message)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rewrite_history(&self, desk: &Desk) -> Result<()> {
+        desk.history.move_files(|old| self.file(old))?;
+        for old in desk.history.notes::<Rule>()? {
+            let word = |word: &str| {
+                let bare = word.trim_matches(['"', '\'']);
+                word.replace(bare, &self.path(Path::new(bare)).to_string_lossy())
+            };
+            let subject = match self.path(Path::new(&old.subject)) {
+                moved if moved != Path::new(&old.subject) => moved.to_string_lossy().into_owned(),
+                _ => old.subject.split(' ').map(word).collect::<Vec<_>>().join(" "),
+            };
+            let folder = self.path(Path::new(&old.folder)).to_string_lossy().into_owned();
+            old.remove_from(&desk.history)?;
+            Rule { folder, subject, right: old.right }.add_to(&desk.history)?;
+        }
+        Ok(())
+    }
+}
+
+/// Moves an upload from the former workspace. If that fails, its message says why when its turn comes.
+fn bring(upload: &Path, lane_folder: &Path) -> Option<PathBuf> {
+    let content = shared::handle::open_resolved(upload).ok()?;
+    let brought = files::keep_as(lane_folder, upload.file_name()?.to_str()?, content).ok()?;
+    files::remove_within(upload.parent()?, upload.file_name()?.as_ref());
+    Some(brought)
+}
