@@ -158,8 +158,8 @@ impl Draft {
 pub async fn save(visit: Visit, Form(draft): Form<Draft>) -> Reply {
     match draft.store_in(&store(&visit)) {
         Ok(entry) => {
-            let has_chat =
-                entry.schedule.to.is_some() || shared::owner::last_chat(&visit.home, &visit.history()?, |_| true)?.is_some();
+            let has_chat = entry.schedule.to.is_some()
+                || shared::owner::last_chat(&visit.home, &visit.history()?, |_| true)?.is_some();
             let advice = " No phone is connected, so it goes to the terminal; deliver to console:main to see it here.";
             let saved = format!("Saved “{}”: {}.", entry.name, entry.when(visit.settings()));
             done(Tab::Schedules, &(saved + if has_chat { "" } else { advice }))
