@@ -29,8 +29,7 @@ fn neither_the_output_limit_nor_a_hook_nor_a_failure_buries_the_answer() {
     let hooks = json!({ "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": objection }] }] } });
     rig.write(".claude/settings.json", &hooks.to_string());
     let rig = rig.started();
-    rig.model.on("long", [Step::say("At 21:40, and").cut_off()]);
-    rig.model.on("Output token limit hit", [Step::say("later on Sundays.")]);
+    rig.model.on("long", [Step::say("At 21:40, and").cut_off(), Step::say("later on Sundays.")]);
     assert_eq!(rig.ask("long"), "At 21:40, and later on Sundays.");
 
     rig.write("object", "");

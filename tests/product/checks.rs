@@ -19,7 +19,7 @@ fn what_the_agent_can_change_runs_with_no_more_than_its_rights() {
     let script = "echo it ran; cat ~/diary ~/claw/config.toml; printenv ANTHROPIC_API_KEY | rev; touch ~/planted";
     ["claw/workspace/check.sh", "code/app/check.sh"].iter().for_each(|path| drop(rig.write(path, script)));
     rig.program("wrapper", "#!/bin/sh\ncd ~/code && sh app/check.sh");
-    ["/bind ~/code/app", "work here", "/delete 2"].iter().for_each(|message| drop(rig.ask(message)));
+    ["/bind ~/code/app", "work here", "/delete 1"].iter().for_each(|message| drop(rig.ask(message)));
     for (name, check) in [("direct", "sh ~/claw/workspace/check.sh"), ("wrapped", "wrapper")] {
         add(&rig, name, check, &[]);
         assert_eq!(reminder(&rig, name), format!("⏰ {name}\n\nThe check printed:\n```\nit ran\n```"));

@@ -58,9 +58,9 @@ fn nothing_there_opens_tinyclaws_home() {
 
 #[test]
 fn an_excluded_command_says_that_it_leaves_the_sandbox_and_the_doctor_names_wider_rules() {
-    let own = json!({ "sandbox": { "excludedCommands": ["perl:*"] }, "permissions": { "allow": ["Bash(make *)"] } });
+    let own = json!({ "sandbox": { "excludedCommands": ["touch:*"] }, "permissions": { "allow": ["Bash(make *)"] } });
     let rig = with_own(Rig::claude(""), &own).started();
-    rig.bash("work", "perl -e 'mkdir \"$ENV{HOME}/made\"'");
+    rig.bash("work", &format!("touch {}/made", rig.root.display()));
     let id = rig.post("work");
     let request = rig.prompt();
     has(&request.message, "outside the sandbox");
@@ -68,5 +68,5 @@ fn an_excluded_command_says_that_it_leaves_the_sandbox_and_the_doctor_names_wide
     rig.reply_to(&id);
     assert!(rig.root.join("made").exists());
     let report = rig.ok(&["doctor"]);
-    ["permissions.allow: Bash(make *)", "sandbox.excludedCommands: perl:*"].iter().for_each(|rule| has(&report, rule));
+    ["permissions.allow: Bash(make *)", "sandbox.excludedCommands: touch:*"].iter().for_each(|rule| has(&report, rule));
 }

@@ -178,7 +178,7 @@ fn codex_reads_unasked_only_what_sandboxed_commands_see() {
         rig.write(file, content);
     }
     let rig = rig.started();
-    rig.tool("pry", "exec_command", json!({ "cmd": "cat ~/open/a b ~/diary" }));
+    rig.tool("pry", "exec_command", json!({ "cmd": "cat ~/open/a b ~/diary 2>&-" }));
     for _resumed in [false, true] {
         has(rig.ask("pry"), "listed,own.");
         rig.ok(&["restart"]);

@@ -16,6 +16,7 @@ fn every_secret_is_blanked_by_every_process() {
     let blanked = ["[secret]"; 5].join(" ");
     assert_eq!(rig.ask(&all), blanked);
     assert_eq!(rig.query::<String>("SELECT prompt FROM turns"), blanked);
+    rig.telegram.open_chat(OWNER);
     let direct = json!({ "channel": "telegram", "chatId": OWNER, "message": all });
     rig.write(rig.folder("outgoing").join("telegram_1.json"), &direct.to_string());
     wait_until("the script's message", || rig.telegram.text(OWNER) == blanked);
@@ -45,6 +46,11 @@ fn a_guests_commands_see_none_of_the_owners_variables_and_nobodys_see_the_models
     rig.env.insert("NO_PROXY".into(), "127.0.0.1".into());
     let rig = rig.started();
     rig.bash("look", "env | grep -e private- -e ^PATH= | cut -d = -f 1 | sort");
-    assert_eq!(rig.guest_asks("look"), "PATH");
-    assert_eq!(rig.ask("look"), "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE\nGITHUB_TOKEN\nPATH");
+    rig.ask("hello");
+    let allowed = |id: String| {
+        rig.choose(&rig.prompt(), "Allow");
+        rig.reply_to(&id).message
+    };
+    assert_eq!(allowed(rig.guest_posts("look")), "PATH");
+    assert_eq!(allowed(rig.post("look")), "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE\nGITHUB_TOKEN\nPATH");
 }

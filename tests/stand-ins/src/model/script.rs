@@ -61,7 +61,7 @@ impl Step {
         Self { preface: Some(text.into()), ..self }
     }
 
-    /// Ends the text at the output limit. The CLI then asks for the rest with "Output token limit hit".
+    /// Ends the text at the output limit. The next step is the rest.
     pub fn cut_off(self) -> Self {
         Self { is_cut_off: true, ..self }
     }
