@@ -50,8 +50,8 @@ impl Session {
             .get(header::LOCATION)
             .and_then(|it| format!("{}{}", self.prefix, it.to_str().ok()?).parse().ok());
         if let Some(location) = location {
- head.headers.insert(header::LOCATION, location);
-}
+            head.headers.insert(header::LOCATION, location);
+        }
         if !head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
             return Response::from_parts(head, body);
         }

@@ -202,3 +202,14 @@ fn a_file_that_cannot_go_into_the_workspace_is_not_deleted() {
     let said = String::from_utf8(rig.run(&["send", "/export"]).stderr).unwrap();
     has(rig.read(said.trim().strip_prefix("File: ").unwrap()), "apricot");
 }
+
+#[test]
+fn a_file_that_is_whole_but_still_open_is_not_overtaken() {
+    let rig = Rig::parrot("").started();
+    let mut open = std::fs::File::create(rig.folder("incoming").join("script_open.json")).unwrap();
+    rig.ask("warm");
+    let first = json!({ "channel": "script", "message": "first" });
+    std::io::Write::write_all(&mut open, first.to_string().as_bytes()).unwrap();
+    rig.ask("second");
+    assert_eq!(rig.read("ran"), "warm\nfirst\nsecond\n");
+}

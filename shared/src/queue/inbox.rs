@@ -99,7 +99,8 @@ impl<T: Queued> Inbox<T> {
         let first_due = self.unripe.values().map(|(_, due)| *due).min();
         let names = tokio::select! {
             change = self.watch.changed() => match change {
-                Change::Files(names) => names,
+                // A writer may close its file long after it is whole, and a later file must not overtake it.
+                Change::Files(names) => self.unripe.keys().cloned().chain(names).collect(),
                 Change::Unknown => self.everything()?,
             },
             () = clock::until(first_due) => self.unripe.keys().cloned().collect(),
