@@ -280,6 +280,12 @@ impl Rig {
             }
             all.is_empty()
         });
+        // A dying process loses its environment before its files.
+        let is_locked = |file: fs::DirEntry| {
+            let lock = Some(file.path()).filter(|path| path.extension().is_some_and(|it| it == "lock"));
+            lock.and_then(|path| fs::File::open(path).ok()).is_some_and(|file| file.try_lock().is_err())
+        };
+        wait_until("free locks", || !self.home.join("state").read_dir().into_iter().flatten().flatten().any(is_locked));
     }
 
     pub fn query<T: rusqlite::types::FromSql>(&self, sql: &str) -> T {
