@@ -80,8 +80,8 @@ fn an_agent_that_hangs_or_prints_garbage_ends_in_an_error() {
         rig.set(&format!("profile = '{profile}'"));
         for (behaviour, words) in [
             ("trap '' TERM; echo '{\"type\": 5'; echo nonsense; exec sleep 999", "longer than 2s"),
-            ("head -c 300000 /dev/urandom; exit 3", "Send the message again"),
-            ("exec cat /dev/zero", "Send the message again"),
+            ("head -c 300000 /dev/urandom; exit 3", "/retry tries it again"),
+            ("exec cat /dev/zero", "/retry tries it again"),
         ] {
             rig.set(&format!("agent.turn_timeout = '{}'", if behaviour.contains("sleep") { "2s" } else { "1h" }));
             rig.program("claude", &format!("#!/bin/sh\n{behaviour}"));
