@@ -33,8 +33,8 @@ fn neither_the_output_limit_nor_a_hook_nor_a_failure_buries_the_answer() {
     assert_eq!(rig.ask("long"), "At 21:40, and later on Sundays.");
 
     rig.write("object", "");
-    rig.model.on("Mind the linter", [Step::say("It passes.")]);
-    assert_eq!(rig.ask("hello"), "echo: hello\n\nIt passes.");
+    rig.model.on("hooked", [Step::say("At 22:40."), Step::say("The linter passes.")]);
+    assert_eq!(rig.ask("hooked"), "At 22:40.\n\nThe linter passes.");
 
     rig.model.on("fails", [Step::tool("Glob", json!({ "pattern": "*" })).after_saying("At 23:40."), Step::fail(403)]);
     has(rig.refusal("fails"), "So far I had written:\n\nAt 23:40.");

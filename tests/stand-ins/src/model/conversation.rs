@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 /// How the text blocks begin that the CLI adds in the user's name.
 const CLI_NOTES: [&str; 4] = ["[Request interrupted", "[Image: ", "<local-command-", "<command-"];
 
-/// How the CLI asks for the rest of a text that was cut off. It moves a script on as a result does.
-const OUTPUT_LIMIT: &str = "Output token limit hit";
+/// How the CLI has the model go on after a text. Each moves a script on as a result does.
+const NUDGES: [&str; 2] = ["Output token limit hit", "Stop hook feedback"];
 
 /// The latest text that the user typed, and the tool results since.
 #[derive(Debug, Default, PartialEq)]
@@ -20,7 +20,8 @@ impl Turn {
         let mut turn = Self::default();
         for message in messages.iter().filter(|message| message["role"] == "user") {
             turn.results.extend(blocks(message, "tool_result").iter().map(result_text));
-            turn.results.extend(texts(message).into_iter().filter(|text| text.contains(OUTPUT_LIMIT)));
+            turn.results
+                .extend(texts(message).into_iter().filter(|text| NUDGES.iter().any(|nudge| text.contains(nudge))));
             if let Some(typed) = last_typed(message) {
                 turn = Self { typed, results: Vec::new() };
             }
