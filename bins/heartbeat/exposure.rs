@@ -23,17 +23,23 @@ pub fn agents_folders(home: &Home, settings: &Settings) -> Vec<PathBuf> {
     [&lanes[..], &scratch, &projects, &View::owners(home, settings).writable].concat()
 }
 
-/// Those of `folders` that the command names, by itself or in a script that it names.
+/// Those of `folders` that the command names, by itself or in a script that it names. If there are any, those
+/// scripts come too, as the command needs to read them all.
 pub fn named_in(command: &str, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let mut search = Search { folders, found: BTreeSet::new(), read: BTreeSet::new() };
+    let mut search = Search { folders, found: BTreeSet::new(), read: BTreeSet::new(), scripts: Vec::new() };
     search.script(command, user_home(), DEPTH);
-    search.found
+    let Search { mut found, scripts, .. } = search;
+    if !found.is_empty() {
+        found.extend(scripts.into_iter().filter(|script| !folders.iter().any(|folder| script.starts_with(folder))));
+    }
+    found
 }
 
 struct Search<'a> {
     folders: &'a [PathBuf],
     found: BTreeSet<PathBuf>,
     read: BTreeSet<PathBuf>,
+    scripts: Vec<PathBuf>,
 }
 
 impl Search<'_> {
@@ -60,6 +66,7 @@ impl Search<'_> {
                     && let Ok(Some(inner)) = files::read_text(&real, LARGEST_SCRIPT)
                     && (inner.starts_with("#!") || is_script(&real))
                 {
+                    self.scripts.extend([real.clone()].into_iter().filter(|script| script.starts_with(user_home())));
                     self.script(&inner, real.with_file_name(""), depth - 1);
                 }
             }
