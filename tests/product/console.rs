@@ -98,6 +98,7 @@ fn a_browser_pauses_a_schedule_retries_a_message_and_saves_settings() {
     browser.click("Queue");
     rig.write(rig.folder("incoming").join("script_bad.json"), r#"{"channel": "script"}"#);
     has(browser.shows("Retry"), "message");
+    std::fs::remove_file(rig.files("outgoing").remove(0)).unwrap();
     let failed = rig.files("failed").into_iter().find(|file| file.extension().unwrap() == "json").unwrap();
     rig.write(failed, r#"{"channel": "script", "message": "mended", "messageId": "bad"}"#);
     browser.click("Retry");
