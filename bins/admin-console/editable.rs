@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use regex_lite::Regex;
 use serde::Deserialize;
-use shared::{files, settings, text};
+use shared::{settings, text_file};
 
 use crate::guard::digest;
 
@@ -24,12 +24,12 @@ pub struct Editable {
 }
 
 pub fn read(path: &Path) -> Result<String> {
-    files::read_text(path, files::HANDWRITTEN_BYTES).map(Option::unwrap_or_default)
+    text_file::read(path, text_file::HANDWRITTEN_BYTES).map(Option::unwrap_or_default)
 }
 
 impl Editable {
     pub fn of(content: &str) -> Self {
-        Self { text: text::without_bom(content).to_owned(), version: digest(content) }
+        Self { text: text_file::without_bom(content).to_owned(), version: digest(content) }
     }
 
     pub fn masked(content: &str) -> Self {
@@ -37,7 +37,7 @@ impl Editable {
         for (number, place) in secrets(content).into_iter().enumerate().rev() {
             masked.replace_range(place, &mask(number));
         }
-        Self { text: text::without_bom(&masked).to_owned(), ..Self::of(content) }
+        Self { text: text_file::without_bom(&masked).to_owned(), ..Self::of(content) }
     }
 
     /// What to write over `content`.

@@ -6,8 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shared::console::CHANNEL;
 use shared::history::{ConversationId, History};
-use shared::home::{Home, file_name};
+use shared::home::Home;
 use shared::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
+use shared::paths::file_name;
 use shared::queue::{self, Arrival, Inbox};
 use shared::{durable, settings, state};
 

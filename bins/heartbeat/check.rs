@@ -4,7 +4,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use shared::home::{Home, user_home};
+use shared::home::Home;
+use shared::paths::user_home;
 use shared::process::Group;
 use shared::sandbox::{Fence, View};
 use shared::settings::Settings;

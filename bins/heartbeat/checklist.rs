@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
-use shared::{files, text};
+use shared::text_file;
 
 /// What it asks for, if anything.
 pub fn tasks(path: &Path) -> Result<Option<String>> {
-    Ok(tasks_in(&files::read_text(path, files::HANDWRITTEN_BYTES)?.unwrap_or_default()))
+    Ok(tasks_in(&text_file::read(path, text_file::HANDWRITTEN_BYTES)?.unwrap_or_default()))
 }
 
 /// A comment that is never closed is none, so that it cannot hide the tasks after it.
 fn tasks_in(source: &str) -> Option<String> {
-    let source = text::with_plain_lines(source);
+    let source = text_file::with_plain_lines(source);
     let (mut kept, mut rest) = (String::new(), without_front_matter(source.trim_start()));
     while let Some((before, comment)) = rest.split_once("<!--")
         && let Some((_, after)) = comment.split_once("-->")

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use shared::files;
-use shared::home::{Home, expand, resolve, user_home};
+use shared::home::Home;
+use shared::paths::{expand, resolve, user_home};
 use shared::sandbox::{View, WorkedIn};
 use shared::settings::Settings;
+use shared::text_file;
 
 /// How many scripts, each named by the one before, are read.
 const DEPTH: u32 = 4;
@@ -63,7 +64,7 @@ impl Search<'_> {
                     // The kernel's own files have no size, and reading one may block or use its content up.
                     && real.metadata().is_ok_and(|file| file.len() > 0)
                     && self.read.insert(real.clone())
-                    && let Ok(Some(inner)) = files::read_text(&real, LARGEST_SCRIPT)
+                    && let Ok(Some(inner)) = text_file::read(&real, LARGEST_SCRIPT)
                     && (inner.starts_with("#!") || is_script(&real))
                 {
                     self.scripts.extend([real.clone()].into_iter().filter(|script| script.starts_with(user_home())));

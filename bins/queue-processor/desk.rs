@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use shared::history::{Conversation, History, Receipt, ReceiptState};
-use shared::home::{Home, file_name};
+use shared::home::Home;
 use shared::message::{Address, Incoming, Kind, LaneId, MAX_TEXT_BYTES, MessageId, Outgoing, Role};
+use shared::paths::file_name;
 use shared::queue::{self, Folder, Queue, Unreadable};
 use shared::sandbox::WorkedIn;
 use shared::schedule::Schedules;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use shared::history::{Conversation, Note};
-use shared::home::{expand, resolve, user_home};
 use shared::message::{Address, Incoming, Job, Kind, LaneId, Outgoing, Relay, without_prompt_mark};
+use shared::paths::{expand, resolve, user_home};
 use shared::settings::Approvals;
 use shared::{clock, text};
 

@@ -34,9 +34,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use shared::clock;
 use shared::home::Home;
+use shared::lock::Lock;
 use shared::message::Incoming;
 use shared::queue::Inbox;
-use shared::service::{self, Health, Lock, Service};
+use shared::service::{self, Health, Service};
 use tokio::sync::mpsc;
 
 use crate::agent::acp::relay;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use shared::handle::FolderHandle;
 use shared::history::Conversation;
-use shared::home::{file_name, resolve};
 use shared::message::LaneId;
+use shared::paths::{file_name, resolve};
 use shared::skills::{self, Found, Skill};
 
 use crate::desk::Desk;

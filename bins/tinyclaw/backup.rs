@@ -9,7 +9,8 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use shared::handle::{FolderHandle, Metadata, MetadataExt};
-use shared::home::{Home, resolve};
+use shared::home::Home;
+use shared::paths::resolve;
 use shared::queue::Folder;
 use shared::{disk, durable, history, settings};
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::home::{self, Home};
+use shared::lock::Lock;
 use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
 use shared::queue::{self, Arrival, Inbox};
-use shared::service::{self, Lock, Service};
-use shared::{clock, live, owner, settings};
+use shared::service::{self, Service};
+use shared::{clock, live, owner, paths, settings};
 use tokio::process::Child;
 use tokio::time::Instant;
 
@@ -137,7 +138,7 @@ impl<'a> Desk<'a> {
             ensure!(!status.success() || is_served(home), "TinyClaw was stopped. {WAITS}");
         }
         if !is_served(home) {
-            let mut command = tokio::process::Command::new(home::program(Service::Processor.name())?);
+            let mut command = tokio::process::Command::new(paths::program(Service::Processor.name())?);
             command.arg("--while-stdin").env(home::VARIABLE, home.root()).process_group(0);
             let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
             self.processor = Some(spawned.context("cannot run queue-processor, which must lie beside tinyclaw")?);

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use shared::channel::linking::{self, Request, Step};
 use shared::channel::pairing::{self, Invitation};
 use shared::checkout::Checkout;
-use shared::home::{self, Home};
+use shared::home::Home;
 use shared::service::Service;
 use shared::settings::{self, WhatsAppId};
-use shared::{clock, qr};
+use shared::{clock, paths, qr};
 
 use crate::services;
 use crate::terminal::{self, say, wait_until};
@@ -71,7 +71,7 @@ pub async fn telegram(home: &Home, waits: bool) -> Result<()> {
 
 /// Asks Telegram whose token this is, or the one in the settings.
 pub fn bot_name(token: Option<&str>) -> Result<String> {
-    let mut check = Command::new(home::program(Service::Telegram.name())?);
+    let mut check = Command::new(paths::program(Service::Telegram.name())?);
     let done = check.arg("--check").envs(token.map(|token| ("TINYCLAW_TELEGRAM__TOKEN", token))).output()?;
     ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr).trim().trim_start_matches("telegram: "));
     Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::termios;
 use shared::clock;
-use shared::live::Progress;
 use shared::markup::{self, Span, Style};
 use shared::message::{Kind, Outgoing};
+use shared::progress::Progress;
 
 use crate::terminal::{harmless, say, set_echo};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use shared::home::Home;
 use shared::message::{Incoming, MAX_TEXT_BYTES};
 use shared::queue::TooLong;
-use shared::{files, settings, text};
+use shared::{files, settings, text_file};
 
 use crate::exchange::{self, Desk, View};
 use crate::services;
@@ -63,7 +63,7 @@ fn compose(home: &Home, options: &Send) -> Result<Incoming> {
             io::stdin().take(MAX_TEXT_BYTES as u64 + 8).read_to_end(&mut bytes)?;
             ensure!(bytes.trim_ascii_end().len() <= MAX_TEXT_BYTES && bytes.len() < MAX_TEXT_BYTES + 8, TooLong);
             let text = String::from_utf8(bytes).context("stdin is not UTF-8 text; attach it with --file instead")?;
-            text::without_bom(&text).trim_end().to_owned()
+            text_file::without_bom(&text).trim_end().to_owned()
         }
         text => text.unwrap_or_default().to_owned(),
     };

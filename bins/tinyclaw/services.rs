@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use shared::home::{self, Home};
-use shared::service::{Lock, Service};
+use shared::home::Home;
+use shared::lock::Lock;
+use shared::paths;
+use shared::service::Service;
 use shared::settings::{self, Loaded, Settings};
 
 use crate::terminal::{say, wait_until};
@@ -172,7 +174,7 @@ pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
 fn runs_an_older_build(home: &Home) -> bool {
     let changed = |path: &std::path::Path| path.metadata().and_then(|file| file.modified()).ok();
     Service::ALL.into_iter().filter(|service| service.lock(home).is_held()).any(|service| {
-        home::program(service.name()).is_ok_and(|program| changed(&program) > changed(service.lock(home).path()))
+        paths::program(service.name()).is_ok_and(|program| changed(&program) > changed(service.lock(home).path()))
     })
 }
 

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use shared::channel::linking;
-use shared::home::{self, Home};
+use shared::home::Home;
+use shared::paths;
 use shared::settings::{self, Settings};
 
 use crate::login::{self, Billing, Vendor};
@@ -142,9 +143,9 @@ impl Wizard<'_> {
         let add = |given: &str| {
             let path = PathBuf::from(given.trim_matches(['"', '\'']));
             let path = if path.starts_with("~") { path } else { std::path::absolute(path)? };
-            self.ensure_folder(&home::expand(&path))?;
+            self.ensure_folder(&paths::expand(&path))?;
             settings::edit(self.home, ("", "project_roots"), |mut settings| {
-                settings.project_roots.retain(|known| home::expand(known) != home::expand(&path));
+                settings.project_roots.retain(|known| paths::expand(known) != paths::expand(&path));
                 [settings.project_roots, vec![path]].concat()
             })
         };

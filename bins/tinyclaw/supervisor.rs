@@ -12,12 +12,13 @@ use futures_util::FutureExt;
 use rustix::process::{Signal, kill_process};
 use shared::alerts::Alert;
 use shared::checkout::Checkout;
-use shared::home::{self, Home};
+use shared::home::Home;
+use shared::lock::Lock;
 use shared::queue::Folder;
-use shared::service::{self, Lock, Service, StopCause};
+use shared::service::{self, Service, StopCause};
 use shared::settings::Current;
 use shared::status::Trouble;
-use shared::{clock, disk, logging, os, owner, text};
+use shared::{clock, disk, logging, os, owner, paths, text};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -71,7 +72,8 @@ pub async fn run(home: &Home) -> Result<()> {
         Ending::Stop => Ok(()),
         // This becomes the program that is installed now, which an upgrade may have replaced.
         Ending::Restart => {
-            let error = std::process::Command::new(home::program("tinyclaw")?).args(std::env::args_os().skip(1)).exec();
+            let error =
+                std::process::Command::new(paths::program("tinyclaw")?).args(std::env::args_os().skip(1)).exec();
             Err(error).context("cannot restart")
         }
     }
@@ -191,7 +193,7 @@ async fn supervise(
     stdin: Result<Stdio>,
     stop: impl Future<Output = ()>,
 ) -> Result<Option<(ExitStatus, String)>> {
-    let program = home::program(service.name())?;
+    let program = paths::program(service.name())?;
     let mut command = std::process::Command::new(&program);
     os::end_with_parent(command.stdin(stdin?).stderr(Stdio::piped()));
     let spawned = tokio::process::Command::from(command).kill_on_drop(true).spawn();

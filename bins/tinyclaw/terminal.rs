@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, LocalModes, OptionalActions};
-use shared::text;
+use shared::{text, text_file};
 
 /// `println!`, but a closed pipe is an error and not a panic.
 macro_rules! say {
@@ -53,7 +53,7 @@ pub fn secret(question: &str) -> Result<String> {
 pub fn read_secret(source: impl Read) -> Result<String> {
     const LONGEST: usize = 16 << 10;
     let read = io::read_to_string(source.take(LONGEST as u64 + 1))?;
-    let secret = text::without_bom(&read).trim();
+    let secret = text_file::without_bom(&read).trim();
     ensure!(read.len() <= LONGEST && !secret.contains('\n'), "that is no key: it must be one line of at most 16 KiB");
     Ok(secret.to_owned())
 }

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::home::{self, Home};
-use shared::service::Lock;
+use shared::lock::Lock;
+use shared::paths;
 
 use crate::terminal::output as run;
 
@@ -41,7 +42,7 @@ pub fn start_supervisor(home: &Home) -> Result<()> {
         script.args([";", "new-session", "-d", "-s", SESSION, "-n", SESSION, "-x", "160", "-y", "48"]);
     }
     // Given as several arguments, the command runs with no shell.
-    run(script.arg(home::program("tinyclaw")?).args(["start", "--foreground"]))?;
+    run(script.arg(paths::program("tinyclaw")?).args(["start", "--foreground"]))?;
     // A second line of defence, for a supervisor that is killed. This hook misses some deaths, and needs tmux 3.2.
     let _ = run(tmux(home).args(["set-hook", "-g", "pane-died", "run-shell -d 0.5 ; respawn-pane"]));
     Ok(())

@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde::{Deserialize, Serialize};
-
-use crate::history::Note;
-use crate::home::{Home, expand};
+use crate::home::Home;
+use crate::paths::expand;
 use crate::settings::{Profile, Provider};
 
 const OLDEST_NODE_FOR_CODEX: u32 = 22;
@@ -61,18 +59,4 @@ pub fn node_obstacle(profile: &Profile) -> Option<String> {
              `tinyclaw restart`."
         )
     })
-}
-
-/// The models that a profile's agent offered when it last started, under the profile's name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Models(pub Vec<Model>);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Model {
-    pub id: String,
-    pub name: String,
-}
-
-impl Note for Models {
-    const TOPIC: &str = "models";
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::process::Group;
-use crate::{home, secrets, text};
+use crate::{paths, secrets, text};
 
 /// The programs that `scripts/build.sh` builds only when it is asked for them.
 pub const BUILT_LATER: [&str; 2] = ["whatsapp-client", "transcriber"];
@@ -33,7 +33,7 @@ impl Checkout {
 
     /// The running programs' checkout, if `program` has yet to be built there.
     pub fn lacking(program: &str) -> Option<Self> {
-        let path = home::program(program).ok().filter(|path| BUILT_LATER.contains(&program) && !path.exists())?;
+        let path = paths::program(program).ok().filter(|path| BUILT_LATER.contains(&program) && !path.exists())?;
         Self::of(path.parent()?)
     }
 

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::{files, home, text};
+use crate::{paths, text_file};
 
 const LARGEST: u64 = 8 << 20;
 const MANAGED: [&str; 2] =
     ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
 
 pub fn folder() -> PathBuf {
-    std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| home::user_home().join(".claude"), PathBuf::from)
+    std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| paths::user_home().join(".claude"), PathBuf::from)
 }
 
 pub fn path() -> PathBuf {
@@ -24,8 +24,8 @@ pub fn read() -> Value {
 }
 
 fn read_file(path: &Path) -> Value {
-    let source = files::read_text(path, LARGEST).ok().flatten().unwrap_or_default();
-    serde_json::from_str(text::without_bom(&source)).unwrap_or_default()
+    let source = text_file::read(path, LARGEST).ok().flatten().unwrap_or_default();
+    serde_json::from_str(text_file::without_bom(&source)).unwrap_or_default()
 }
 
 /// The patterns of the commands that Claude Code runs outside its sandbox in this folder.

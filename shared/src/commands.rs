@@ -139,7 +139,7 @@ pub enum Parsed<'a> {
 }
 
 pub fn parse(message: &str) -> Parsed<'_> {
-    let message = crate::text::without_bom(message).trim();
+    let message = crate::text_file::without_bom(message).trim();
     let named = |word: &str| TABLE.iter().find(|spec| spec.names.iter().any(|name| name.eq_ignore_ascii_case(word)));
     let spoken = message.trim_end_matches(['.', '!', '。', '！']);
     if let Some(spec) =

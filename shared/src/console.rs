@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, Millis};
 use crate::home::Home;
-use crate::service::{Health, Lock, Service};
+use crate::lock::Lock;
+use crate::service::{Health, Service};
 use crate::{durable, secrets, state};
 
 pub const CHANNEL: &str = "console";

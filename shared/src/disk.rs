@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use crate::alerts::Alert;
 use crate::home::Home;
-use crate::service::Lock;
+use crate::lock::Lock;
 
 pub const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 1 << 20;

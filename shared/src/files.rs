@@ -1,30 +1,15 @@
 //! Files that people send are kept under their lane's `files/`, where its agent can read them.
 
-use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::handle::{self, FolderHandle};
-use crate::home::resolve;
+use crate::paths::resolve;
 
 pub const FOLDER: &str = "files";
 pub const MAX_BYTES: u64 = 100 << 20;
-
-/// The most that a file which people write by hand may take.
-pub const HANDWRITTEN_BYTES: u64 = 256 << 10;
-
-/// `None` if there is no such file. A pipe would block for ever, and a huge file take all memory.
-pub fn read_text(path: &Path, most: u64) -> Result<Option<String>> {
-    let read = || {
-        let Some(about) = crate::durable::if_present(path.metadata())? else { return Ok(None) };
-        ensure!(about.is_file(), "it is not a regular file");
-        ensure!(about.len() <= most, "it is larger than {} KiB; shorten it", most >> 10);
-        String::from_utf8(fs::read(path)?).ok().context("it is not UTF-8 text; save it as that").map(Some)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
 
 /// Stores `content` under a harmless name like `name`, and never over another file.
 pub fn keep(lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {

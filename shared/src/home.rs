@@ -4,15 +4,11 @@ use std::fs::{self, Permissions};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::durable;
-use crate::message::LaneId;
-use crate::queue::{Folder, Queue};
-use crate::settings::Settings;
+use crate::paths::{expand, resolve};
 
 pub const VARIABLE: &str = "TINYCLAW_HOME";
 pub const USUAL: &str = "~/.tinyclaw";
@@ -52,8 +48,7 @@ impl Home {
         let create = || -> std::io::Result<()> {
             fs::create_dir_all(&self.0)?;
             fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
-            let queue = self.queue();
-            let folders = Folder::ALL.map(|folder| queue.folder(folder));
+            let folders = Folder::ALL.map(|folder| self.queue_folder(folder));
             for folder in folders
                 .into_iter()
                 .chain([self.logs(), self.state("schedules"), self.0.join("schedules")])
@@ -71,8 +66,8 @@ impl Home {
         &self.0
     }
 
-    pub fn queue(&self) -> Queue {
-        Queue::at(self.0.join("queue"))
+    pub fn queue_folder(&self, folder: Folder) -> PathBuf {
+        self.0.join("queue").join(folder.name())
     }
 
     pub fn config(&self) -> PathBuf {
@@ -99,44 +94,50 @@ impl Home {
         self.0.join("state").join(name)
     }
 
-    pub fn workspace(&self, settings: &Settings) -> PathBuf {
-        resolve(&self.0.join(expand(&settings.agent.workspace)))
-    }
-
-    /// Where a lane works unless it is bound to a project, and where the files sent to it are kept.
-    pub fn lane_folder(&self, lane: &LaneId, settings: &Settings) -> PathBuf {
-        if lane.is_confined() { self.0.join("guests").join(file_name(lane.name())) } else { self.workspace(settings) }
-    }
-
     /// Durably writes a file on the home's file system.
     pub fn write(&self, target: &Path, content: impl Read) -> Result<()> {
-        durable::write(&self.queue().folder(Folder::Tmp), target, content)
+        durable::write(&self.queue_folder(Folder::Tmp), target, content)
     }
 }
 
-pub fn user_home() -> PathBuf {
-    static HOME: LazyLock<PathBuf> = LazyLock::new(|| resolve(&std::env::home_dir().unwrap_or_else(|| "/".into())));
-    HOME.clone()
+/// The folders under `queue/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Folder {
+    Incoming,
+    Processing,
+    Outgoing,
+    Failed,
+    Live,
+    /// Copies of the files that replies carry.
+    Files,
+    Deliveries,
+    Tmp,
 }
 
-/// Replaces a leading `~` with the user's home folder.
-pub fn expand(path: &Path) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| user_home().join(rest))
-}
+impl Folder {
+    pub const ALL: [Self; 8] = [
+        Self::Incoming,
+        Self::Processing,
+        Self::Outgoing,
+        Self::Failed,
+        Self::Live,
+        Self::Files,
+        Self::Deliveries,
+        Self::Tmp,
+    ];
 
-/// Where an absolute path really leads, through symlinks and `..`, even if its end does not exist yet.
-pub fn resolve(path: &Path) -> PathBuf {
-    soft_canonicalize::soft_canonicalize(path).unwrap_or_else(|_| path.to_owned())
-}
+    pub const MESSAGES: [Self; 4] = [Self::Incoming, Self::Processing, Self::Outgoing, Self::Failed];
 
-/// Any id or name as one harmless path component. Different texts give different names.
-pub fn file_name(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-    utf8_percent_encode(text, ESCAPED).to_string()
-}
-
-/// One of TinyClaw's programs. They lie beside each other, and are never looked up on PATH.
-pub fn program(name: &str) -> Result<PathBuf> {
-    let running = std::env::current_exe().context("cannot find the running program")?;
-    Ok(resolve(&running).with_file_name(name))
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Incoming => "incoming",
+            Self::Processing => "processing",
+            Self::Outgoing => "outgoing",
+            Self::Failed => "failed",
+            Self::Live => "live",
+            Self::Files => "files",
+            Self::Deliveries => "deliveries",
+            Self::Tmp => "tmp",
+        }
+    }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::home::{Home, expand, resolve, user_home};
+use crate::home::Home;
+use crate::paths::{expand, resolve, user_home};
 use crate::settings::Settings;
 use crate::{credentials, state};
 

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use crate::handle::open_resolved;
-use crate::home::{resolve, user_home};
-use crate::text;
+use crate::paths::{resolve, user_home};
+use crate::{text, text_file};
 
 const MAX_BYTES: u64 = 256 << 10;
 
@@ -96,7 +96,7 @@ impl Found {
             "its SKILL.md is larger than 256 KiB; move the detail into other files"
         );
         let source = std::io::read_to_string(file).context("its SKILL.md cannot be read as UTF-8 text")?;
-        ensure!(!text::without_bom(&source).trim().is_empty(), "its SKILL.md is empty");
+        ensure!(!text_file::without_bom(&source).trim().is_empty(), "its SKILL.md is empty");
         parse(&self.name, &self.folder, &source)
     }
 }
@@ -128,7 +128,7 @@ impl Skill {
 }
 
 fn parse(name: &str, folder: &Path, source: &str) -> Result<Skill> {
-    let source = text::with_plain_lines(source).trim().to_owned();
+    let source = text_file::with_plain_lines(source).trim().to_owned();
     let fenced = source.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
     ensure!(fenced.is_some() || !source.starts_with("---"), "the front matter of its SKILL.md lacks the closing ---");
     let (front, body) =

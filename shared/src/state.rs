@@ -6,9 +6,8 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::home::Home;
-use crate::queue::Folder;
-use crate::{durable, files};
+use crate::home::{Folder, Home};
+use crate::{durable, text_file};
 
 const VERSION: u32 = 1;
 /// Far more than any of them takes.
@@ -23,7 +22,7 @@ struct Stored<T> {
 
 /// `None` if the file is missing or damaged: its writer can always start afresh.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    let json = files::read_text(path, LARGEST).transpose()?;
+    let json = text_file::read(path, LARGEST).transpose()?;
     let stored = json.and_then(|json| Ok(serde_json::from_str::<Stored<T>>(&json)?));
     stored.inspect_err(|error| tracing::warn!("ignoring {}: {error:#}", path.display())).ok().map(|it| it.content)
 }
@@ -34,7 +33,7 @@ pub fn write<T: Serialize>(home: &Home, path: &Path, content: &T) -> Result<()> 
 
 /// For state that describes a running process, and so need not survive a power cut.
 pub fn snapshot<T: Serialize>(home: &Home, path: &Path, content: &T) -> Result<()> {
-    durable::snapshot(&home.queue().folder(Folder::Tmp), path, &encode(content)?)
+    durable::snapshot(&home.queue_folder(Folder::Tmp), path, &encode(content)?)
 }
 
 fn encode<T: Serialize>(content: &T) -> Result<Vec<u8>> {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkout::Checkout;
 use crate::home::Home;
+use crate::lock::Lock;
 use crate::queue::Folder;
-use crate::service::{Health, Lock, Service};
+use crate::service::{Health, Service};
 use crate::settings::{Loaded, Provider, Settings};
 use crate::{os, state, text};
 

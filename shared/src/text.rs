@@ -4,16 +4,6 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use crate::secrets;
 
-/// Windows editors begin UTF-8 files with a byte order mark.
-pub fn without_bom(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
-}
-
-/// Without a byte order mark, and with `\n` for every kind of line end.
-pub fn with_plain_lines(text: &str) -> String {
-    without_bom(text).replace("\r\n", "\n").replace('\r', "\n")
-}
-
 /// The start of `text` on one line, at most `most` characters and an ellipsis.
 pub fn excerpt(text: &str, most: usize) -> String {
     let start = head(text.trim_start(), most.saturating_mul(4));

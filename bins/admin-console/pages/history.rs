@@ -8,7 +8,6 @@ use axum::response::{IntoResponse, Redirect};
 use shared::history::{Conversation, ConversationId, Format, FoundTurn, History, ToolRecord, TurnFilter, TurnId};
 use shared::message::LaneId;
 use shared::queue::Folder;
-use shared::text;
 
 use crate::page::{Problem, Reply, Tab, Visit, figures, link};
 use crate::{markdown, transcript};

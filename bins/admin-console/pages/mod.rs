@@ -15,7 +15,8 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
-use shared::home::{Home, file_name};
+use shared::home::Home;
+use shared::paths::file_name;
 
 use crate::events;
 use crate::page::Problem;

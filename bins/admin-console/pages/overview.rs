@@ -11,7 +11,6 @@ use shared::message::{LaneId, MessageId};
 use shared::queue::Folder;
 use shared::settings::Agent;
 use shared::status::Report;
-use shared::text;
 
 use crate::charts::{Bar, Chart};
 use crate::page::{Reply, Tab, Visit, done};

@@ -4,9 +4,9 @@ use anyhow::ensure;
 use askama::Template;
 use axum::Form;
 use serde::Deserialize;
+use shared::clock;
 use shared::history::{History, ReceiptState};
 use shared::schedule::{self, Entry, Schedule, Schedules};
-use shared::{clock, text};
 
 use crate::editable::{self, Editable};
 use crate::page::{Reply, Tab, Visit, done};
@@ -57,7 +57,7 @@ pub async fn show(visit: Visit) -> Reply {
 }
 
 pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
-    let path = shared::home::resolve(&visit.home.checklist());
+    let path = shared::paths::resolve(&visit.home.checklist());
     let save = || {
         let text = form.replacing(&editable::read(&path)?)?;
         ensure!(text.len() as u64 <= shared::files::HANDWRITTEN_BYTES, "the checklist may take 256 KiB");

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
-use shared::agents::Model;
 use shared::clock::Millis;
-use shared::history::Usage;
+use shared::history::Model;
 use shared::settings::Profile;
 use shared::text;
+use shared::usage::Usage;
 
 /// Names one attempt at one message, so that results need never be paired with prompts by order.
 #[derive(Clone, Debug, PartialEq, Eq)]

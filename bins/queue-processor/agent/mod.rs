@@ -160,5 +160,5 @@ fn locate(path: &Path) -> PathBuf {
             other => folded.push(other),
         }
     }
-    shared::home::resolve(&folded)
+    shared::paths::resolve(&folded)
 }

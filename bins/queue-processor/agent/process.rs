@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use shared::sandbox::{Fence, View};
 use shared::service::Service;
 use shared::settings::{Profile, Provider};
-use shared::{agents, claude_settings, credentials, home, secrets, text};
+use shared::{agents, claude_settings, credentials, home, paths, secrets, text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -38,7 +38,7 @@ pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command>
 }
 
 pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, view: Option<View>) -> Result<Command> {
-    let (mut command, profile) = (Command::new(home::program(Service::Processor.name())?), &launch.profile);
+    let (mut command, profile) = (Command::new(paths::program(Service::Processor.name())?), &launch.profile);
     command
         .arg0("tinyclaw-keeper")
         .arg(keeper::FLAG)

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use shared::{home, text};
+use shared::{paths, text, text_file};
 
 const FILES: [&str; 5] =
     [".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json"];
@@ -18,7 +18,7 @@ const HARMLESS: [&str; 6] = ["$schema", "attribution", "includeCoAuthoredBy", "l
 
 /// Markdown that shows it all, or `None` if there is nothing.
 pub fn extras(folder: &Path) -> Option<String> {
-    let user_home = home::user_home();
+    let user_home = paths::user_home();
     // The CLI also looks in the folders above, and what lies in the user's home is the user's own.
     let folders = folder.ancestors().filter(|folder| !user_home.starts_with(folder));
     let mut shown = Vec::new();
@@ -51,12 +51,12 @@ fn markdown_files(path: &Path, depth: u32) -> Vec<PathBuf> {
 }
 
 fn risky_front_matter(source: &str) -> Option<String> {
-    let front = text::without_bom(source).trim_start().strip_prefix("---")?.split("\n---").next()?;
+    let front = text_file::without_bom(source).trim_start().strip_prefix("---")?.split("\n---").next()?;
     RISKY_KEYS.iter().any(|key| front.contains(key)).then(|| front.trim().to_owned())
 }
 
 fn risky_part(source: &str) -> Option<String> {
-    let Ok(Value::Object(mut settings)) = serde_json::from_str(text::without_bom(source)) else {
+    let Ok(Value::Object(mut settings)) = serde_json::from_str(text_file::without_bom(source)) else {
         return Some(source.trim().to_owned()).filter(|source| !source.is_empty());
     };
     if let Some(Value::Object(permissions)) = settings.get_mut("permissions") {

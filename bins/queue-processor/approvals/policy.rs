@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use shared::home::resolve;
+use shared::paths::resolve;
 use shared::sandbox::CAN_FENCE;
 use shared::settings::Approvals;
 

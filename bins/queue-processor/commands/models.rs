@@ -1,9 +1,9 @@
 //! `/models` and `/model`: which profile, and which of its agent's models, answers in this conversation.
 
 use anyhow::{Result, bail};
-use shared::agents::{self, Models};
+use shared::history::{Model, Models};
 use shared::settings::Profile;
-use shared::text;
+use shared::{agents, text};
 
 use super::picker::Picker;
 use super::{Call, Response};
@@ -18,8 +18,7 @@ pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
     if call.arguments.is_empty() {
         return Ok(Response::Picker(picker(&settings.all_profiles(), &current, &offered)));
     }
-    let is_named =
-        |it: &&agents::Model| [&it.id, &it.name].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
+    let is_named = |it: &&Model| [&it.id, &it.name].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
     let (first, rest) = call.subcommand();
     let (profile, model) = match (settings.profile_named(&first), offered.iter().find(is_named)) {
         (Some(_), _) if rest.contains(char::is_whitespace) => return Err(call.misuse()),
@@ -48,7 +47,7 @@ pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
     Ok(format!("From the next message on, {} answers here.{caveat}", text::code(&chosen.label())).into())
 }
 
-fn picker(profiles: &[Profile], current: &Profile, offered: &[agents::Model]) -> Picker {
+fn picker(profiles: &[Profile], current: &Profile, offered: &[Model]) -> Picker {
     let profiles = profiles
         .iter()
         .map(|it| (Picker::label(&it.label(), it.label() == current.label()), format!("/model {}", it.name)));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::home::resolve;
+use shared::paths::resolve;
 use shared::settings::NO_ROOTS;
 use shared::text;
 

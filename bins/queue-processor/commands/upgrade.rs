@@ -4,8 +4,8 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use shared::commands::Command;
-use shared::home;
-use shared::service::Lock;
+use shared::lock::Lock;
+use shared::paths;
 
 use super::{Call, Response};
 use crate::Processor;
@@ -14,9 +14,9 @@ pub fn hand_off(p: &mut Processor, call: &Call) -> Result<Response> {
     ensure!(!Lock::upgrade(&p.desk.home).is_held(), "An upgrade or a restart is under way already.");
     let only_restart = call.spec.command == Command::Restart;
     let source = Some(call.arguments.trim_matches(['"', '\''])).filter(|source| !source.is_empty());
-    let mut command = tokio::process::Command::new(home::program("tinyclaw")?);
+    let mut command = tokio::process::Command::new(paths::program("tinyclaw")?);
     command.args(["upgrade", "--report-to", &serde_json::to_string(&call.message.from)?]);
-    command.args(only_restart.then_some("--same")).arg("--").args(source).current_dir(home::user_home());
+    command.args(only_restart.then_some("--same")).arg("--").args(source).current_dir(paths::user_home());
     command
         .stdin(Stdio::null())
         .stdout(Stdio::null())

@@ -10,8 +10,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 use shared::history::Conversation;
-use shared::home::{expand, resolve};
 use shared::message::{Address, LaneId, MessageId};
+use shared::paths::{expand, resolve};
 
 use crate::Processor;
 use crate::agent::Action;

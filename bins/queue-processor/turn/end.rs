@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use shared::clock::{self, Millis};
-use shared::history::{ConversationId, Receipt, ReceiptState, Spent, Usage};
+use shared::history::{ConversationId, Receipt, ReceiptState, Spent};
 use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::settings::Profile;
 use shared::text;
+use shared::usage::Usage;
 
 use super::{Answer, Job, Turn, attempt, events, handover, outage, release, unheard};
 use crate::agent::{Activity, Failure, Outage, Tag};

@@ -1,9 +1,9 @@
 //! What agents report, whether or not a message of ours is running.
 
 use anyhow::Result;
-use shared::agents::Models;
-use shared::history::{ConversationId, TurnId, Usage};
+use shared::history::{ConversationId, Models, TurnId};
 use shared::message::LaneId;
+use shared::usage::Usage;
 use shared::{logging, text};
 use tokio::time::Instant;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::history::Conversation;
-use shared::home::{resolve, user_home};
 use shared::message::LaneId;
+use shared::paths::{resolve, user_home};
 use shared::sandbox::{CAN_FENCE, View, WorkedIn};
 use shared::settings::{Profile, Provider};
 use shared::{agents, text};

@@ -6,11 +6,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::clock;
 use shared::history::ReceiptState;
 use shared::message::{Address, Incoming, Job, Kind, LaneId};
 use shared::settings::Profile;
-use shared::{owner, schedule};
+use shared::{clock, owner, schedule};
 
 use super::{Turn, end};
 use crate::agent::Outage;

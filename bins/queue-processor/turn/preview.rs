@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use shared::home::Home;
-use shared::live::{self, Progress, Snapshot};
 use shared::message::without_prompt_mark;
-use shared::{clock, secrets, state};
+use shared::progress::{Progress, Snapshot};
+use shared::{clock, live, secrets, state};
 use tokio::time::Instant;
 
 use super::Job;

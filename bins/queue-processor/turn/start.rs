@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use shared::commands::{self as table, Command, Parsed};
 use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
+use shared::lock::Lock;
 use shared::message::{Incoming, Kind, LaneId, Outgoing, Role};
 use shared::queue::Unreadable;
-use shared::service::Lock;
 use shared::settings::{Approvals, Profile, Provider};
 use shared::{crash, guests};
 use tokio::time::Instant;

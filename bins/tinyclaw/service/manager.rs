@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use shared::home::expand;
+use shared::paths::expand;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manager {

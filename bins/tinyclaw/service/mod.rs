@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use shared::home::{self, Home};
 use shared::settings::{self, Settings};
-use shared::{claude_settings, credentials, durable};
+use shared::{claude_settings, credentials, durable, paths};
 
 use self::manager::{Manager, Verb};
 use crate::services;
@@ -31,7 +31,7 @@ pub enum Action {
 /// A second home has a service of its own.
 fn name(home: &Home) -> String {
     let digest = Sha256::digest(home.root().as_os_str().as_encoded_bytes());
-    let is_usual = home.root() == home::resolve(&home::expand(Path::new(home::USUAL)));
+    let is_usual = home.root() == paths::resolve(&paths::expand(Path::new(home::USUAL)));
     if is_usual { "tinyclaw".into() } else { format!("tinyclaw-{:02x}{:02x}", digest[0], digest[1]) }
 }
 
@@ -75,7 +75,7 @@ pub async fn install(home: &Home) -> Result<()> {
     let settings = settings::check(home)?.settings;
     let mut environment: Vec<_> = variables().filter(|(name, value)| is_passed_on(name, value)).collect();
     environment.push((home::VARIABLE.into(), home.root().display().to_string()));
-    let (file, program) = (Manager::HERE.file(&name(home)), home::program("tinyclaw")?);
+    let (file, program) = (Manager::HERE.file(&name(home)), paths::program("tinyclaw")?);
     let (folder, definition) = (
         file.parent().unwrap_or(home.root()),
         Manager::HERE.definition(&name(home), &program.to_string_lossy(), &environment),

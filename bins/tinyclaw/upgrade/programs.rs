@@ -8,7 +8,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use shared::checkout::{BUILT_LATER, Checkout};
-use shared::home::{self, Home};
+use shared::home::Home;
+use shared::paths;
 use shared::service::Service;
 
 const LAST_GOOD: &str = "last-good-programs";
@@ -22,7 +23,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 impl Programs {
     pub fn running() -> Result<Self> {
-        Ok(Self(home::program("tinyclaw")?.parent().context("the program lies in no folder")?.to_owned()))
+        Ok(Self(paths::program("tinyclaw")?.parent().context("the program lies in no folder")?.to_owned()))
     }
 
     /// A program that is not here, and that would not be built later if these were `installed` in that folder.

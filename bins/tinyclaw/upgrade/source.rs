@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shared::checkout::{BUILT_LATER, Checkout};
-use shared::home::{self, Home};
+use shared::home::Home;
 use shared::service::Service;
 use shared::settings::Settings;
-use shared::state;
+use shared::{paths, state};
 
 use super::programs::Programs;
 
@@ -23,7 +23,7 @@ struct Last {
 
 pub async fn obtain(home: &Home, settings: &Settings, given: Option<&Path>, scratch: &Path) -> Result<Programs> {
     let usual = Programs::running()?.checkout().map(|checkout| checkout.0);
-    let source = given.map(home::expand).or(usual).or_else(|| Some(state::read::<Last>(&home.state(LAST))?.checkout));
+    let source = given.map(paths::expand).or(usual).or_else(|| Some(state::read::<Last>(&home.state(LAST))?.checkout));
     let source = source.context("name a checkout or a package, as in `tinyclaw upgrade ~/code/tinyclaw`")?;
     let source = fs::canonicalize(&source).with_context(|| format!("cannot find {}", source.display()))?;
     if source.join("Cargo.toml").is_file() {

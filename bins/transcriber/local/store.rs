@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use shared::channel::voice::FETCHING;
-use shared::{durable, home, service};
+use shared::{durable, paths, service};
 
 use crate::report;
 
@@ -17,7 +17,7 @@ pub const WEIGHTS: &str = "model.safetensors";
 const FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
 
 pub fn folder_of(model: &str, base: &Path) -> Result<PathBuf> {
-    let named = base.join(home::expand(model.as_ref()));
+    let named = base.join(paths::expand(model.as_ref()));
     if named.is_dir() {
         let is_complete = FILES.iter().all(|file| named.join(file).is_file());
         ensure!(is_complete, "{} must hold a Whisper model's {}", named.display(), FILES.join(", "));
@@ -25,7 +25,7 @@ pub fn folder_of(model: &str, base: &Path) -> Result<PathBuf> {
     }
     ensure!(is_name(model), r#"the model `{model}` is neither a folder nor a name such as "openai/whisper-base""#);
     let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = cache.unwrap_or_else(|| home::user_home().join(".cache")).join("tinyclaw/models").join(model);
+    let folder = cache.unwrap_or_else(|| paths::user_home().join(".cache")).join("tinyclaw/models").join(model);
     if !missing(&folder).is_empty() {
         service::block_on(fetch(model, &folder))?.with_context(|| {
             format!("cannot fetch {model} (check its name and the network, or set voice.model to a folder)")

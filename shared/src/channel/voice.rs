@@ -10,9 +10,9 @@ use tokio::sync::{Mutex, Notify};
 
 use crate::checkout::Checkout;
 use crate::commands::{self, Parsed};
-use crate::home::{self, Home};
+use crate::home::Home;
 use crate::message::{Incoming, Kind, Role};
-use crate::{durable, os, text};
+use crate::{durable, os, paths, text};
 
 /// What `transcriber` says, and its exit code, when there is no speech.
 pub const NOTHING_HEARD: &str = "I heard nothing";
@@ -69,7 +69,7 @@ impl Transcriber {
 }
 
 async fn run(home: &Home, message: &Incoming, audio: &Path) -> Result<Option<String>> {
-    let program = home::program(PROGRAM)?;
+    let program = paths::program(PROGRAM)?;
     let mut command = std::process::Command::new(&program);
     command.arg(audio).env("TINYCLAW_HOME", home.root());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

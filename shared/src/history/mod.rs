@@ -17,12 +17,12 @@ use anyhow::{Context, Result, ensure};
 pub use browse::{FoundTurn, Tally, TurnFilter};
 pub use conversations::{Conversation, ConversationId};
 pub use export::Format;
-pub use notes::{LaneState, Note};
+pub use notes::{LaneState, Model, Models, Note};
 pub use receipts::{Receipt, ReceiptState};
 use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 pub use search::Hit;
 pub use turns::{ToolRecord, TurnId, TurnRecord};
-pub use usage::{Spent, Usage};
+pub use usage::Spent;
 
 use crate::home::Home;
 

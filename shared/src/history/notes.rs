@@ -58,3 +58,17 @@ impl History {
         self.run("DELETE FROM notes WHERE topic = ? AND key = ?", [T::TOPIC, key])
     }
 }
+
+/// The models that a profile's agent offered when it last started, under the profile's name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Models(pub Vec<Model>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub id: String,
+    pub name: String,
+}
+
+impl Note for Models {
+    const TOPIC: &str = "models";
+}

@@ -5,8 +5,9 @@ use rusqlite::{Row, params};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ConversationId, History, Usage, row_id};
+use super::{ConversationId, History, row_id};
 use crate::clock::{self, Millis};
+use crate::usage::Usage;
 use crate::{secrets, text};
 
 row_id!(TurnId);

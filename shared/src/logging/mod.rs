@@ -7,7 +7,6 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU8, Ordering};
 
 use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
@@ -19,12 +18,6 @@ use crate::secrets;
 use crate::settings::LogLevel;
 
 const FULL_BYTES: u64 = 2 << 20;
-
-static VERBOSITY: AtomicU8 = AtomicU8::new(LogLevel::Info as u8);
-
-pub fn set_level(level: LogLevel) {
-    VERBOSITY.store(level as u8, Ordering::Relaxed);
-}
 
 pub fn path(home: &Home, name: &str) -> PathBuf {
     home.logs().join(format!("{name}.log"))
@@ -48,7 +41,7 @@ fn wanted(event: &tracing::Metadata<'_>) -> bool {
     const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
     let ours = ["tinyclaw", "queue_processor", "telegram_client", "whatsapp_client", "heartbeat", "admin_console"];
     let ours = ours.iter().any(|name| event.target().starts_with(name));
-    *event.level() <= if ours { LEVELS[usize::from(VERBOSITY.load(Ordering::Relaxed))] } else { Level::ERROR }
+    *event.level() <= if ours { LEVELS[LogLevel::current_index()] } else { Level::ERROR }
 }
 
 /// Opens the file for each line, so that several processes can share and rotate one log.

@@ -22,7 +22,7 @@ impl Queue {
         let target = self.free_path(Folder::Failed, path.file_name().unwrap_or_default());
         let origin = if path.starts_with(self.folder(Folder::Outgoing)) { Folder::Outgoing } else { Folder::Incoming };
         let note = format!("{}\n{ORIGIN}{}/.\n", secrets::redact(reason), origin.name());
-        durable::write(&self.folder(Folder::Tmp), &reason_path(&target), note.as_bytes())?;
+        self.0.write(&reason_path(&target), note.as_bytes())?;
         durable::rename(path, &target)?;
         tracing::warn!("set aside {}: {reason}", target.display());
         Ok(())

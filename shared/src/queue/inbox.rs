@@ -14,8 +14,8 @@ use tokio::time::Instant;
 use super::{Folder, Queue, Unreadable, is_message, read, stamp, unique_variant, with_id};
 use crate::clock::{self, Millis};
 use crate::durable;
-use crate::home::file_name;
 use crate::message::{self, Incoming, Kind, Malformed, Outgoing};
+use crate::paths::file_name;
 use crate::watch::{Change, Watch};
 
 /// How long a file that does not parse may stay unchanged. Scripts write in place, so it may just be unfinished.

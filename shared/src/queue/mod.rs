@@ -16,52 +16,13 @@ pub use inbox::{Arrival, Inbox, Place, Queued};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::home::file_name;
+pub use crate::home::Folder;
+use crate::home::Home;
 use crate::message::{self, Incoming, MAX_FILE_BYTES, MAX_TEXT_BYTES, Malformed, Outgoing};
+use crate::paths::file_name;
 use crate::{clock, durable, secrets, text};
 
 const VERSION: u32 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Folder {
-    Incoming,
-    Processing,
-    Outgoing,
-    Failed,
-    Live,
-    /// Copies of the files that replies carry.
-    Files,
-    Deliveries,
-    Tmp,
-}
-
-impl Folder {
-    pub const ALL: [Self; 8] = [
-        Self::Incoming,
-        Self::Processing,
-        Self::Outgoing,
-        Self::Failed,
-        Self::Live,
-        Self::Files,
-        Self::Deliveries,
-        Self::Tmp,
-    ];
-
-    pub const MESSAGES: [Self; 4] = [Self::Incoming, Self::Processing, Self::Outgoing, Self::Failed];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Incoming => "incoming",
-            Self::Processing => "processing",
-            Self::Outgoing => "outgoing",
-            Self::Failed => "failed",
-            Self::Live => "live",
-            Self::Files => "files",
-            Self::Deliveries => "deliveries",
-            Self::Tmp => "tmp",
-        }
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -82,15 +43,17 @@ pub enum Unreadable {
 pub struct TooLong;
 
 #[derive(Clone, Debug)]
-pub struct Queue(PathBuf);
+pub struct Queue(Home);
+
+impl Home {
+    pub fn queue(&self) -> Queue {
+        Queue(self.clone())
+    }
+}
 
 impl Queue {
-    pub(crate) fn at(root: PathBuf) -> Self {
-        Self(root)
-    }
-
     pub fn folder(&self, folder: Folder) -> PathBuf {
-        self.0.join(folder.name())
+        self.0.queue_folder(folder)
     }
 
     pub fn path(&self, folder: Folder, name: impl AsRef<OsStr>) -> PathBuf {
@@ -142,7 +105,7 @@ impl Queue {
         let folder = self.path(Folder::Files, crate::secrets::token());
         fs::create_dir(&folder).and_then(|()| durable::sync_folder_of(&folder))?;
         let path = folder.join(name.as_ref());
-        durable::write(&self.folder(Folder::Tmp), &path, content)?;
+        self.0.write(&path, content)?;
         Ok(path)
     }
 
@@ -167,7 +130,7 @@ impl Queue {
         }
         let mut json = serde_json::to_vec(&Versioned { message, queue_version: VERSION })?;
         json.push(b'\n');
-        durable::write(&self.folder(Folder::Tmp), path, json.as_slice())
+        self.0.write(path, json.as_slice())
     }
 
     /// What this process writes then comes after all that waits, even if the clock has been set back since.

@@ -10,14 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Rules, Schedule, Timing};
-use crate::home::{Home, file_name};
+use crate::home::Home;
+use crate::lock::Lock;
 use crate::message::MessageId;
-use crate::service::Lock;
+use crate::paths::file_name;
 use crate::settings::Settings;
-use crate::{clock, durable, files, state, text};
+use crate::{clock, durable, state, text, text_file};
 
 const VERSION: u64 = 1;
-const MAX_BYTES: u64 = files::HANDWRITTEN_BYTES;
+const MAX_BYTES: u64 = text_file::HANDWRITTEN_BYTES;
 const SET_ASIDE: &str = "removed-schedules";
 /// Fields for people's own use.
 const IGNORED: [&str; 4] = ["name", "comment", "description", "$schema"];
@@ -191,7 +192,7 @@ impl Schedules<'_> {
         schedule.rules(self.settings)?;
         let path = self.path(name)?;
         let before =
-            fs::read_to_string(&path).ok().and_then(|text| serde_json::from_str(text::without_bom(&text)).ok());
+            fs::read_to_string(&path).ok().and_then(|text| serde_json::from_str(text_file::without_bom(&text)).ok());
         let mut fields: Map<String, Value> = before.unwrap_or_default();
         fields.retain(|key, _| IGNORED.contains(&key.to_lowercase().as_str()));
         fields.extend(serde_json::from_value::<Map<_, _>>(serde_json::to_value(schedule)?)?);
@@ -267,13 +268,13 @@ impl Schedules<'_> {
 }
 
 fn read_file(path: &Path) -> Result<Schedule> {
-    parse(&files::read_text(path, MAX_BYTES)?.context("it is gone")?)
+    parse(&text_file::read(path, MAX_BYTES)?.context("it is gone")?)
 }
 
 /// An unknown field is refused: a misspelt `expires` or `paused` must not be passed over.
 fn parse(source: &str) -> Result<Schedule> {
-    let given: Map<String, Value> =
-        serde_json::from_str(text::without_bom(source)).map_err(|error| anyhow!("it is not a JSON object: {error}"))?;
+    let given: Map<String, Value> = serde_json::from_str(text_file::without_bom(source))
+        .map_err(|error| anyhow!("it is not a JSON object: {error}"))?;
     let mut fields = Map::new();
     for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
         let key = key.trim().to_lowercase();

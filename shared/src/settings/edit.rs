@@ -4,9 +4,10 @@ use anyhow::{Context, Result, ensure};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::{Settings, load};
-use crate::home::{Home, resolve};
-use crate::service::Lock;
-use crate::{durable, files, text};
+use crate::home::Home;
+use crate::lock::Lock;
+use crate::paths::resolve;
+use crate::{durable, text_file};
 
 /// Replaces `section.key`, or a top-level key if `section` is empty, with what `change` makes of the settings in the file.
 pub fn edit<T: serde::Serialize>(
@@ -34,7 +35,7 @@ pub fn edit_document(home: &Home, change: impl FnOnce(&mut DocumentMut, Settings
         let settings =
             load::parse(before, load::overrides().filter(|(name, _)| name.starts_with("TINYCLAW_PROFILES__")));
         let settings = settings.with_context(|| home.config().display().to_string())?.settings;
-        let mut document: DocumentMut = text::without_bom(before).parse()?;
+        let mut document: DocumentMut = text_file::without_bom(before).parse()?;
         change(&mut document, settings).map(|()| document.to_string())
     });
     changed.map(drop)
@@ -45,8 +46,8 @@ pub fn rewrite(home: &Home, change: impl FnOnce(&str) -> Result<String>) -> Resu
     let only_editor = Lock::named(home, "config").open()?;
     only_editor.lock()?;
     let path = resolve(&home.config());
-    let after = change(&files::read_text(&path, files::HANDWRITTEN_BYTES)?.unwrap_or_default())?;
-    ensure!(after.len() as u64 <= files::HANDWRITTEN_BYTES, "nothing was saved, as the settings may take 256 KiB");
+    let after = change(&text_file::read(&path, text_file::HANDWRITTEN_BYTES)?.unwrap_or_default())?;
+    ensure!(after.len() as u64 <= text_file::HANDWRITTEN_BYTES, "nothing was saved, as the settings may take 256 KiB");
     let loaded = load::parse(&after, load::overrides()).context("nothing was saved, as the settings would be wrong")?;
     durable::write(path.parent().unwrap_or(home.root()), &path, after.as_bytes()).map(|()| loaded.settings)
 }

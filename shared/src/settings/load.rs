@@ -13,7 +13,7 @@ use toml_edit::{Document, Item};
 use super::{Profile, Settings, TEMPLATE};
 use crate::home::Home;
 use crate::watch::Watch;
-use crate::{clock, files, logging, secrets, text};
+use crate::{clock, secrets, text_file};
 
 /// Editors save in steps, between which the file is missing or empty.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -46,7 +46,7 @@ impl Loaded {
 pub fn check(home: &Home) -> Result<Loaded> {
     secrets::remember_file(home.console_key());
     let path = home.config();
-    let text = files::read_text(&path, files::HANDWRITTEN_BYTES)?;
+    let text = text_file::read(&path, text_file::HANDWRITTEN_BYTES)?;
     parse(&text.unwrap_or_default(), overrides()).with_context(|| path.display().to_string())
 }
 
@@ -70,7 +70,7 @@ pub(super) fn overrides() -> impl Iterator<Item = (String, String)> {
 }
 
 pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, String)>) -> Result<Loaded> {
-    let source = text::without_bom(text);
+    let source = text_file::without_bom(text);
     let line_of = |offset: usize| source.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
     // The parser's own wording quotes the line, which may hold a token.
     let document = Document::parse(source).map_err(|error| {
@@ -269,7 +269,7 @@ impl Current {
     }
 
     fn adopt(&mut self, loaded: Loaded) {
-        logging::set_level(loaded.settings.log_level);
+        loaded.settings.log_level.put_in_force();
         if let Some(problem) = &loaded.problem {
             tracing::warn!("{problem}");
         }

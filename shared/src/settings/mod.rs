@@ -15,6 +15,7 @@ mod whatsapp;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use agent::{Agent, Approvals, WhenBusy};
 pub use console::Console;
@@ -88,4 +89,17 @@ pub enum LogLevel {
     Info,
     Debug,
     Trace,
+}
+
+static LOG_LEVEL: AtomicUsize = AtomicUsize::new(LogLevel::Info as usize);
+
+impl LogLevel {
+    fn put_in_force(self) {
+        LOG_LEVEL.store(self as usize, Ordering::Relaxed);
+    }
+
+    /// Of the level that this process logs at, counted from `Error`.
+    pub fn current_index() -> usize {
+        LOG_LEVEL.load(Ordering::Relaxed)
+    }
 }

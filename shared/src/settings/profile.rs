@@ -6,8 +6,8 @@ use strum::{Display, EnumString, VariantNames};
 use url::Url;
 
 use super::{Settings, values};
-use crate::history::Usage;
 use crate::secrets::Secret;
+use crate::usage::Usage;
 
 const OPENAI: &str = "https://api.openai.com/v1";
 const BUILT_IN: [(&str, Provider); 2] = [("claude", Provider::Claude), ("plain", Provider::Command)];

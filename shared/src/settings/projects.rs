@@ -1,15 +1,32 @@
-//! `project_roots`: the folders under which a conversation may work.
+//! The folders in which a conversation may work: its lane's own, and those under `project_roots`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::Settings;
-use crate::home::{Home, expand, resolve, user_home};
+use crate::home::Home;
+use crate::message::LaneId;
+use crate::paths::{expand, file_name, resolve, user_home};
 use crate::text;
 
 pub const NO_ROOTS: &str =
     "No folder is open for projects. Add `project_roots = [\"~/code\"]` at the top of config.toml.";
+
+impl Home {
+    pub fn workspace(&self, settings: &Settings) -> PathBuf {
+        resolve(&self.root().join(expand(&settings.agent.workspace)))
+    }
+
+    /// Where a lane works unless it is bound to a project, and where the files sent to it are kept.
+    pub fn lane_folder(&self, lane: &LaneId, settings: &Settings) -> PathBuf {
+        if lane.is_confined() {
+            self.root().join("guests").join(file_name(lane.name()))
+        } else {
+            self.workspace(settings)
+        }
+    }
+}
 
 impl Settings {
     pub fn real_project_roots(&self) -> Vec<PathBuf> {

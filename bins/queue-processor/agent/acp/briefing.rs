@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use shared::handle::open_resolved;
-use shared::home::resolve;
+use shared::paths::resolve;
 use shared::settings::Provider;
 use shared::skills;
 

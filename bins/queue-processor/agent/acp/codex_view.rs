@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use shared::home::resolve;
+use shared::paths::resolve;
 use shared::sandbox::{self, View};
 use tokio::process::Command;
 use toml_edit::InlineTable;

@@ -16,9 +16,9 @@ use axum::serve::ListenerExt;
 use axum::{Json, Router, routing};
 use futures_util::TryStreamExt;
 use serde_json::{Map, Value, json};
-use shared::agents::Model;
-use shared::history::Usage;
+use shared::history::Model;
 use shared::settings::{Profile, Provider};
+use shared::usage::Usage;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 

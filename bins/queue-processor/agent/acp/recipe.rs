@@ -7,7 +7,7 @@ use std::rc::Rc;
 use agent_client_protocol::v1::schema::{McpServer, McpServerStdio};
 use anyhow::{Context, Result};
 use serde_json::json;
-use shared::home::{self, resolve};
+use shared::paths::{self, resolve};
 use shared::sandbox::View;
 use shared::service::Service;
 use shared::settings::Provider;
@@ -50,7 +50,7 @@ impl Recipe {
         // Not in the home, whose path may be too long for a socket.
         let private = PermissionsExt::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("tinyclaw").permissions(private).tempdir()?;
-        let (socket, program) = (scratch.path().join("tools"), home::program(Service::Processor.name())?);
+        let (socket, program) = (scratch.path().join("tools"), paths::program(Service::Processor.name())?);
         let mut relay = JoinSet::new();
         relay.spawn_local(relay::listen(
             UnixListener::bind(&socket).context("cannot offer the tools")?,
@@ -169,7 +169,7 @@ fn fence(launch: &Launch, relay: PathBuf) -> Option<View> {
     let (home, config) = (launch.home.root(), resolve(&launch.home.config()));
     let is_inside = |path: &&Path| path.starts_with(home) && *path != home;
     // OpenCode would add files to its folder of settings, and a line to the settings.
-    let opencodes = Some(home::expand(Path::new("~/.config/opencode")))
+    let opencodes = Some(paths::expand(Path::new("~/.config/opencode")))
         .filter(|it| launch.profile.provider == Provider::OpenAi && it.is_dir());
     launch.sandbox.as_ref().map(|_| View {
         hidden: [home.to_owned()]

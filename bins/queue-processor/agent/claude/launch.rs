@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shared::claude_settings;
 use shared::credentials::{self, CLAUDE_KEYS, CLOUD_SWITCHES};
-use shared::home::{self, resolve};
+use shared::paths::{self, resolve};
 use shared::sandbox::View;
 use shared::settings::Profile;
+use shared::{claude_settings, home};
 use tokio::process::Command;
 
 use crate::agent::{Launch, Resume, environment, process};
@@ -105,7 +105,7 @@ fn settings_argument(launch: &Launch, settings: &Value) -> Result<OsString> {
     if environment::HELPERS.iter().all(|helper| settings.get(helper).is_none()) {
         return Ok(settings.to_string().into());
     }
-    let path = launch.home.state(&format!("{}.claude.json", home::file_name(launch.lane.as_str())));
+    let path = launch.home.state(&format!("{}.claude.json", paths::file_name(launch.lane.as_str())));
     launch.home.write(&path, settings.to_string().as_bytes()).map(|()| path.into())
 }
 

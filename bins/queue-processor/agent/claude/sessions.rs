@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use shared::clock::Millis;
-use shared::{claude_settings, durable, home, text};
+use shared::{claude_settings, durable, paths, text};
 
 use super::{items, string};
 
@@ -47,7 +47,7 @@ pub fn under(roots: &[PathBuf]) -> impl Iterator<Item = Session> + use<> {
 
 pub fn delete(session: &str) -> io::Result<()> {
     for folder in projects() {
-        let path = folder.join(home::file_name(session));
+        let path = folder.join(paths::file_name(session));
         durable::if_present(fs::remove_file(path.with_extension("jsonl")))?;
         if !session.is_empty() && path.is_dir() {
             fs::remove_dir_all(path)?;
@@ -64,7 +64,7 @@ pub fn desk_command(folder: &Path, session: &str) -> Option<String> {
 
 /// Where the CLI has the model write its plans.
 pub fn plans_folder() -> PathBuf {
-    home::resolve(&claude_settings::folder().join("plans"))
+    paths::resolve(&claude_settings::folder().join("plans"))
 }
 
 fn projects() -> impl Iterator<Item = PathBuf> {

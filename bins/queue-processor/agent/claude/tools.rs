@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use shared::claude_settings;
-use shared::home::expand;
+use shared::paths::expand;
 
 use super::{items, string};
 use crate::agent::{Action, Ask, Change, Question, ToolCall, locate};
