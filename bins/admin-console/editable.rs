@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use regex_lite::Regex;
 use serde::Deserialize;
-use shared::{settings, text_file};
+use shared::base::text_file;
+use shared::config::settings;
 
 use crate::guard::digest;
 

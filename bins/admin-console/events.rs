@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
-use shared::queue::Folder;
-use shared::schedule::Schedules;
-use shared::watch::Watch;
+use shared::base::watch::Watch;
+use shared::store::queue::Folder;
+use shared::store::schedule::Schedules;
 
 use crate::page::{Problem, Reply, Visit};
 use crate::transcript;

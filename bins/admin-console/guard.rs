@@ -5,8 +5,8 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, he
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use sha2::{Digest, Sha256};
-use shared::console;
-use shared::home::Home;
+use shared::admin::console;
+use shared::config::home::Home;
 
 use crate::session::Session;
 

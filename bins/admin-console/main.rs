@@ -24,10 +24,10 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::extract::connect_info::Connected;
 use axum::serve::IncomingStream;
-use shared::console;
-use shared::home::Home;
+use shared::admin::console;
+use shared::config::home::Home;
+use shared::config::settings::Current;
 use shared::service::{self, Health, Service};
-use shared::settings::Current;
 use tokio::sync::watch;
 
 /// How often it looks whether anybody is still connected.

@@ -1,7 +1,7 @@
 //! Other people's and models' Markdown as HTML. Their own HTML stays text, and an image becomes a link to it.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
-use shared::text;
+use shared::base::text;
 
 pub fn html(markdown: &str) -> String {
     let is_web =

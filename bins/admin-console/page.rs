@@ -7,11 +7,11 @@ use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use shared::clock::{self, Millis};
-use shared::history::{History, TurnRecord};
-use shared::home::Home;
-use shared::settings::{self, Loaded, Settings};
-use shared::{secrets, text};
+use shared::base::clock::{self, Millis};
+use shared::base::{secrets, text};
+use shared::config::home::Home;
+use shared::config::settings::{self, Loaded, Settings};
+use shared::store::history::{History, TurnRecord};
 
 pub type Reply = Result<Response, Problem>;
 

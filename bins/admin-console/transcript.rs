@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::console::CHANNEL;
-use shared::history::{ConversationId, History};
-use shared::home::Home;
-use shared::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
-use shared::paths::file_name;
-use shared::queue::{self, Arrival, Inbox};
-use shared::{durable, settings, state};
+use shared::admin::console::CHANNEL;
+use shared::base::durable;
+use shared::base::paths::file_name;
+use shared::config::home::Home;
+use shared::config::{settings, state};
+use shared::protocol::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
+use shared::store::history::{ConversationId, History};
+use shared::store::queue::{self, Arrival, Inbox};
 
 const KEPT: usize = 60;
 

@@ -5,11 +5,11 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use shared::message::{Kind, Outgoing};
-use shared::schedule::{Entry, Schedules, Timing};
+use shared::base::watch::Change;
+use shared::base::{clock, text};
+use shared::protocol::message::{Kind, Outgoing};
 use shared::service::next_done;
-use shared::watch::Change;
-use shared::{clock, text};
+use shared::store::schedule::{Entry, Schedules, Timing};
 use tokio::task::JoinSet;
 
 use crate::check::{self, Check};

@@ -4,12 +4,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use shared::home::Home;
-use shared::paths::user_home;
-use shared::process::Group;
-use shared::sandbox::{Fence, View};
-use shared::settings::Settings;
-use shared::{credentials, secrets, text};
+use shared::base::paths::user_home;
+use shared::base::process::Group;
+use shared::base::{credentials, secrets, text};
+use shared::config::home::Home;
+use shared::config::sandbox::{Fence, View};
+use shared::config::settings::Settings;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Semaphore;
 

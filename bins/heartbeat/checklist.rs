@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use shared::text_file;
+use shared::base::text_file;
 
 /// What it asks for, if anything.
 pub fn tasks(path: &Path) -> Result<Option<String>> {

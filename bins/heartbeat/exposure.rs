@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use shared::home::Home;
-use shared::paths::{expand, resolve, user_home};
-use shared::sandbox::{View, WorkedIn};
-use shared::settings::Settings;
-use shared::text_file;
+use shared::base::paths::{expand, resolve, user_home};
+use shared::base::text_file;
+use shared::config::home::Home;
+use shared::config::sandbox::{View, WorkedIn};
+use shared::config::settings::Settings;
 
 /// How many scripts, each named by the one before, are read.
 const DEPTH: u32 = 4;

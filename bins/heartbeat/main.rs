@@ -17,14 +17,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use shared::home::Home;
-use shared::message::{Address, Incoming, MessageId, Outgoing, Relay};
-use shared::queue::{self, Arrival, Folder, Inbox};
-use shared::schedule::{self, CHANNEL, Schedules};
+use shared::base::watch::Watch;
+use shared::base::{clock, durable};
+use shared::config::home::Home;
+use shared::config::settings::Current;
+use shared::protocol::message::{Address, Incoming, MessageId, Outgoing, Relay};
 use shared::service::{self, Health, Service};
-use shared::settings::Current;
-use shared::watch::Watch;
-use shared::{clock, durable};
+use shared::store::queue::{self, Arrival, Folder, Inbox};
+use shared::store::schedule::{self, CHANNEL, Schedules};
 use tokio::time::Instant;
 
 use crate::agenda::Agenda;
@@ -74,7 +74,7 @@ async fn serve(home: Home) -> Result<()> {
 fn tell(home: &Home, to: Option<Address>, id: &str, text: String, passed_on: Option<&Outgoing>) -> Result<()> {
     let (files, footer) = passed_on.map(|reply| (reply.files.clone(), reply.footer.clone())).unwrap_or_default();
     let (message_id, relay) = (MessageId::from(id), Some(Relay { to, footer, lane: None }));
-    let text = text[..text.floor_char_boundary(shared::message::MAX_TEXT_BYTES)].to_owned();
+    let text = text[..text.floor_char_boundary(shared::protocol::message::MAX_TEXT_BYTES)].to_owned();
     let message =
         Incoming { message_id, relay, files, background: true, ..Incoming::new(Address::new(CHANNEL, "told"), text) };
     home.queue().enqueue(&message).map(drop)
@@ -88,6 +88,6 @@ fn is_in_queue(home: &Home, file: Option<&str>) -> bool {
 
 fn enqueue(home: &Home, message: &Incoming) -> Result<Option<String>> {
     let path = home.queue().enqueue(message)?;
-    shared::crash::point("run-enqueued");
+    shared::base::crash::point("run-enqueued");
     Ok(path.file_name().map(|name| name.to_string_lossy().into_owned()))
 }

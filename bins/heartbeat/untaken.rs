@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::home::Home;
-use shared::message::{Kind, Outgoing};
-use shared::queue::{self, Folder};
+use shared::base::{clock, text};
+use shared::config::home::Home;
+use shared::config::settings::Settings;
+use shared::protocol::message::{Kind, Outgoing};
 use shared::service::Service;
-use shared::settings::Settings;
-use shared::{clock, text};
+use shared::store::queue::{self, Folder};
 
 use crate::tell;
 

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::handle::{self, FolderHandle};
-use shared::home::Home;
-use shared::message::Outgoing;
-use shared::queue::{self, Folder};
-use shared::settings::Settings;
-use shared::{clock, disk, files};
+use shared::base::clock;
+use shared::base::handle::{self, FolderHandle};
+use shared::config::home::Home;
+use shared::config::settings::Settings;
+use shared::protocol::message::Outgoing;
+use shared::service::disk;
+use shared::store::files;
+use shared::store::queue::{self, Folder};
 use tokio::time::Instant;
 
 use crate::untaken::Untaken;

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::history::Note;
-use shared::message::{Address, Kind, LaneId, Outgoing};
-use shared::text;
+use shared::base::text;
+use shared::protocol::message::{Address, Kind, LaneId, Outgoing};
+use shared::store::history::Note;
 
 use crate::desk::Desk;
 use crate::jobs;

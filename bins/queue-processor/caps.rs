@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::guests::{self, Capped};
-use shared::history::{Note, Spent};
-use shared::message::{Address, Incoming};
-use shared::settings::Settings;
+use shared::config::settings::Settings;
+use shared::protocol::message::{Address, Incoming};
+use shared::store::guests::{self, Capped};
+use shared::store::history::{Note, Spent};
 
 use crate::desk::Desk;
 
@@ -92,7 +92,8 @@ impl Spending {
 
 fn reached(settings: &Settings, payer: &Payer, spent: Spending) -> impl Iterator<Item = Cap> {
     let dollars = |name: &str, cap: Option<f64>, spent: f64| {
-        cap.filter(|cap| spent >= *cap).map(|cap| Cap { name: name.into(), amount: shared::text::money(Some(cap)) })
+        cap.filter(|cap| spent >= *cap)
+            .map(|cap| Cap { name: name.into(), amount: shared::base::text::money(Some(cap)) })
     };
     let agent = &settings.agent;
     let tokens = agent.daily_token_cap.filter(|cap| spent.by_all.tokens >= *cap);
@@ -167,7 +168,7 @@ pub fn lift(desk: &Desk) -> Result<Vec<String>> {
 
 #[cfg(test)]
 mod tests {
-    use shared::settings::Agent;
+    use shared::config::settings::Agent;
 
     use super::*;
 

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use shared::files;
-use shared::history::{Conversation, ConversationId};
-use shared::message::{Kind, LaneId, Outgoing};
-use shared::settings::{Profile, Provider};
+use shared::config::settings::{Profile, Provider};
+use shared::protocol::message::{Kind, LaneId, Outgoing};
+use shared::store::files;
+use shared::store::history::{Conversation, ConversationId};
 
 use crate::Processor;
 use crate::agent::claude;

@@ -4,15 +4,16 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use shared::history::{Conversation, History, Receipt, ReceiptState};
-use shared::home::Home;
-use shared::message::{Address, Incoming, Kind, LaneId, MAX_TEXT_BYTES, MessageId, Outgoing, Role};
-use shared::paths::file_name;
-use shared::queue::{self, Folder, Queue, Unreadable};
-use shared::sandbox::WorkedIn;
-use shared::schedule::Schedules;
-use shared::settings::{Approvals, Current, Profile, Settings, WhenBusy};
-use shared::{crash, durable, os, owner};
+use shared::base::paths::file_name;
+use shared::base::{crash, durable, os};
+use shared::config::home::Home;
+use shared::config::sandbox::WorkedIn;
+use shared::config::settings::{Approvals, Current, Profile, Settings, WhenBusy};
+use shared::protocol::message::{Address, Incoming, Kind, LaneId, MAX_TEXT_BYTES, MessageId, Outgoing, Role};
+use shared::service::owner;
+use shared::store::history::{Conversation, History, Receipt, ReceiptState};
+use shared::store::queue::{self, Folder, Queue, Unreadable};
+use shared::store::schedule::Schedules;
 
 use crate::roster::Roster;
 use crate::{removal, retries};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use shared::guests::REQUESTS_AN_HOUR;
+use shared::store::guests::REQUESTS_AN_HOUR;
 use tokio::time::Instant;
 
 const HOUR: Duration = Duration::from_secs(3600);

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use shared::clock::{self, Millis};
-use shared::history::{Conversation, Note};
-use shared::message::{Address, LaneId, MessageId};
-use shared::settings::{Profile, Provider};
+use shared::base::clock::{self, Millis};
+use shared::config::settings::{Profile, Provider};
+use shared::protocol::message::{Address, LaneId, MessageId};
+use shared::store::history::{Conversation, Note};
 use tokio::time::Instant;
 
 use crate::Processor;
@@ -90,7 +90,7 @@ impl Hold {
 }
 
 fn quoted(said: &str) -> String {
-    if said.is_empty() { String::new() } else { format!(" ({})", shared::text::literal(said)) }
+    if said.is_empty() { String::new() } else { format!(" ({})", shared::base::text::literal(said)) }
 }
 
 fn retry_at(outage: &Outage, failures: u32, now: Millis) -> Millis {
@@ -122,7 +122,7 @@ pub fn begin_probes(p: &mut Processor) -> Vec<Profile> {
 pub fn fallback(p: &Processor, lane: &LaneId, profile: &Profile) -> Option<Profile> {
     let can_start = |other: &Profile| {
         p.lanes.all().any(|(_, lane)| lane.warm.as_ref().is_some_and(|warm| warm.agent.launch.profile == *other))
-            || shared::agents::obstacle(&p.desk.home, other).is_none()
+            || shared::config::agents::obstacle(&p.desk.home, other).is_none()
     };
     p.desk
         .settings()

@@ -1,12 +1,14 @@
 //! Sorts each new file: a repeat, a command, an answer to a prompt, an edit, or a message for the agent.
 
 use anyhow::Result;
-use shared::commands::{self as table, Command, Parsed};
-use shared::history::{Receipt, ReceiptState};
-use shared::message::{Incoming, Kind, MAX_TEXT_BYTES, Outgoing, Role};
-use shared::queue::{Arrival, Folder, Place, TooLong};
-use shared::settings::WhenBusy;
-use shared::{durable, guests, owner};
+use shared::base::durable;
+use shared::config::settings::WhenBusy;
+use shared::protocol::commands::{self as table, Command, Parsed};
+use shared::protocol::message::{Incoming, Kind, MAX_TEXT_BYTES, Outgoing, Role};
+use shared::service::owner;
+use shared::store::guests;
+use shared::store::history::{Receipt, ReceiptState};
+use shared::store::queue::{Arrival, Folder, Place, TooLong};
 
 use crate::caps::Payer;
 use crate::desk::{Desk, Filed};

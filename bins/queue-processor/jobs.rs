@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use shared::history::{Conversation, Note};
-use shared::message::{Address, Incoming, Job, Kind, LaneId, Outgoing, Relay, without_prompt_mark};
-use shared::paths::{expand, resolve, user_home};
-use shared::settings::Approvals;
-use shared::{clock, text};
+use shared::base::paths::{expand, resolve, user_home};
+use shared::base::{clock, text};
+use shared::config::settings::Approvals;
+use shared::protocol::message::{Address, Incoming, Job, Kind, LaneId, Outgoing, Relay, without_prompt_mark};
+use shared::store::history::{Conversation, Note};
 
 use crate::desk::{Desk, Filed};
 use crate::{Processor, deletion, turn};
@@ -56,7 +56,7 @@ pub fn remember(desk: &Desk, sent: &Outgoing, lane: Option<LaneId>) -> Result<()
     let lane = lane.or(desk.history.note::<ChatLane>(&key(&sent.to))?.map(|it| it.0)).unwrap_or_else(LaneId::main);
     let Unseen(mut unseen) = desk.history.note(lane.as_str())?.unwrap_or_default();
     let time = clock::local(clock::now(), &desk.settings().timezone);
-    unseen.push(format!("At {time}: {}", text::head(&shared::secrets::redact(&sent.message), UNSEEN_CHARACTERS)));
+    unseen.push(format!("At {time}: {}", text::head(&shared::base::secrets::redact(&sent.message), UNSEEN_CHARACTERS)));
     unseen.drain(..unseen.len().saturating_sub(MOST_UNSEEN));
     desk.history.set_note(lane.as_str(), &Unseen(unseen))
 }

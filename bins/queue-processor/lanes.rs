@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use shared::history::{ConversationId, TurnId};
-use shared::message::{Address, LaneId, MessageId};
-use shared::queue::Place;
+use shared::protocol::message::{Address, LaneId, MessageId};
+use shared::store::history::{ConversationId, TurnId};
+use shared::store::queue::Place;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;

@@ -32,12 +32,12 @@ mod workspace;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use shared::clock;
-use shared::home::Home;
-use shared::lock::Lock;
-use shared::message::Incoming;
-use shared::queue::Inbox;
+use shared::base::clock;
+use shared::config::home::Home;
+use shared::config::lock::Lock;
+use shared::protocol::message::Incoming;
 use shared::service::{self, Health, Service};
+use shared::store::queue::Inbox;
 use tokio::sync::mpsc;
 
 use crate::agent::acp::relay;

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::files;
-use shared::history::Note;
-use shared::message::{LaneId, Outgoing};
-use shared::queue::{self, Folder};
+use shared::protocol::message::{LaneId, Outgoing};
 use shared::service::Service;
+use shared::store::files;
+use shared::store::history::Note;
+use shared::store::queue::{self, Folder};
 
 use crate::approvals::rules::Rule;
 use crate::desk::Desk;
@@ -148,7 +148,7 @@ impl Move<'_> {
 
 /// Moves an upload from the former workspace. If that fails, its message says why when its turn comes.
 fn bring(upload: &Path, lane_folder: &Path) -> Option<PathBuf> {
-    let content = shared::handle::open_resolved(upload).ok()?;
+    let content = shared::base::handle::open_resolved(upload).ok()?;
     let brought = files::keep_as(lane_folder, upload.file_name()?.to_str()?, content).ok()?;
     files::remove_within(upload.parent()?, upload.file_name()?.as_ref());
     Some(brought)

@@ -4,9 +4,9 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::history::Note;
-use shared::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing, PromptId, Role};
-use shared::queue::Place;
+use shared::protocol::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing, PromptId, Role};
+use shared::store::history::Note;
+use shared::store::queue::Place;
 use tokio::time::Instant;
 
 use crate::Processor;

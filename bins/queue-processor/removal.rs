@@ -1,9 +1,10 @@
 //! Taking somebody off a list takes effect at once: their turn ends, and their messages and schedules go.
 
 use anyhow::Result;
-use shared::message::{Kind, Role};
-use shared::schedule::Schedule;
-use shared::{clock, people, text};
+use shared::admin::people;
+use shared::base::{clock, text};
+use shared::protocol::message::{Kind, Role};
+use shared::store::schedule::Schedule;
 
 use crate::desk::{Desk, Filed};
 use crate::{Processor, prompts, turn};

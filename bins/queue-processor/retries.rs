@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::clock::{self, Millis};
-use shared::history::{ConversationId, History, Note};
-use shared::message::{Incoming, MessageId};
-use shared::secrets;
+use shared::base::clock::{self, Millis};
+use shared::base::secrets;
+use shared::protocol::message::{Incoming, MessageId};
+use shared::store::history::{ConversationId, History, Note};
 
 const KEPT: usize = 20;
 
@@ -59,7 +59,7 @@ pub fn take(history: &History, conversation: ConversationId, wanted: &Wanted, by
 
 #[cfg(test)]
 mod tests {
-    use shared::message::Role;
+    use shared::protocol::message::Role;
 
     use super::*;
 

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use shared::clock::Millis;
-use shared::history::Note;
-use shared::message::{Address, Incoming, Role};
+use shared::base::clock::Millis;
+use shared::protocol::message::{Address, Incoming, Role};
+use shared::store::history::Note;
 
 /// By `<channel>:<id>`. A group counts as a guest.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

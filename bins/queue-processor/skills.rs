@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use shared::handle::FolderHandle;
-use shared::history::Conversation;
-use shared::message::LaneId;
-use shared::paths::{file_name, resolve};
-use shared::skills::{self, Found, Skill};
+use shared::base::handle::FolderHandle;
+use shared::base::paths::{file_name, resolve};
+use shared::protocol::message::LaneId;
+use shared::store::history::Conversation;
+use shared::store::skills::{self, Found, Skill};
 
 use crate::desk::Desk;
 

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::message::{Address, LaneId, MessageId};
-use shared::text;
+use shared::base::text;
+use shared::protocol::message::{Address, LaneId, MessageId};
 use tokio::time::Instant;
 
 use crate::{Processor, hold};
@@ -51,7 +51,7 @@ fn notify(p: &mut Processor, lane: &LaneId, chat: &Address, about: &MessageId, c
 /// What the lane's messages wait for.
 pub fn cause(p: &mut Processor, lane: &LaneId) -> &'static str {
     let (asking, held) = (p.prompts.holds_up(lane), hold::on(p, lane).is_some());
-    let is_paused = shared::lock::Lock::pause(&p.desk.home).is_held();
+    let is_paused = shared::config::lock::Lock::pause(&p.desk.home).is_held();
     match p.lanes.lane(lane) {
         _ if asking => "an answer to a prompt",
         lane if lane.turn.is_some() => "the running turn",

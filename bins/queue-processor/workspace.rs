@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::handle::FolderHandle;
-use shared::home::Home;
-use shared::state;
+use shared::base::handle::FolderHandle;
+use shared::config::home::Home;
+use shared::config::state;
 
 const SHIPPED: [(&str, &str); 6] = [
     ("CLAUDE.md", include_str!("../../.claude/workspace.md")),

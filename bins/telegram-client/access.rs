@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use shared::message::Role;
-use shared::settings::Telegram;
+use shared::config::settings::Telegram;
+use shared::protocol::message::Role;
 
 use crate::chat::{CHANNEL, Chat};
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use shared::channel::markup::{Limits, Span, Style, Styled, utf16_len};
 use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent};
-use shared::home::Home;
-use shared::markup::{Limits, Span, Style, Styled, utf16_len};
-use shared::message::ChatId;
-use shared::{settings, state};
+use shared::config::home::Home;
+use shared::config::{settings, state};
+use shared::protocol::message::ChatId;
 
 use crate::access::Access;
 use crate::api::{self, Api, Error};

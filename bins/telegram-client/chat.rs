@@ -1,7 +1,7 @@
 //! Telegram's side of an address: a chat, and perhaps a topic in it. In the queue that is `42` or `42:7`.
 
 use serde_json::{Value, json};
-use shared::message::{Abilities, Address, ChatId};
+use shared::protocol::message::{Abilities, Address, ChatId};
 
 pub const CHANNEL: &str = "telegram";
 

@@ -16,9 +16,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use shared::channel::{Runtime, SendError};
-use shared::home::Home;
+use shared::config::home::Home;
+use shared::config::settings::Current;
 use shared::service::{self, Health, Service};
-use shared::settings::Current;
 
 use crate::api::Api;
 use crate::channel::Telegram;
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
 
 /// Prints the name of the bot whose token the settings hold. It takes no update, so it can run beside the service.
 async fn check() -> Result<ExitCode> {
-    let api = Api::new(&shared::settings::load(&Home::locate()?)?.settings.telegram)?;
+    let api = Api::new(&shared::config::settings::load(&Home::locate()?)?.settings.telegram)?;
     match api.call(api::GetMe(serde_json::json!({}))).await {
         Ok(me) => println!("{}", me["username"].as_str().unwrap_or_default()),
         Err(api::Error::Unknown) => bail!("Telegram does not accept the token. Copy it again from @BotFather."),

@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shared::alerts::Alert;
+use shared::base::clock;
 use shared::channel::pairing::{Bot, Invitation};
 use shared::channel::strangers::Strangers;
 use shared::channel::{Runtime, SendError};
-use shared::home::Home;
-use shared::message::{Kind, Outgoing};
-use shared::service::{Health, Service};
-use shared::settings::{self, Current};
-use shared::skills::{self, Found};
-use shared::{clock, commands, owner};
+use shared::config::home::Home;
+use shared::config::settings::{self, Current};
+use shared::protocol::commands;
+use shared::protocol::message::{Kind, Outgoing};
+use shared::service::alerts::Alert;
+use shared::service::{Health, Service, owner};
+use shared::store::skills::{self, Found};
 use tokio::time::sleep;
 
 use crate::api::{self, Error, POLL_SECONDS};

@@ -1,11 +1,11 @@
 //! What an update means for TinyClaw. Nothing here touches the network or the disk.
 
 use serde_json::Value;
+use shared::channel::markup::utf16_len;
 use shared::channel::pairing::Bot;
 use shared::channel::{Gather, Received, Tap};
-use shared::commands::{self, Parsed};
-use shared::markup::utf16_len;
-use shared::message::Incoming;
+use shared::protocol::commands::{self, Parsed};
+use shared::protocol::message::Incoming;
 
 use crate::access::Access;
 use crate::channel::{File, KEYBOARD};

@@ -5,8 +5,11 @@ use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
-use shared::home::Home;
-use shared::{commands, service, settings, skills};
+use shared::config::home::Home;
+use shared::config::settings;
+use shared::protocol::commands;
+use shared::service;
+use shared::store::skills;
 
 use crate::exchange::{self, Desk, View};
 use crate::screen::Screen;

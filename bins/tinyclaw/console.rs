@@ -3,10 +3,12 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail, ensure};
-use shared::home::Home;
+use shared::admin::console;
+use shared::admin::status::{self, State};
+use shared::base::os;
+use shared::config::home::Home;
+use shared::config::settings;
 use shared::service::Service;
-use shared::status::{self, State};
-use shared::{console, os, settings};
 
 use crate::services;
 use crate::terminal::say;

@@ -4,11 +4,11 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
 use anyhow::Result;
-use shared::console;
-use shared::home::Home;
-use shared::queue::Folder;
+use shared::admin::console;
+use shared::base::watch::Watch;
+use shared::config::home::Home;
 use shared::service::{Health, Service};
-use shared::watch::Watch;
+use shared::store::queue::Folder;
 
 /// Stays bound while the console runs, so that no visitor is turned away as it ends.
 #[derive(Default)]

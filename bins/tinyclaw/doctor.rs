@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use shared::history::History;
-use shared::home::Home;
-use shared::queue::Folder;
-use shared::service::Service;
-use shared::settings::{self, Loaded, Profile, Provider, Settings};
-use shared::status::{self, State};
-use shared::{agents, claude_settings, disk, os, owner, text};
+use shared::admin::status::{self, State};
+use shared::base::{claude_settings, os, text};
+use shared::config::agents;
+use shared::config::home::Home;
+use shared::config::settings::{self, Loaded, Profile, Provider, Settings};
+use shared::service::{Service, disk, owner};
+use shared::store::history::History;
+use shared::store::queue::Folder;
 
 use crate::login::{self, Billing};
 use crate::terminal::{harmless, output, say};
@@ -35,7 +36,7 @@ pub async fn run(home: &Home, json: bool) -> Result<ExitCode> {
     let (settings, mut checks) = (&loaded.settings, Vec::new());
     let mut check = |name: &str, outcome: Result<String>| {
         let (ok, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|problem| format!("{problem:#}")));
-        checks.push(Check { name: name.to_owned(), ok, detail: shared::secrets::redact(&detail).into_owned() });
+        checks.push(Check { name: name.to_owned(), ok, detail: shared::base::secrets::redact(&detail).into_owned() });
     };
     check("programs", programs());
     check("tmux", tmux(home));

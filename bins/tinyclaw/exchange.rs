@@ -7,18 +7,20 @@ use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::home::{self, Home};
-use shared::lock::Lock;
-use shared::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
-use shared::queue::{self, Arrival, Inbox};
-use shared::service::{self, Service};
-use shared::{clock, live, owner, paths, settings};
+use shared::base::{clock, paths};
+use shared::config::home::{self, Home};
+use shared::config::lock::Lock;
+use shared::config::settings;
+use shared::protocol::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
+use shared::service::{self, Service, owner};
+use shared::store::live;
+use shared::store::queue::{self, Arrival, Inbox};
 use tokio::process::Child;
 use tokio::time::Instant;
 
 use crate::screen::Screen;
 use crate::terminal::{harmless, say, typed_line};
-use shared::status::Trouble;
+use shared::admin::status::Trouble;
 
 const INTERRUPTED: u8 = 130;
 

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use shared::history::{Format, History};
-use shared::home::Home;
-use shared::{clock, settings};
+use shared::base::clock;
+use shared::config::home::Home;
+use shared::config::settings;
+use shared::store::history::{Format, History};
 
 use crate::send;
 use crate::terminal::{harmless, say};

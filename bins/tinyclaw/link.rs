@@ -5,17 +5,17 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use shared::base::{clock, paths, qr};
 use shared::channel::linking::{self, Request, Step};
 use shared::channel::pairing::{self, Invitation};
-use shared::checkout::Checkout;
-use shared::home::Home;
+use shared::config::home::Home;
+use shared::config::settings::{self, WhatsAppId};
 use shared::service::Service;
-use shared::settings::{self, WhatsAppId};
-use shared::{clock, paths, qr};
+use shared::service::checkout::Checkout;
 
 use crate::services;
 use crate::terminal::{self, say, wait_until};
-use shared::status::{self, State};
+use shared::admin::status::{self, State};
 
 /// For a connection, and for each QR code after the one before.
 const PATIENCE: Duration = Duration::from_secs(200);

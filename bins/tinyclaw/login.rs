@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use shared::agents;
-use shared::home::Home;
-use shared::settings::{self, Profile, Provider};
+use shared::config::agents;
+use shared::config::home::Home;
+use shared::config::settings::{self, Profile, Provider};
 use tokio::process::Command;
 
 use crate::prerequisites;

@@ -1,9 +1,9 @@
 //! `logs`: the end of one log or of all, in the order of time.
 
 use anyhow::Result;
-use shared::home::Home;
-use shared::logging::tail::Tails;
-use shared::watch::Watch;
+use shared::base::watch::Watch;
+use shared::config::home::Home;
+use shared::service::logging::tail::Tails;
 
 use crate::terminal::{harmless, say};
 

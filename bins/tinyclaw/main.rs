@@ -32,7 +32,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use shared::home::Home;
+use shared::config::home::Home;
 use shared::service::{block_on, exit_code};
 
 const EXAMPLES: &str = r#"Examples:
@@ -163,7 +163,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Restart { yes, in_place } => return services::restart(home, yes, in_place).await,
         Command::Setup(options) => {
             setup::run(home, options).await?;
-            return services::launch(home, &shared::settings::check(home)?).await;
+            return services::launch(home, &shared::config::settings::check(home)?).await;
         }
         Command::Doctor { json } => return doctor::run(home, json).await,
         Command::Service(action) => return service::run(home, action).await,
@@ -193,7 +193,7 @@ async fn run(command: Command) -> Result<ExitCode> {
             std::io::Write::write_all(&mut std::io::stdout(), &script)?;
         }
         Command::Uninstall(options) => uninstall::run(home, options).await?,
-        Command::CheckSettings => drop(shared::settings::check(home)?),
+        Command::CheckSettings => drop(shared::config::settings::check(home)?),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,11 +3,12 @@
 use std::io;
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::history::History;
-use shared::home::Home;
-use shared::message::LaneId;
-use shared::settings::{self, Profile, Settings, entry};
-use shared::{agents, text};
+use shared::base::text;
+use shared::config::agents;
+use shared::config::home::Home;
+use shared::config::settings::{self, Profile, Settings, entry};
+use shared::protocol::message::LaneId;
+use shared::store::history::History;
 use toml_edit::{Item, Table, Value};
 
 use crate::terminal::{self, harmless, say};

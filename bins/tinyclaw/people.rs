@@ -1,8 +1,10 @@
 //! `user`: who may write.
 
 use anyhow::Result;
-use shared::home::Home;
-use shared::{clock, people, settings};
+use shared::admin::people;
+use shared::base::clock;
+use shared::config::home::Home;
+use shared::config::settings;
 
 use crate::services;
 use crate::terminal::{harmless, say};

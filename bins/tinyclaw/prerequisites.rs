@@ -4,9 +4,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::home::Home;
-use shared::settings::{Profile, Provider, Settings};
-use shared::{agents, claude_version, os};
+use shared::base::os;
+use shared::config::home::Home;
+use shared::config::settings::{Profile, Provider, Settings};
+use shared::config::{agents, claude_version};
 
 use crate::terminal;
 

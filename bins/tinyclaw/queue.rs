@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
-use shared::home::Home;
-use shared::message::Outgoing;
-use shared::queue::{self, Folder, Queue};
-use shared::text;
+use shared::base::text;
+use shared::config::home::Home;
+use shared::protocol::message::Outgoing;
+use shared::store::queue::{self, Folder, Queue};
 
 use crate::terminal::{harmless, say};
 

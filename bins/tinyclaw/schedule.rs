@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use jiff::civil::Time;
-use shared::home::Home;
-use shared::schedule::{self, Schedule, Schedules, Timing, timing};
+use shared::config::home::Home;
+use shared::config::settings;
 use shared::service::Service;
-use shared::settings;
+use shared::store::schedule::{self, Schedule, Schedules, Timing, timing};
 
 use crate::services;
 use crate::terminal::{harmless, say};

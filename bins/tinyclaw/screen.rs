@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustix::termios;
-use shared::clock;
-use shared::markup::{self, Span, Style};
-use shared::message::{Kind, Outgoing};
-use shared::progress::Progress;
+use shared::base::clock;
+use shared::channel::markup::{self, Span, Style};
+use shared::protocol::message::{Kind, Outgoing};
+use shared::protocol::progress::Progress;
 
 use crate::terminal::{harmless, say, set_echo};
 

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use shared::home::Home;
-use shared::message::{Incoming, MAX_TEXT_BYTES};
-use shared::queue::TooLong;
-use shared::{files, settings, text_file};
+use shared::base::text_file;
+use shared::config::home::Home;
+use shared::config::settings;
+use shared::protocol::message::{Incoming, MAX_TEXT_BYTES};
+use shared::store::files;
+use shared::store::queue::TooLong;
 
 use crate::exchange::{self, Desk, View};
 use crate::services;

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use shared::home::Home;
-use shared::lock::Lock;
-use shared::paths;
+use shared::base::paths;
+use shared::config::home::Home;
+use shared::config::lock::Lock;
+use shared::config::settings::{self, Loaded, Settings};
 use shared::service::Service;
-use shared::settings::{self, Loaded, Settings};
 
 use crate::terminal::{say, wait_until};
 use crate::upgrade::programs::Programs;
 use crate::{login, prerequisites, setup, supervisor, tmux, upgrade};
-use shared::status::{self, State};
+use shared::admin::status::{self, State};
 
 const TIME_TO_START: Duration = Duration::from_secs(8);
 

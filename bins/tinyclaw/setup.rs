@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use shared::base::paths;
 use shared::channel::linking;
-use shared::home::Home;
-use shared::paths;
-use shared::settings::{self, Settings};
+use shared::config::home::Home;
+use shared::config::settings::{self, Settings};
 
 use crate::login::{self, Billing, Vendor};
 use crate::terminal::{self, say};
@@ -133,7 +133,7 @@ impl Wizard<'_> {
             flag,
             || terminal::ask(&question),
             |name| {
-                let zone = shared::schedule::zone(Some(name), &self.settings()?)?;
+                let zone = shared::store::schedule::zone(Some(name), &self.settings()?)?;
                 settings::edit(self.home, ("", "timezone"), |_| zone.iana_name().unwrap_or(name).to_owned())
             },
         )

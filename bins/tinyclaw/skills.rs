@@ -1,10 +1,12 @@
 //! `skills`: what the agent has, and why it lacks any other.
 
 use anyhow::Result;
-use shared::history::History;
-use shared::home::Home;
-use shared::message::LaneId;
-use shared::{commands, settings, skills};
+use shared::config::home::Home;
+use shared::config::settings;
+use shared::protocol::commands;
+use shared::protocol::message::LaneId;
+use shared::store::history::History;
+use shared::store::skills;
 
 use crate::terminal::{harmless, say};
 

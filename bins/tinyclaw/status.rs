@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use shared::home::Home;
-use shared::queue::Folder;
-use shared::settings::{self, Loaded};
-use shared::status::{Report, ServiceStatus};
+use shared::admin::status::{Report, ServiceStatus};
+use shared::config::home::Home;
+use shared::config::settings::{self, Loaded};
+use shared::store::queue::Folder;
 
 use crate::terminal::say;
 

@@ -10,15 +10,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use rustix::process::{Signal, kill_process};
-use shared::alerts::Alert;
-use shared::checkout::Checkout;
-use shared::home::Home;
-use shared::lock::Lock;
-use shared::queue::Folder;
-use shared::service::{self, Service, StopCause};
-use shared::settings::Current;
-use shared::status::Trouble;
-use shared::{clock, disk, logging, os, owner, paths, text};
+use shared::admin::status::Trouble;
+use shared::base::{clock, os, paths, text};
+use shared::config::home::Home;
+use shared::config::lock::Lock;
+use shared::config::settings::Current;
+use shared::service::alerts::Alert;
+use shared::service::checkout::Checkout;
+use shared::service::{self, Service, StopCause, disk, logging, owner};
+use shared::store::queue::Folder;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -166,7 +166,7 @@ async fn until_needed(
     let _ = timeout(pause, edits.changed()).await;
     loop {
         // The file is read again, as a service that an edit turns off may have seen that edit first.
-        let settings = shared::settings::load(home)?.settings;
+        let settings = shared::config::settings::load(home)?.settings;
         if !service.is_wanted(&settings) {
             port.close();
             edits.changed().await?;
@@ -213,7 +213,7 @@ async fn supervise(
             Ok(Some((status?, text::excerpt(text::tail(&said, 600), 600))))
         }
         () = stop => {
-            if let Some(pid) = shared::process::pid_of(&child) {
+            if let Some(pid) = shared::base::process::pid_of(&child) {
                 kill_process(pid, Signal::TERM)?;
             }
             let _ = timeout(TIME_TO_STOP, child.wait()).await;

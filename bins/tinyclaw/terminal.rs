@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, LocalModes, OptionalActions};
-use shared::{text, text_file};
+use shared::base::{text, text_file};
 
 /// `println!`, but a closed pipe is an error and not a panic.
 macro_rules! say {

@@ -4,9 +4,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::home::{self, Home};
-use shared::lock::Lock;
-use shared::paths;
+use shared::base::paths;
+use shared::config::home::{self, Home};
+use shared::config::lock::Lock;
 
 use crate::terminal::output as run;
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::durable;
-use shared::home::Home;
+use shared::base::durable;
+use shared::config::home::Home;
 
 use crate::terminal::{self, output, say};
 use crate::upgrade::programs::{self, Programs};
@@ -24,8 +24,9 @@ pub struct Uninstall {
 pub async fn run(home: &Home, options: Uninstall) -> Result<()> {
     let (programs, root) = (Programs::running()?, home.root().display());
     // TINYCLAW_HOME could name a folder that holds other things too.
-    let is_foreign =
-        |name: &std::ffi::OsString| name != "workspace" && !shared::home::ENTRIES.iter().any(|ours| name == ours);
+    let is_foreign = |name: &std::ffi::OsString| {
+        name != "workspace" && !shared::config::home::ENTRIES.iter().any(|ours| name == ours)
+    };
     let foreign =
         home.root().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).find(is_foreign);
     if let Some(name) = foreign.filter(|_| options.delete_home) {

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::multipart::{Form, Part};
 use serde_json::Value;
-use shared::settings::SpeechEndpoint;
-use shared::{secrets, text};
+use shared::base::{secrets, text};
+use shared::config::settings::SpeechEndpoint;
 
 const MAX_BYTES: u64 = 25 << 20;
 

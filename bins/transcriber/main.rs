@@ -12,8 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use shared::channel::voice::{NOTHING_HEARD, NOTHING_HEARD_CODE};
-use shared::home::Home;
-use shared::{service, settings};
+use shared::config::home::Home;
+use shared::config::settings;
+use shared::service;
 
 /// Prints the text of an Ogg/Opus or WAV file. Exits with 3 if there is no speech in it.
 #[derive(Parser)]

@@ -1,7 +1,7 @@
 //! Who may write. People link their personal number, so whatever is not plainly for the assistant is left alone.
 
-use shared::message::{Abilities, Address, Role};
-use shared::settings::{self, WhatsAppId};
+use shared::config::settings::{self, WhatsAppId};
+use shared::protocol::message::{Abilities, Address, Role};
 use whatsapp_rust::prelude::{Jid, Server};
 
 pub const CHANNEL: &str = "whatsapp";

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use diesel::connection::SimpleConnection;
-use shared::home::Home;
-use shared::{durable, files};
+use shared::base::durable;
+use shared::config::home::Home;
+use shared::store::files;
 use tokio::sync::{mpsc, oneshot};
 use url::Url;
 use whatsapp_rust::http::{HttpClient, HttpRequest, HttpResponse, UreqHttpClient};

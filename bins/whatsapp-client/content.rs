@@ -1,8 +1,8 @@
 //! A WhatsApp message as text and files for the agent. Nothing here touches the network or the disk.
 
 use serde::{Deserialize, Serialize};
+use shared::base::text;
 use shared::channel::Attachment;
-use shared::text;
 use whatsapp_rust::download::{DownloadParams, Downloadable, MediaType};
 use whatsapp_rust::prelude::*;
 

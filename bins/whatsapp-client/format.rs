@@ -1,6 +1,6 @@
 //! Styled text in WhatsApp's own marks.
 
-use shared::markup::{Span, Style, Styled};
+use shared::channel::markup::{Span, Style, Styled};
 
 /// Begins all that the assistant writes. It writes as the account, so this tells the two apart and prevents loops.
 pub const MARK: &str = "🤖";
@@ -37,7 +37,7 @@ pub fn render(styled: &Styled) -> String {
 
 #[cfg(test)]
 mod tests {
-    use shared::markup::parse;
+    use shared::channel::markup::parse;
 
     use super::*;
 

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::alerts::Alert;
-use shared::home::Home;
+use shared::base::{clock, durable};
+use shared::config::home::Home;
+use shared::config::state;
+use shared::service::alerts::Alert;
 use shared::service::{Health, Service};
-use shared::{clock, durable, state};
 use whatsapp_rust::prelude::Event;
 use whatsapp_rust::types::events::ConnectFailureReason;
 

@@ -18,9 +18,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use shared::channel::linking::Request;
-use shared::home::Home;
+use shared::config::home::Home;
+use shared::config::settings::Current;
 use shared::service::{self, Service};
-use shared::settings::Current;
 
 use crate::session::Session;
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use shared::base::{clock, qr};
 use shared::channel::Runtime;
 use shared::channel::linking::{self, Request, Step};
-use shared::home::Home;
-use shared::service::{Health, Service};
-use shared::{clock, owner, qr, settings};
+use shared::config::home::Home;
+use shared::config::settings;
+use shared::service::{Health, Service, owner};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};

@@ -1,9 +1,9 @@
 //! Whatever is thrown at the parsers, none panics, and what they accept holds. `PROPTEST_CASES` makes the run longer.
 
-use crate::commands::{self, Parsed};
-use crate::markup::{self, Limits};
-use crate::message::{self, Incoming};
-use crate::skills;
+use crate::channel::markup::{self, Limits};
+use crate::protocol::commands::{self, Parsed};
+use crate::protocol::message::{self, Incoming};
+use crate::store::skills;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

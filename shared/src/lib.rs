@@ -1,47 +1,13 @@
 //! What TinyClaw's processes share. Nothing here knows an agent's wire format or a chat network's library.
+//!
+//! Each layer imports only from those after it: `admin`, `channel`, `service`, `store`, `config`, `protocol`, `base`.
 
-pub mod agents;
-pub mod alerts;
+pub mod admin;
+pub mod base;
 pub mod channel;
-pub mod checkout;
-pub mod claude_settings;
-pub mod claude_version;
-pub mod clock;
-pub mod commands;
-pub mod console;
-pub mod crash;
-pub mod credentials;
-pub mod disk;
-pub mod durable;
-pub mod files;
+pub mod config;
 #[cfg(test)]
 mod fuzz;
-pub mod guests;
-pub mod handle;
-pub mod history;
-pub mod home;
-pub mod live;
-pub mod lock;
-pub mod logging;
-pub mod markup;
-pub mod message;
-pub mod os;
-pub mod owner;
-pub mod paths;
-pub mod people;
-pub mod process;
-pub mod progress;
-pub mod qr;
-pub mod queue;
-pub mod sandbox;
-pub mod schedule;
-pub mod secrets;
+pub mod protocol;
 pub mod service;
-pub mod settings;
-pub mod skills;
-pub mod state;
-pub mod status;
-pub mod text;
-pub mod text_file;
-pub mod usage;
-pub mod watch;
+pub mod store;

@@ -1,10 +1,10 @@
 //! Every command and page that reads the history, over 100 turns and over 100,000.
 
 use serde_json::json;
-use shared::history::History;
-use shared::home::Home;
-use shared::message::LaneId;
-use shared::usage::Usage;
+use shared::config::home::Home;
+use shared::protocol::message::LaneId;
+use shared::protocol::usage::Usage;
+use shared::store::history::History;
 
 use crate::rig::*;
 use crate::{median, millis};

@@ -1,7 +1,7 @@
 //! Approvals, plans and questions, through the queue. The sandbox is off here, so commands ask.
 
 use serde_json::json;
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 
 use crate::rig::*;
 

@@ -1,7 +1,7 @@
 //! The `claude` driver, against the real CLI.
 
 use serde_json::json;
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 use stand_ins::Model;
 
 use crate::rig::*;

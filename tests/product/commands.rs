@@ -1,8 +1,8 @@
 //! Chat commands, through the queue.
 
 use serde_json::json;
-use shared::commands::TABLE;
-use shared::message::{Kind, Role};
+use shared::protocol::commands::TABLE;
+use shared::protocol::message::{Kind, Role};
 
 use crate::rig::*;
 

@@ -1,7 +1,7 @@
 //! A kill at each state of the queue. The table in `docs/queue.md` has a row for each.
 
 use serde_json::json;
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 
 use crate::rig::*;
 

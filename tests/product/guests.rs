@@ -118,7 +118,8 @@ fn a_guests_voice_note_gives_way_to_the_owners() {
 fn a_guest_has_only_so_many_messages_waiting_across_all_lanes() {
     let rig = Rig::parrot("agent.max_parallel = 1").started();
     rig.block();
-    let ids: Vec<_> = (0..=shared::guests::MOST_WAITING as u32).map(|topic| in_topic(&rig, topic, "hello")).collect();
+    let ids: Vec<_> =
+        (0..=shared::store::guests::MOST_WAITING as u32).map(|topic| in_topic(&rig, topic, "hello")).collect();
     has(rig.reply_to(ids.last().unwrap()).message, "Too many of your messages");
     assert_eq!(rig.replies().len(), 1);
 }
@@ -129,7 +130,7 @@ fn a_guests_commands_cannot_fill_the_disk() {
     rig.ask("/status");
     rig.bash("hoard", "head -c 200000000 /dev/zero > a; sleep 600");
     has(rig.guest_asks("hoard"), "files is full");
-    assert_eq!(rig.home.join("guests/script-guest/a").metadata().unwrap().len(), shared::guests::FOLDER_BYTES);
+    assert_eq!(rig.home.join("guests/script-guest/a").metadata().unwrap().len(), shared::store::guests::FOLDER_BYTES);
     rig.notice("A guest has filled");
     has(rig.guest_asks("hello"), "files is full");
     std::fs::remove_file(rig.home.join("guests/script-guest/a")).unwrap();
@@ -140,9 +141,10 @@ fn a_guests_commands_cannot_fill_the_disk() {
 fn a_guest_can_ring_the_owner_only_so_often() {
     let rig = Rig::claude("agent.sandbox = false").started();
     rig.ask("/status");
-    rig.model.on("nag", vec![Step::tool("Bash", json!({ "command": "ls" })); shared::guests::REQUESTS_AN_HOUR + 1]);
+    rig.model
+        .on("nag", vec![Step::tool("Bash", json!({ "command": "ls" })); shared::store::guests::REQUESTS_AN_HOUR + 1]);
     let id = rig.guest_posts("nag");
-    (0..shared::guests::REQUESTS_AN_HOUR).for_each(|_| drop(rig.choose(&rig.prompt(), "Deny")));
+    (0..shared::store::guests::REQUESTS_AN_HOUR).for_each(|_| drop(rig.choose(&rig.prompt(), "Deny")));
     has(rig.reply_to(&id).message, "asked too often");
 }
 

@@ -1,7 +1,7 @@
 //! Caps, usage limits, logins, and conversations that the API refuses.
 
 use serde_json::json;
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 
 use crate::rig::*;
 

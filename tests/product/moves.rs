@@ -3,8 +3,8 @@
 use std::fs;
 
 use serde_json::json;
-use shared::history::History;
-use shared::home::Home;
+use shared::config::home::Home;
+use shared::store::history::History;
 
 use crate::rig::*;
 

@@ -1,7 +1,7 @@
 //! A model that is overloaded or out of reach.
 
 use serde_json::json;
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 
 use crate::rig::*;
 

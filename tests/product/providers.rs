@@ -1,7 +1,7 @@
 //! The same product on each agent: the real Claude Code, OpenCode and Codex.
 
 use serde_json::json;
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 use stand_ins::Model;
 
 use crate::rig::*;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use shared::message::Kind;
+use shared::protocol::message::Kind;
 
 use crate::rig::*;
 

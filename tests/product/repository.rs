@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use shared::commands::TABLE;
-use shared::message::Role;
+use shared::protocol::commands::TABLE;
+use shared::protocol::message::Role;
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let entries =
@@ -58,7 +58,7 @@ fn the_docs_have_the_table_of_commands() {
 
 #[test]
 fn the_docs_explain_every_setting() {
-    let keys = shared::settings::TEMPLATE.lines().filter_map(|line| line.strip_prefix('#')?.split_once(" = "));
+    let keys = shared::config::settings::TEMPLATE.lines().filter_map(|line| line.strip_prefix('#')?.split_once(" = "));
     for (key, _) in keys {
         assert!(
             concat!(include_str!("../../docs/configuration.md"), include_str!("../../docs/models.md"))

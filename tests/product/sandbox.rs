@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::rig::*;
 
 fn rig(settings: &str) -> Rig {
-    assert_eq!(shared::os::sandbox_obstacle(), None, "these tests need the sandbox");
+    assert_eq!(shared::base::os::sandbox_obstacle(), None, "these tests need the sandbox");
     let rig = Rig::claude(&format!("{settings}\n# hush-hush")).started();
     rig.write("diary.txt", "hush-hush");
     rig

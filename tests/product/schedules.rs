@@ -1,7 +1,7 @@
 //! Schedules, from the terminal, the chat and their files.
 
 use serde_json::json;
-use shared::message::Outgoing;
+use shared::protocol::message::Outgoing;
 
 use crate::rig::*;
 
@@ -59,11 +59,11 @@ fn missed_runs_are_one_late_run_even_across_a_kill() {
     );
     rig.schedule_file("renamed", &json!({ "every": "100w", "since": since, "text": "never seen", "to": "sms:7" }));
     // As if the service had last run years ago.
-    let (home, settings) = (shared::home::Home::at(&rig.home), shared::settings::Settings::default());
+    let (home, settings) = (shared::config::home::Home::at(&rig.home), shared::config::settings::Settings::default());
     home.create().unwrap();
-    let schedules = shared::schedule::Schedules { home: &home, settings: &settings };
+    let schedules = shared::store::schedule::Schedules { home: &home, settings: &settings };
     for name in ["hourly", "over"] {
-        let progress = shared::schedule::Progress {
+        let progress = shared::store::schedule::Progress {
             handled_until: since.parse().unwrap(),
             ..schedules.read(name).unwrap().progress
         };

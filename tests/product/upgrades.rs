@@ -14,7 +14,7 @@ fn an_upgrade_builds_lets_the_running_turn_end_and_reports_to_the_chat() {
     rig.program("cargo", "#!/bin/sh\nmkdir -p target/release && ln -f ~/built/* target/release");
     let (running, before) = (rig.block(), rig.pid("queue-processor"));
     has(rig.ask("/upgrade ~/checkout"), "Upgrading");
-    wait_until("the pause", || shared::lock::Lock::pause(&shared::home::Home::at(&rig.home)).is_held());
+    wait_until("the pause", || shared::config::lock::Lock::pause(&shared::config::home::Home::at(&rig.home)).is_held());
     let waiting = rig.post("next");
     has(rig.refusal("/restart"), "under way");
     assert_eq!(rig.pid("queue-processor"), before);

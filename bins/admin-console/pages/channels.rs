@@ -5,13 +5,14 @@ use askama::Template;
 use axum::Form;
 use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
+use shared::admin::people::{self, Person};
+use shared::admin::status::{self, ServiceStatus};
+use shared::base::qr;
 use shared::channel::linking::{self, Request, Step};
 use shared::channel::pairing::Invitation;
-use shared::history::Conversation;
-use shared::people::{self, Person};
+use shared::config::settings;
 use shared::service::Service;
-use shared::status::{self, ServiceStatus};
-use shared::{qr, settings};
+use shared::store::history::Conversation;
 
 use crate::page::{Reply, Tab, Visit, done, link};
 

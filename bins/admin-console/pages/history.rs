@@ -5,9 +5,12 @@ use std::io::{BufWriter, Seek};
 use anyhow::anyhow;
 use askama::Template;
 use axum::response::{IntoResponse, Redirect};
-use shared::history::{Conversation, ConversationId, Format, FoundTurn, History, ToolRecord, TurnFilter, TurnId};
-use shared::message::LaneId;
-use shared::queue::Folder;
+use shared::base::text;
+use shared::protocol::message::LaneId;
+use shared::store::history::{
+    Conversation, ConversationId, Format, FoundTurn, History, ToolRecord, TurnFilter, TurnId,
+};
+use shared::store::queue::Folder;
 
 use crate::page::{Problem, Reply, Tab, Visit, figures, link};
 use crate::{markdown, transcript};
@@ -99,7 +102,7 @@ pub async fn run_again(visit: Visit) -> Reply {
     let FoundTurn { turn, lane, .. } = named_turn(&visit, &visit.history()?)?;
     let prompt =
         turn.prompt.filter(|_| !lane.is_confined()).ok_or_else(|| anyhow!("only your own messages can run again"))?;
-    if prompt.contains(shared::secrets::BLANKED) {
+    if prompt.contains(shared::base::secrets::BLANKED) {
         return Err(anyhow!("a secret was blanked out of that message, so write it anew").into());
     }
     transcript::send(&visit.home, &lane, &transcript::message(&lane, prompt))?;

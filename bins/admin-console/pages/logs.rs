@@ -1,7 +1,7 @@
 //! The end of the logs, the newest first.
 
 use askama::Template;
-use shared::logging::tail::{self, Line, Tails};
+use shared::service::logging::tail::{self, Line, Tails};
 
 use crate::page::{Reply, Tab, Visit};
 

@@ -15,15 +15,15 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
-use shared::home::Home;
-use shared::paths::file_name;
+use shared::base::paths::file_name;
+use shared::config::home::Home;
 
 use crate::events;
 use crate::page::Problem;
 
 pub fn routes() -> Router<Home> {
     // A percent sign and two digits for each byte of the longest text.
-    let forms = DefaultBodyLimit::max(3 * shared::message::MAX_TEXT_BYTES + 4096);
+    let forms = DefaultBodyLimit::max(3 * shared::protocol::message::MAX_TEXT_BYTES + 4096);
     Router::new()
         .route("/", get(overview::show))
         .route("/stop", post(overview::stop))

@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use askama::Template;
 use axum::Form;
 use serde::Deserialize;
-use shared::live::{self, Running};
-use shared::message::{Incoming, Outgoing};
-use shared::queue::{self, Folder};
+use shared::admin::status::{self, State};
+use shared::base::text;
+use shared::protocol::message::{Incoming, Outgoing};
 use shared::service::Service;
-use shared::status::{self, State};
-use shared::text;
+use shared::store::live::{self, Running};
+use shared::store::queue::{self, Folder};
 
 use crate::page::{Problem, Reply, Tab, Visit, done};
 
@@ -59,7 +59,7 @@ pub async fn show(visit: Visit) -> Reply {
                 _ => String::new(),
             };
             let when = Some(said.timestamp).filter(|at| *at > 0).map(|at| visit.time(at)).unwrap_or_default();
-            let words = text::excerpt(&shared::secrets::redact(&said.message), 160);
+            let words = text::excerpt(&shared::base::secrets::redact(&said.message), 160);
             Row { name: name.to_string_lossy().into_owned(), channel: said.to.channel, when, words, why }
         };
         let rows: Vec<_> = names.iter().take(LISTED).map(row).collect();
@@ -86,7 +86,7 @@ fn waits_for(visit: &Visit, message: &Incoming, running: &[Running]) -> String {
 fn undelivered(visit: &Visit, channel: &str) -> String {
     match Service::ALL.into_iter().find(|service| service.log_name() == channel) {
         Some(service) => trouble(visit, service).unwrap_or("It is on its way.".into()),
-        None if channel == shared::owner::terminal().channel => "It waits for the terminal.".into(),
+        None if channel == shared::service::owner::terminal().channel => "It waits for the terminal.".into(),
         None => "No script of that channel has taken it.".into(),
     }
 }

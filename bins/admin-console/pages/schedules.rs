@@ -4,9 +4,9 @@ use anyhow::ensure;
 use askama::Template;
 use axum::Form;
 use serde::Deserialize;
-use shared::clock;
-use shared::history::{History, ReceiptState};
-use shared::schedule::{self, Entry, Schedule, Schedules};
+use shared::base::{clock, text};
+use shared::store::history::{History, ReceiptState};
+use shared::store::schedule::{self, Entry, Schedule, Schedules};
 
 use crate::editable::{self, Editable};
 use crate::page::{Reply, Tab, Visit, done};
@@ -57,11 +57,11 @@ pub async fn show(visit: Visit) -> Reply {
 }
 
 pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
-    let path = shared::paths::resolve(&visit.home.checklist());
+    let path = shared::base::paths::resolve(&visit.home.checklist());
     let save = || {
         let text = form.replacing(&editable::read(&path)?)?;
-        ensure!(text.len() as u64 <= shared::files::HANDWRITTEN_BYTES, "the checklist may take 256 KiB");
-        shared::durable::write(path.parent().unwrap_or(visit.home.root()), &path, text.as_bytes())
+        ensure!(text.len() as u64 <= shared::base::text_file::HANDWRITTEN_BYTES, "the checklist may take 256 KiB");
+        shared::base::durable::write(path.parent().unwrap_or(visit.home.root()), &path, text.as_bytes())
     };
     match save() {
         Ok(()) => done(Tab::Schedules, "Saved the checklist."),
@@ -159,7 +159,7 @@ pub async fn save(visit: Visit, Form(draft): Form<Draft>) -> Reply {
     match draft.store_in(&store(&visit)) {
         Ok(entry) => {
             let has_chat = entry.schedule.to.is_some()
-                || shared::owner::last_chat(&visit.home, &visit.history()?, |_| true)?.is_some();
+                || shared::service::owner::last_chat(&visit.home, &visit.history()?, |_| true)?.is_some();
             let advice = " No phone is connected, so it goes to the terminal; deliver to console:main to see it here.";
             let saved = format!("Saved “{}”: {}.", entry.name, entry.when(visit.settings()));
             done(Tab::Schedules, &(saved + if has_chat { "" } else { advice }))

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::Form;
-use shared::settings::{self, Loaded};
+use shared::config::settings::{self, Loaded};
 
 use crate::editable::{self, Editable};
 use crate::page::{Reply, Tab, Visit, done};

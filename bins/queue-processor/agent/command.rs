@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use shared::handle::FolderHandle;
-use shared::history::ConversationId;
-use shared::text;
+use shared::base::handle::FolderHandle;
+use shared::base::text;
+use shared::store::history::ConversationId;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::process::{self, MAX_OUTPUT_BYTES, Process};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use shared::credentials;
+use shared::base::credentials;
 
 /// Commands see these too.
 const BASICS: &str =

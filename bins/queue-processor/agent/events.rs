@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
-use shared::clock::Millis;
-use shared::history::Model;
-use shared::settings::Profile;
-use shared::text;
-use shared::usage::Usage;
+use shared::base::clock::Millis;
+use shared::base::text;
+use shared::config::settings::Profile;
+use shared::protocol::usage::Usage;
+use shared::store::history::Model;
 
 /// Names one attempt at one message, so that results need never be paired with prompts by order.
 #[derive(Clone, Debug, PartialEq, Eq)]

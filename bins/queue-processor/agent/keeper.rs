@@ -12,10 +12,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, wait};
-use shared::home::Home;
-use shared::lock::Lock;
-use shared::message::LaneId;
-use shared::{guests, os, service};
+use shared::base::os;
+use shared::config::home::Home;
+use shared::config::lock::Lock;
+use shared::protocol::message::LaneId;
+use shared::service;
+use shared::store::guests;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -50,7 +52,7 @@ pub async fn keep(program: OsString, arguments: impl Iterator<Item = OsString>) 
         _ = leash.read_u8() => {}
         () = stop => {}
     }
-    if let Some(pid) = shared::process::pid_of(&agent) {
+    if let Some(pid) = shared::base::process::pid_of(&agent) {
         let others = os::descendants();
         let _ = kill_process(pid, Signal::TERM);
         others.into_iter().filter(|other| *other != pid).for_each(kill);

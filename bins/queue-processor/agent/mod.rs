@@ -14,11 +14,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use events::*;
-use shared::history::ConversationId;
-use shared::home::Home;
-use shared::message::LaneId;
-use shared::sandbox::View;
-use shared::settings::{Profile, Provider};
+use shared::config::home::Home;
+use shared::config::sandbox::View;
+use shared::config::settings::{Profile, Provider};
+use shared::protocol::message::LaneId;
+use shared::store::history::ConversationId;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -50,7 +50,7 @@ pub struct Launch {
 /// What an agent reads only when it starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Knowledge {
-    pub skills: Vec<shared::skills::Found>,
+    pub skills: Vec<shared::store::skills::Found>,
     /// When each file of instructions or memory was last changed.
     pub edits: Vec<Option<std::time::SystemTime>>,
 }
@@ -160,5 +160,5 @@ fn locate(path: &Path) -> PathBuf {
             other => folded.push(other),
         }
     }
-    shared::paths::resolve(&folded)
+    shared::base::paths::resolve(&folded)
 }

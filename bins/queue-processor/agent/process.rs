@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
-use shared::sandbox::{Fence, View};
+use shared::base::{claude_settings, credentials, paths, secrets, text};
+use shared::config::sandbox::{Fence, View};
+use shared::config::settings::{Profile, Provider};
+use shared::config::{agents, home};
 use shared::service::Service;
-use shared::settings::{Profile, Provider};
-use shared::{agents, claude_settings, credentials, home, paths, secrets, text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};

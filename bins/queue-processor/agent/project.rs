@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use shared::{paths, text, text_file};
+use shared::base::{paths, text, text_file};
 
 const FILES: [&str; 5] =
     [".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json"];

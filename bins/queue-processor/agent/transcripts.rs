@@ -5,10 +5,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use shared::history::ConversationId;
-use shared::home::Home;
-use shared::settings::{Profile, Provider};
-use shared::{agents, secrets};
+use shared::base::secrets;
+use shared::config::agents;
+use shared::config::home::Home;
+use shared::config::settings::{Profile, Provider};
+use shared::store::history::ConversationId;
 
 use super::{claude, command};
 
@@ -49,6 +50,6 @@ pub fn delete_command_folder(lane_folder: &Path, conversation: ConversationId) -
     for session in claude::sessions::in_folder(&lane_folder.join(&own)) {
         claude::sessions::delete(&session.id)?;
     }
-    shared::files::remove_within(lane_folder, &own);
+    shared::store::files::remove_within(lane_folder, &own);
     Ok(())
 }

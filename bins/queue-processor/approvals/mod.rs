@@ -8,9 +8,9 @@ pub mod trust;
 pub mod wording;
 
 use anyhow::Result;
-use shared::message::{Address, Incoming, LaneId, MessageId, PROMPT_MARK, Role};
-use shared::settings::Approvals;
-use shared::{clock, text};
+use shared::base::{clock, text};
+use shared::config::settings::Approvals;
+use shared::protocol::message::{Address, Incoming, LaneId, MessageId, PROMPT_MARK, Role};
 
 use self::policy::Scope;
 use self::questions::Questionnaire;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use shared::paths::resolve;
-use shared::sandbox::CAN_FENCE;
-use shared::settings::Approvals;
+use shared::base::paths::resolve;
+use shared::config::sandbox::CAN_FENCE;
+use shared::config::settings::Approvals;
 
 use crate::agent::{Action, Gate, Launch, claude};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use shared::message::{PROMPT_MARK, QUESTION_MARK};
+use shared::protocol::message::{PROMPT_MARK, QUESTION_MARK};
 
 use crate::agent::Question;
 use crate::prompts::{Answer, View};

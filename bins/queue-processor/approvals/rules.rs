@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::history::{History, Note};
-use shared::text;
+use shared::base::text;
+use shared::store::history::{History, Note};
 
 use crate::agent::{Action, ToolCall};
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::history::{Conversation, Note};
-use shared::message::{LaneId, MessageId};
-use shared::settings::{Profile, Provider};
+use shared::config::settings::{Profile, Provider};
+use shared::protocol::message::{LaneId, MessageId};
+use shared::store::history::{Conversation, Note};
 
 use super::{Audience, Request, wording};
 use crate::Processor;

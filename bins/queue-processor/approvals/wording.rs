@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
-use shared::handle::open_resolved;
-use shared::{secrets, text};
+use shared::base::handle::open_resolved;
+use shared::base::{secrets, text};
 
 use super::rules::Rule;
 use crate::agent::{Action, Change, ToolCall};

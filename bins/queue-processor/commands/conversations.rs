@@ -3,9 +3,9 @@
 use std::io::{BufWriter, Seek};
 
 use anyhow::{Result, ensure};
-use shared::history::{Conversation, Format};
-use shared::queue::Folder;
-use shared::{clock, text};
+use shared::base::{clock, text};
+use shared::store::history::{Conversation, Format};
+use shared::store::queue::Folder;
 
 use super::picker::Picker;
 use super::{Call, Response};
@@ -103,8 +103,9 @@ pub fn context(p: &mut Processor, call: &Call) -> Result<Response> {
 
 /// One of the lane's own conversations. From a private chat, the owner may also name any other by its number.
 fn named(p: &Processor, call: &Call, wanted: &str) -> Result<Conversation> {
-    let any_lane =
-        call.is_private() && wanted.starts_with('#') && call.spec.command != shared::commands::Command::Resume;
+    let any_lane = call.is_private()
+        && wanted.starts_with('#')
+        && call.spec.command != shared::protocol::commands::Command::Resume;
     p.desk.history.find_conversation(Some(&call.lane).filter(|_| !any_lane), wanted)
 }
 

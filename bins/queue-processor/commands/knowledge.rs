@@ -1,8 +1,8 @@
 //! `/skills` and `/search`.
 
 use anyhow::{Context, Result, ensure};
-use shared::commands::{self, Parsed};
-use shared::text;
+use shared::base::text;
+use shared::protocol::commands::{self, Parsed};
 
 use super::picker::Picker;
 use super::{Call, Response};
@@ -15,7 +15,7 @@ pub fn skills(p: &mut Processor, call: &Call) -> Result<Response> {
     // `/new` is the command, whatever skills there are.
     found.retain(|skill| !matches!(commands::parse(&format!("/{}", skill.name)), Parsed::Command(..)));
     if call.arguments.is_empty() {
-        let all = shared::skills::load_all(&found);
+        let all = shared::store::skills::load_all(&found);
         let entries = all.iter().map(|it| {
             (Picker::label(&format!("{}: {}", it.name, it.description), false), format!("/skills {}", it.name))
         });
@@ -25,9 +25,9 @@ pub fn skills(p: &mut Processor, call: &Call) -> Result<Response> {
             Response::Picker(Picker::new("Skills", entries))
         });
     }
-    let message = format!("/{}", shared::skills::command_name(call.arguments));
+    let message = format!("/{}", shared::store::skills::command_name(call.arguments));
     let (skill, _) = skills::called(&found, &message).context("There is no such skill. /skills lists them.")?;
-    let instead = shared::message::Incoming { message, answer: None, ..call.message.clone() };
+    let instead = shared::protocol::message::Incoming { message, answer: None, ..call.message.clone() };
     Ok(Response::Turn(Box::new(instead), format!("Running {}.", text::code(&skill.name))))
 }
 

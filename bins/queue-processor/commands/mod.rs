@@ -1,4 +1,4 @@
-//! Chat commands. They answer at once, with no model call. The table of them is in `shared::commands`.
+//! Chat commands. They answer at once, with no model call. The table of them is in `shared::protocol::commands`.
 
 mod conversations;
 mod knowledge;
@@ -17,9 +17,9 @@ mod work;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use shared::commands::{self as table, Command, Parsed, Spec};
-use shared::history::Conversation;
-use shared::message::{Incoming, Kind, LaneId, Outgoing, PromptId, Role};
+use shared::protocol::commands::{self as table, Command, Parsed, Spec};
+use shared::protocol::message::{Incoming, Kind, LaneId, Outgoing, PromptId, Role};
+use shared::store::history::Conversation;
 
 use self::picker::Picker;
 use crate::Processor;

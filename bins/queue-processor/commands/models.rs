@@ -1,9 +1,10 @@
 //! `/models` and `/model`: which profile, and which of its agent's models, answers in this conversation.
 
 use anyhow::{Result, bail};
-use shared::history::{Model, Models};
-use shared::settings::Profile;
-use shared::{agents, text};
+use shared::base::text;
+use shared::config::agents;
+use shared::config::settings::Profile;
+use shared::store::history::{Model, Models};
 
 use super::picker::Picker;
 use super::{Call, Response};
@@ -33,7 +34,7 @@ pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
     };
     // Choosing what the settings say lets the conversation follow them again.
     let profile = profile.filter(|name| model.is_some() || *name != settings.default_profile().name);
-    let chosen = p.desk.profile(&shared::history::Conversation {
+    let chosen = p.desk.profile(&shared::store::history::Conversation {
         profile: profile.clone(),
         model: model.map(str::to_owned),
         ..conversation

@@ -1,8 +1,8 @@
 //! `/approve`, `/mode` and `/prompt`: how a lane behaves.
 
 use anyhow::{Context, Result, ensure};
-use shared::settings::{Approvals, WhenBusy};
-use shared::text;
+use shared::base::text;
+use shared::config::settings::{Approvals, WhenBusy};
 
 use super::picker::Picker;
 use super::{Call, Response};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::ToSpan;
-use shared::text;
+use shared::base::text;
 
 use super::{Call, Response};
 use crate::caps::{self, Payer};

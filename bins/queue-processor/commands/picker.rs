@@ -1,6 +1,6 @@
 //! A list to pick from. Each entry stands for a command, which runs as if it had been typed.
 
-use shared::text;
+use shared::base::text;
 
 use crate::prompts::{Answer, View};
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::paths::resolve;
-use shared::settings::NO_ROOTS;
-use shared::text;
+use shared::base::paths::resolve;
+use shared::base::text;
+use shared::config::settings::NO_ROOTS;
 
 use super::picker::Picker;
 use super::{Call, Response, conversations};

@@ -1,10 +1,10 @@
 //! `/retry`: failed messages go to the agent again, with their files.
 
 use anyhow::{Context, Result, ensure};
-use shared::history::Receipt;
-use shared::message::Incoming;
-use shared::queue::Folder;
-use shared::text;
+use shared::base::text;
+use shared::protocol::message::Incoming;
+use shared::store::history::Receipt;
+use shared::store::queue::Folder;
 
 use super::{Call, Response};
 use crate::Processor;

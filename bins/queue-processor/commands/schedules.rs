@@ -1,9 +1,9 @@
 //! `/schedules` and `/cron`.
 
 use anyhow::Result;
-use shared::message::LaneId;
-use shared::schedule::{Schedule, Schedules};
-use shared::text;
+use shared::base::text;
+use shared::protocol::message::LaneId;
+use shared::store::schedule::{Schedule, Schedules};
 
 use super::picker::Picker;
 use super::{Call, Response};

@@ -1,8 +1,8 @@
 //! Taking over sessions that were begun at the desk. Each is forked, so a terminal that is still open is not harmed.
 
 use anyhow::{Context, Result, ensure};
-use shared::settings::Provider;
-use shared::{clock, text};
+use shared::base::{clock, text};
+use shared::config::settings::Provider;
 
 use super::picker::Picker;
 use super::{Call, Response, conversations};

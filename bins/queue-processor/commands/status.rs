@@ -1,10 +1,10 @@
 //! `/help`, `/status` and `/why`.
 
 use anyhow::Result;
-use shared::commands::TABLE;
-use shared::history::{Receipt, ReceiptState};
-use shared::message::Role;
-use shared::{clock, text};
+use shared::base::{clock, text};
+use shared::protocol::commands::TABLE;
+use shared::protocol::message::Role;
+use shared::store::history::{Receipt, ReceiptState};
 
 use super::{Call, Response, work};
 use crate::agent::{Activity, claude};

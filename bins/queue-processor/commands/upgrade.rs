@@ -3,9 +3,9 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use shared::commands::Command;
-use shared::lock::Lock;
-use shared::paths;
+use shared::base::paths;
+use shared::config::lock::Lock;
+use shared::protocol::commands::Command;
 
 use super::{Call, Response};
 use crate::Processor;

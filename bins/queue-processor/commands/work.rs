@@ -1,8 +1,8 @@
 //! `/stop`, `/queue` and `/drop`: the running turn and the messages behind it.
 
 use anyhow::{Context, Result, ensure};
-use shared::message::{Kind, LaneId, Outgoing, Role};
-use shared::{clock, text};
+use shared::base::{clock, text};
+use shared::protocol::message::{Kind, LaneId, Outgoing, Role};
 
 use super::{Call, Response};
 use crate::agent::Activity;

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use shared::history::{Hit, TurnId};
-use shared::{clock, text};
+use shared::base::{clock, text};
+use shared::store::history::{Hit, TurnId};
 
 use super::Caller;
 use crate::Processor;

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use shared::history::ConversationId;
-use shared::message::LaneId;
+use shared::protocol::message::LaneId;
+use shared::store::history::ConversationId;
 
 use super::{Caller, SERVER, TOOLS, Tool};
 use crate::{Processor, approvals};

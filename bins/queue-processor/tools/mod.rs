@@ -9,9 +9,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shared::history::Conversation;
-use shared::message::{Address, LaneId, MessageId};
-use shared::paths::{expand, resolve};
+use shared::base::paths::{expand, resolve};
+use shared::protocol::message::{Address, LaneId, MessageId};
+use shared::store::history::Conversation;
 
 use crate::Processor;
 use crate::agent::Action;

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use shared::message::LaneId;
-use shared::schedule::{Entry, Schedule, Schedules};
-use shared::settings::Settings;
+use shared::config::settings::Settings;
+use shared::protocol::message::LaneId;
+use shared::store::schedule::{Entry, Schedule, Schedules};
 
 use super::Caller;
 use crate::Processor;

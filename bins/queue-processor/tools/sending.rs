@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use shared::files;
-use shared::handle::open_resolved;
-use shared::message::{Kind, Outgoing, without_prompt_mark};
+use shared::base::handle::open_resolved;
+use shared::protocol::message::{Kind, Outgoing, without_prompt_mark};
+use shared::store::files;
 
 use super::Caller;
 use crate::agent::{Action, Gate};

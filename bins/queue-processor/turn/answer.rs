@@ -1,6 +1,6 @@
 //! Everything that the model writes in a turn, and which of it is the reply.
 
-use shared::text;
+use shared::base::text;
 
 use crate::agent::{Event, TextBreak};
 
@@ -45,7 +45,7 @@ impl Answer {
 
     /// With what was being written when the turn ended. It may stop in the middle of a secret.
     pub fn cut_short(self) -> Self {
-        let unfinished = shared::secrets::redact_unfinished(&self.unfinished);
+        let unfinished = shared::base::secrets::redact_unfinished(&self.unfinished);
         self.finished(&unfinished)
     }
 

@@ -1,7 +1,7 @@
 //! How to take up a message, given what has happened to it before. No tool is ever replayed.
 
-use shared::history::{Receipt, ReceiptState};
-use shared::settings::{Profile, Provider};
+use shared::config::settings::{Profile, Provider};
+use shared::store::history::{Receipt, ReceiptState};
 
 pub const MAX_ATTEMPTS: u32 = 3;
 

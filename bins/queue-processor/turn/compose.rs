@@ -4,11 +4,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use shared::handle::open_resolved;
-use shared::history::{Conversation, ToolRecord, TurnId};
-use shared::message::Incoming;
-use shared::paths::resolve;
-use shared::{files, text};
+use shared::base::handle::open_resolved;
+use shared::base::paths::resolve;
+use shared::base::text;
+use shared::protocol::message::Incoming;
+use shared::store::files;
+use shared::store::history::{Conversation, ToolRecord, TurnId};
 
 use super::attempt::Approach;
 use crate::agent::{Block, Launch};
@@ -105,7 +106,7 @@ fn pdf_pages(pdf: &[u8]) -> Option<usize> {
 
 /// The file itself if it lies in the lane's folder, or else a copy there.
 fn within_reach(desk: &Desk, lane_folder: &Path, file: &Path) -> Result<PathBuf> {
-    let given = lane_folder.join(shared::paths::expand(file));
+    let given = lane_folder.join(shared::base::paths::expand(file));
     let real = resolve(&given);
     if real.starts_with(lane_folder) {
         ensure!(real.is_file(), "cannot attach {}: there is no such file", file.display());

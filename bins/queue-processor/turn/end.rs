@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::clock::{self, Millis};
-use shared::history::{ConversationId, Receipt, ReceiptState, Spent};
-use shared::message::{Kind, LaneId, Outgoing, without_prompt_mark};
-use shared::settings::Profile;
-use shared::text;
-use shared::usage::Usage;
+use shared::base::clock::{self, Millis};
+use shared::base::text;
+use shared::config::settings::Profile;
+use shared::protocol::message::{Kind, LaneId, Outgoing, without_prompt_mark};
+use shared::protocol::usage::Usage;
+use shared::store::history::{ConversationId, Receipt, ReceiptState, Spent};
 
 use super::{Answer, Job, Turn, attempt, events, handover, outage, release, unheard};
 use crate::agent::{Activity, Failure, Outage, Tag};

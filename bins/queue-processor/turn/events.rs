@@ -1,10 +1,11 @@
 //! What agents report, whether or not a message of ours is running.
 
 use anyhow::Result;
-use shared::history::{ConversationId, Models, TurnId};
-use shared::message::LaneId;
-use shared::usage::Usage;
-use shared::{logging, text};
+use shared::base::text;
+use shared::protocol::message::LaneId;
+use shared::protocol::usage::Usage;
+use shared::service::logging;
+use shared::store::history::{ConversationId, Models, TurnId};
 use tokio::time::Instant;
 
 use super::{end, handover, unheard};
@@ -131,7 +132,7 @@ fn on_tool(
     };
     // Synced before the tool may run: after a crash, this is how it is known not to run the message again.
     p.desk.history.durably(|| p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input))?;
-    shared::crash::point("tool-recorded");
+    shared::base::crash::point("tool-recorded");
     let state = p.lanes.lane(lane);
     if let (Some(turn), Some(warm)) = (&mut state.turn, &state.warm) {
         turn.used_tools = true;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use shared::history::{Conversation, ConversationId, History, Note, TurnId};
-use shared::settings::{Profile, Provider};
+use shared::config::settings::{Profile, Provider};
+use shared::store::history::{Conversation, ConversationId, History, Note, TurnId};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

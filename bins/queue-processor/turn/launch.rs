@@ -4,12 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use shared::history::Conversation;
-use shared::message::LaneId;
-use shared::paths::{resolve, user_home};
-use shared::sandbox::{CAN_FENCE, View, WorkedIn};
-use shared::settings::{Profile, Provider};
-use shared::{agents, text};
+use shared::base::paths::{resolve, user_home};
+use shared::base::text;
+use shared::config::agents;
+use shared::config::sandbox::{CAN_FENCE, View, WorkedIn};
+use shared::config::settings::{Profile, Provider};
+use shared::protocol::message::LaneId;
+use shared::store::history::Conversation;
 
 use super::handover;
 use crate::agent::{Activity, Knowledge, Launch, Resume};
@@ -27,7 +28,7 @@ pub fn warm_up(p: &mut Processor) -> Result<()> {
         return Ok(());
     }
     let conversation = handover::to(&p.desk.history, p.desk.history.current_conversation(&lane)?, &profile)?;
-    let channel = p.desk.history.lane(&lane)?.last_chat.unwrap_or_else(shared::owner::terminal).channel;
+    let channel = p.desk.history.lane(&lane)?.last_chat.unwrap_or_else(shared::service::owner::terminal).channel;
     if trust::of(p, &conversation, &profile)? == Trust::Given
         && let Err(error) = ensure_agent(p, &conversation, profile, true, &channel)
     {
@@ -69,7 +70,7 @@ pub fn ensure_agent(
     WorkedIn::add(&launch.home, conversation.project.clone())?;
     super::release(p, lane)?;
     make_room(p)?;
-    let all = shared::skills::load_all(&launch.knowledge.skills);
+    let all = shared::store::skills::load_all(&launch.knowledge.skills);
     let standing_skills =
         all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
     let mirror = (!all.is_empty() && launch.profile.provider == Provider::Claude)

@@ -21,10 +21,11 @@ pub use attempt::{CRASHED_TOO_OFTEN, MAX_ATTEMPTS};
 pub use end::shut_down;
 pub use events::on_report;
 pub use launch::{may_serve, warm_up};
-use shared::history::{ConversationId, TurnId};
-use shared::message::{Incoming, LaneId};
-use shared::usage::Usage;
-use shared::{clock, guests, text};
+use shared::base::{clock, text};
+use shared::protocol::message::{Incoming, LaneId};
+use shared::protocol::usage::Usage;
+use shared::store::guests;
+use shared::store::history::{ConversationId, TurnId};
 pub use start::{start_all, steer};
 use tokio::time::Instant;
 

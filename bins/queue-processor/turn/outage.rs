@@ -6,10 +6,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::history::ReceiptState;
-use shared::message::{Address, Incoming, Job, Kind, LaneId};
-use shared::settings::Profile;
-use shared::{clock, owner, schedule};
+use shared::base::clock;
+use shared::config::settings::Profile;
+use shared::protocol::message::{Address, Incoming, Job, Kind, LaneId};
+use shared::service::owner;
+use shared::store::history::ReceiptState;
+use shared::store::schedule;
 
 use super::{Turn, end};
 use crate::agent::Outage;
@@ -95,7 +97,7 @@ fn give_up_waiting(p: &mut Processor, profile: &str, reason: &str) -> Result<()>
     if scheduled == 0 {
         return Ok(());
     }
-    let runs = shared::text::count(scheduled, "scheduled run");
+    let runs = shared::base::text::count(scheduled, "scheduled run");
     let news = format!("⚠️ The model has been down for {waited}, so I set {runs} aside. See `tinyclaw queue list`.");
     p.desk.tell(p.desk.owners_chat()?, news)
 }

@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use shared::home::Home;
-use shared::message::without_prompt_mark;
-use shared::progress::{Progress, Snapshot};
-use shared::{clock, live, secrets, state};
+use shared::base::{clock, secrets};
+use shared::config::home::Home;
+use shared::config::state;
+use shared::protocol::message::without_prompt_mark;
+use shared::protocol::progress::{Progress, Snapshot};
+use shared::store::live;
 use tokio::time::Instant;
 
 use super::Job;

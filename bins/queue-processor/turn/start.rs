@@ -1,13 +1,14 @@
 //! Handing waiting messages to agents.
 
 use anyhow::{Context, Result, ensure};
-use shared::commands::{self as table, Command, Parsed};
-use shared::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
-use shared::lock::Lock;
-use shared::message::{Incoming, Kind, LaneId, Outgoing, Role};
-use shared::queue::Unreadable;
-use shared::settings::{Approvals, Profile, Provider};
-use shared::{crash, guests};
+use shared::base::crash;
+use shared::config::lock::Lock;
+use shared::config::settings::{Approvals, Profile, Provider};
+use shared::protocol::commands::{self as table, Command, Parsed};
+use shared::protocol::message::{Incoming, Kind, LaneId, Outgoing, Role};
+use shared::store::guests;
+use shared::store::history::{Conversation, Receipt, ReceiptState, ToolRecord, TurnId};
+use shared::store::queue::Unreadable;
 use tokio::time::Instant;
 
 use super::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};

@@ -3,9 +3,9 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::history::{ConversationId, History, Note};
-use shared::message::Incoming;
-use shared::{secrets, text};
+use shared::base::{secrets, text};
+use shared::protocol::message::Incoming;
+use shared::store::history::{ConversationId, History, Note};
 
 use crate::agent::Block;
 

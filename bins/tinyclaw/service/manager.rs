@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use shared::paths::expand;
+use shared::base::paths::expand;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manager {
@@ -20,7 +20,7 @@ pub enum Verb {
 }
 
 impl Manager {
-    pub const HERE: Self = if shared::os::HAS_LAUNCHD { Self::Launchd } else { Self::Systemd };
+    pub const HERE: Self = if shared::base::os::HAS_LAUNCHD { Self::Launchd } else { Self::Systemd };
 
     pub fn file(self, name: &str) -> PathBuf {
         let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());

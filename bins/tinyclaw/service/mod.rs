@@ -7,9 +7,9 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use shared::home::{self, Home};
-use shared::settings::{self, Settings};
-use shared::{claude_settings, credentials, durable, paths};
+use shared::base::{claude_settings, credentials, durable, paths};
+use shared::config::home::{self, Home};
+use shared::config::settings::{self, Settings};
 
 use self::manager::{Manager, Verb};
 use crate::services;

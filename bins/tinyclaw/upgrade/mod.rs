@@ -10,15 +10,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use shared::history::{self, History};
-use shared::home::Home;
-use shared::lock::Lock;
-use shared::message::{Address, Incoming, Kind, Outgoing};
-use shared::queue::Folder;
-use shared::service::Service;
-use shared::settings::{self, Settings};
-use shared::status::{self, State, Trouble};
-use shared::{live, logging, owner, text};
+use shared::admin::status::{self, State, Trouble};
+use shared::base::text;
+use shared::config::home::Home;
+use shared::config::lock::Lock;
+use shared::config::settings::{self, Settings};
+use shared::protocol::message::{Address, Incoming, Kind, Outgoing};
+use shared::service::{Service, logging, owner};
+use shared::store::history::{self, History};
+use shared::store::live;
+use shared::store::queue::Folder;
 
 use self::programs::Programs;
 use crate::terminal::{say, wait_until};
@@ -85,7 +86,7 @@ async fn upgrade(home: &Home, options: &Upgrade) -> Result<String> {
         return installed.run(&RESTART).map(|_| "TinyClaw has restarted.".into());
     }
     let scratch = home.state("upgrade");
-    shared::durable::if_present(fs::remove_dir_all(&scratch))?;
+    shared::base::durable::if_present(fs::remove_dir_all(&scratch))?;
     // Before any build, which in a checkout writes over the installed ones.
     let old = Programs::last_good(home).filter(|_| installed.checkout().is_some()).unwrap_or(installed.clone());
     let old = old.copy_to(&scratch.join("old"))?;
@@ -170,7 +171,7 @@ async fn restore_history(home: &Home, snapshot: &Path) -> Result<()> {
     ensure!(held.is_some(), "the new processor would not end");
     ["db-wal", "db-shm"]
         .iter()
-        .try_for_each(|ending| shared::durable::remove(&home.history().with_extension(ending)))?;
+        .try_for_each(|ending| shared::base::durable::remove(&home.history().with_extension(ending)))?;
     home.write(&home.history(), fs::File::open(snapshot)?)
 }
 

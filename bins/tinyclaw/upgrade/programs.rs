@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use shared::checkout::{BUILT_LATER, Checkout};
-use shared::home::Home;
-use shared::paths;
+use shared::base::paths;
+use shared::config::home::Home;
 use shared::service::Service;
+use shared::service::checkout::{BUILT_LATER, Checkout};
 
 const LAST_GOOD: &str = "last-good-programs";
 
@@ -67,10 +67,10 @@ impl Programs {
                 return Ok(());
             }
             fs::create_dir_all(folder)?;
-            shared::durable::if_present(fs::remove_file(&draft))?;
+            shared::base::durable::if_present(fs::remove_file(&draft))?;
             fs::hard_link(&from, &draft).or_else(|_| fs::copy(&from, &draft).map(drop))?;
             fs::File::open(&draft)?.sync_all()?;
-            shared::durable::rename(&draft, &to)
+            shared::base::durable::rename(&draft, &to)
         };
         self.present()
             .try_for_each(copy)

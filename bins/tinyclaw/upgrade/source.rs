@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use shared::checkout::{BUILT_LATER, Checkout};
-use shared::home::Home;
+use shared::base::paths;
+use shared::config::home::Home;
+use shared::config::settings::Settings;
+use shared::config::state;
 use shared::service::Service;
-use shared::settings::Settings;
-use shared::{paths, state};
+use shared::service::checkout::{BUILT_LATER, Checkout};
 
 use super::programs::Programs;
 

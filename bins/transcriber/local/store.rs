@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use shared::base::{durable, paths};
 use shared::channel::voice::FETCHING;
-use shared::{durable, paths, service};
+use shared::service;
 
 use crate::report;
 

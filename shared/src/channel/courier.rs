@@ -8,9 +8,9 @@ use tokio::task::JoinSet;
 
 use super::delivery::{self, Delivery};
 use super::{Channel, Runtime};
-use crate::message::{ChatId, Outgoing};
-use crate::queue::{self, Arrival, Folder, Inbox, Place, Queue};
+use crate::protocol::message::{ChatId, Outgoing};
 use crate::service::next_done;
+use crate::store::queue::{self, Arrival, Folder, Inbox, Place, Queue};
 
 pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     let queue = runtime.home.queue();

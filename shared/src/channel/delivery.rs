@@ -9,10 +9,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::ledger::Posted;
 use super::{Capabilities, Channel, Post, RemoteId, Runtime, SendError, Sent, Tap};
-use crate::markup::{self, Style, Styled};
-use crate::message::{ChatId, Kind, Outgoing};
-use crate::queue::{self, Folder};
-use crate::{clock, crash, owner, secrets, text};
+use crate::base::{clock, crash, secrets, text};
+use crate::channel::markup::{self, Style, Styled};
+use crate::protocol::message::{ChatId, Kind, Outgoing};
+use crate::service::owner;
+use crate::store::queue::{self, Folder};
 
 /// A longer reply also comes as a file.
 const LONG_REPLY: usize = 16_000;

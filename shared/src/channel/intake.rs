@@ -18,13 +18,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::delivery::pause_after;
 use super::voice::{self, Transcriber};
 use super::{Channel, Runtime, Sent};
-use crate::commands::{self, Command, Parsed};
-use crate::guests::{self, Capped};
-use crate::home::Home;
-use crate::message::{Incoming, Kind, MAX_TEXT_BYTES, MessageId};
-use crate::queue::{self, TooLong};
+use crate::base::{clock, crash, durable, text};
+use crate::config::home::Home;
+use crate::config::{settings, state};
+use crate::protocol::commands::{self, Command, Parsed};
+use crate::protocol::message::{Incoming, Kind, MAX_TEXT_BYTES, MessageId};
 use crate::service::next_done;
-use crate::{clock, crash, durable, files, settings, state, text};
+use crate::store::files;
+use crate::store::guests::{self, Capped};
+use crate::store::queue::{self, TooLong};
 
 /// The parts of an album or of a long paste can be a second apart.
 const GATHERING: Duration = Duration::from_millis(1500);

@@ -8,10 +8,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::RemoteId;
-use crate::clock::Millis;
-use crate::home::Home;
-use crate::message::{ChatId, PromptId};
-use crate::state;
+use crate::base::clock::Millis;
+use crate::config::home::Home;
+use crate::config::state;
+use crate::protocol::message::{ChatId, PromptId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Posted {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::home::Home;
-use crate::watch::Watch;
-use crate::{durable, state};
+use crate::base::durable;
+use crate::base::watch::Watch;
+use crate::config::home::Home;
+use crate::config::state;
 
 pub const WARNING: &str = "This is an unofficial client, and WhatsApp may restrict accounts that use one.";
 pub const WHERE_TO_SCAN: &str = "On the phone, open WhatsApp > Settings > Linked devices > Link a device.";

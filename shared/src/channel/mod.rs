@@ -6,6 +6,7 @@ mod delivery;
 mod intake;
 mod ledger;
 pub mod linking;
+pub mod markup;
 mod numbers;
 mod pace;
 pub mod pairing;
@@ -26,9 +27,9 @@ use serde::{Deserialize, Serialize};
 use self::intake::Intake;
 use self::ledger::Ledger;
 use self::pace::Paces;
-use crate::home::Home;
-use crate::markup::{Limits, Styled};
-use crate::message::{Answer, ChatId, Incoming, MessageId, PromptId};
+use crate::channel::markup::{Limits, Styled};
+use crate::config::home::Home;
+use crate::protocol::message::{Answer, ChatId, Incoming, MessageId, PromptId};
 
 /// What a chat can take.
 pub struct Capabilities {

@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::ledger::Entries;
 use super::{Channel, RemoteId, Runtime};
-use crate::commands::{self, Parsed};
-use crate::message::{Answer, ChatId, Incoming, Kind, PromptId};
+use crate::protocol::commands::{self, Parsed};
+use crate::protocol::message::{Answer, ChatId, Incoming, Kind, PromptId};
 
 #[derive(Debug, PartialEq)]
 enum Reading {

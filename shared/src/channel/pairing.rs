@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::{self, Millis};
-use crate::home::Home;
-use crate::settings::Telegram;
-use crate::{durable, state};
+use crate::base::clock::{self, Millis};
+use crate::base::durable;
+use crate::config::home::Home;
+use crate::config::settings::Telegram;
+use crate::config::state;
 
 pub const LIFETIME: Duration = Duration::from_secs(10 * 60);
 
@@ -40,7 +41,7 @@ impl Invitation {
     pub fn issue(home: &Home, settings: &Telegram) -> Result<Option<Self>> {
         let is_current = |bot: &Bot| settings.token().is_some_and(|token| token.starts_with(&format!("{}:", bot.id)));
         let Some(bot) = state::read::<Bot>(&home.state(BOT)).filter(is_current) else { return Ok(None) };
-        let (code, expires_at) = (crate::secrets::token(), clock::now() + LIFETIME.as_millis() as Millis);
+        let (code, expires_at) = (crate::base::secrets::token(), clock::now() + LIFETIME.as_millis() as Millis);
         let invitation = Self { bot: bot.username, code, expires_at };
         state::write(home, &home.state(INVITATION), &invitation).map(|()| Some(invitation))
     }

@@ -14,13 +14,14 @@ use tokio::time::{Instant, sleep};
 use super::delivery::insist;
 use super::ledger::Posted;
 use super::{Capabilities, Channel, Post, Runtime, SendError, Sent, Tap};
-use crate::markup::{self, Limits, Style, Styled};
-use crate::paths::file_name;
-use crate::progress::{Progress, Snapshot};
-use crate::queue::Folder;
+use crate::base::paths::file_name;
+use crate::base::watch::Watch;
+use crate::base::{clock, text};
+use crate::channel::markup::{self, Limits, Style, Styled};
+use crate::config::state;
+use crate::protocol::progress::{Progress, Snapshot};
 use crate::service::{Service, next_done};
-use crate::watch::Watch;
-use crate::{clock, state, text};
+use crate::store::queue::Folder;
 
 /// The sign lasts five seconds.
 const TYPING_EVERY: Duration = Duration::from_millis(4500);

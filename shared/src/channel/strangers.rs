@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::{self, Millis};
-use crate::home::Home;
-use crate::{state, text};
+use crate::base::clock::{self, Millis};
+use crate::base::text;
+use crate::config::home::Home;
+use crate::config::state;
 
 const KEPT: usize = 50;
 

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::{Mutex, Notify};
 
-use crate::checkout::Checkout;
-use crate::commands::{self, Parsed};
-use crate::home::Home;
-use crate::message::{Incoming, Kind, Role};
-use crate::{durable, os, paths, text};
+use crate::base::{durable, os, paths, text};
+use crate::config::home::Home;
+use crate::protocol::commands::{self, Parsed};
+use crate::protocol::message::{Incoming, Kind, Role};
+use crate::service::checkout::Checkout;
 
 /// What `transcriber` says, and its exit code, when there is no speech.
 pub const NOTHING_HEARD: &str = "I heard nothing";

@@ -134,7 +134,7 @@ fn nothing_is_lost_reordered_or_replayed() {
         assert_eq!(prompts, sent[channel], "seed {seed}: every message of {channel} runs, in order");
         let mut unread = shown.iter();
         for (prompt, reply) in &outcomes {
-            let start = shared::text::head(reply, 22);
+            let start = shared::base::text::head(reply, 22);
             assert!(
                 unread.any(|text| text.contains(start)),
                 "seed {seed}: {channel} never showed {reply:?}, in its place"

@@ -131,7 +131,7 @@ impl Rig {
     /// Links the stand-in's account to a TinyClaw that runs.
     pub fn link_whatsapp(&self) {
         use shared::channel::linking::{Request, Step};
-        let home = shared::home::Home::at(&self.home);
+        let home = shared::config::home::Home::at(&self.home);
         let request = Request::make(&home, None).unwrap();
         self.set("whatsapp.enabled = true");
         self.whatsapp
@@ -337,10 +337,10 @@ pub fn kill(pid: u32) {
 
 #[track_caller]
 pub fn has(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "no {part:?} in {:?}", shared::text::excerpt(text.as_ref(), 3000));
+    assert!(text.as_ref().contains(part), "no {part:?} in {:?}", shared::base::text::excerpt(text.as_ref(), 3000));
 }
 
 #[track_caller]
 pub fn lacks(text: impl AsRef<str>, part: &str) {
-    assert!(!text.as_ref().contains(part), "{part:?} is in {:?}", shared::text::excerpt(text.as_ref(), 3000));
+    assert!(!text.as_ref().contains(part), "{part:?} is in {:?}", shared::base::text::excerpt(text.as_ref(), 3000));
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use shared::message::{Kind, Outgoing};
+use shared::protocol::message::{Kind, Outgoing};
 
 use super::{Rig, wait_for};
 
@@ -36,7 +36,7 @@ impl Rig {
 
     /// Everything in `outgoing/`, in the order written.
     pub fn outgoing(&self) -> Vec<Outgoing> {
-        self.files("outgoing").iter().filter_map(|file| shared::queue::read(file).ok()).collect()
+        self.files("outgoing").iter().filter_map(|file| shared::store::queue::read(file).ok()).collect()
     }
 
     pub fn replies(&self) -> Vec<Outgoing> {
@@ -61,7 +61,7 @@ impl Rig {
     #[track_caller]
     pub fn prompt(&self) -> Outgoing {
         let is_prompt = |file: PathBuf| {
-            Some((shared::queue::read::<Outgoing>(&file).ok().filter(|it| it.kind == Kind::Prompt)?, file))
+            Some((shared::store::queue::read::<Outgoing>(&file).ok().filter(|it| it.kind == Kind::Prompt)?, file))
         };
         let (prompt, file) = wait_for("a prompt", || self.files("outgoing").into_iter().find_map(is_prompt));
         fs::remove_file(file).unwrap();

@@ -10,7 +10,7 @@ fn telegram_and_the_terminal_share_one_conversation() {
     has(rig.echo("apricot").text, "echo: apricot\n\n↑100");
     rig.send("next");
     has(rig.model.last(), "apricot");
-    assert!(shared::commands::TABLE.iter().all(|spec| rig.telegram.commands().contains(&spec.name().into())));
+    assert!(shared::protocol::commands::TABLE.iter().all(|spec| rig.telegram.commands().contains(&spec.name().into())));
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
-use shared::handle::open_resolved;
-use shared::paths::resolve;
-use shared::settings::Provider;
-use shared::skills;
+use shared::base::handle::open_resolved;
+use shared::base::paths::resolve;
+use shared::config::settings::Provider;
+use shared::store::skills;
 
 use crate::agent::{Launch, Resume, standing_instructions};
 use crate::approvals;

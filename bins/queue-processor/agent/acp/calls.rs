@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use agent_client_protocol::v1::schema::{ToolCallContent, ToolCallStatus, ToolCallUpdateFields, ToolKind};
 use serde_json::{Map, Value};
-use shared::paths::{expand, resolve};
+use shared::base::paths::{expand, resolve};
 
 use crate::agent::{Action, Change, ToolCall};
 

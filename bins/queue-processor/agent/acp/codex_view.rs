@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use shared::paths::resolve;
-use shared::sandbox::{self, View};
+use shared::base::paths::resolve;
+use shared::config::sandbox::{self, View};
 use tokio::process::Command;
 use toml_edit::InlineTable;
 

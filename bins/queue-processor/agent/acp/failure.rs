@@ -1,8 +1,8 @@
 //! From an endpoint's status, or an agent's words for it, to what the processor should do about it.
 
 use agent_client_protocol::{Error, ErrorCode};
-use shared::settings::Profile;
-use shared::text;
+use shared::base::text;
+use shared::config::settings::Profile;
 
 use crate::agent::{Failure, Outage};
 

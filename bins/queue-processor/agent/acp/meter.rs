@@ -16,9 +16,9 @@ use axum::serve::ListenerExt;
 use axum::{Json, Router, routing};
 use futures_util::TryStreamExt;
 use serde_json::{Map, Value, json};
-use shared::history::Model;
-use shared::settings::{Profile, Provider};
-use shared::usage::Usage;
+use shared::config::settings::{Profile, Provider};
+use shared::protocol::usage::Usage;
+use shared::store::history::Model;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -77,8 +77,8 @@ impl Meter {
         let endpoint =
             Arc::new(Endpoint { profile: profile.clone(), url, client, reporter: reporter.clone(), most_calls, turn });
 
-        let (listener, secret) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, shared::secrets::token());
-        shared::secrets::remember(&secret);
+        let (listener, secret) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, shared::base::secrets::token());
+        shared::base::secrets::remember(&secret);
         let url = format!("http://{}/{secret}", listener.local_addr()?);
         let routes = Router::new()
             .route("/chat/completions", routing::post(complete))
@@ -114,12 +114,12 @@ impl Endpoint {
             Ok(answer) => (Some(answer.status().as_u16()), answer.text().await.unwrap_or_default()),
             Err(error) => (None, anyhow::Error::from(error.without_url()).root_cause().to_string()),
         };
-        let body = shared::secrets::redact(&body);
+        let body = shared::base::secrets::redact(&body);
         let error = serde_json::from_str::<Value>(&body)
             .ok()
             .map(|body| body["error"].clone())
             .filter(|it| it["message"].is_string());
-        let error = error.unwrap_or_else(|| json!({ "message": shared::text::excerpt(&body, 300) }));
+        let error = error.unwrap_or_else(|| json!({ "message": shared::base::text::excerpt(&body, 300) }));
         let code = error["code"].as_str().map(|code| format!(" [{code}]")).unwrap_or_default();
         Err((self.fail(status, &format!("{}{code}", error["message"].as_str().unwrap_or_default())), error))
     }

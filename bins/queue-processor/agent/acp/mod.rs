@@ -49,7 +49,7 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, orders: Orders, repo
     .await;
     let (status, last_words) = process.end().await?;
     if !dismissed {
-        bail!(process::obituary(&shared::text::code(launch.profile.program()), status, &last_words));
+        bail!(process::obituary(&shared::base::text::code(launch.profile.program()), status, &last_words));
     }
     Ok(())
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use agent_client_protocol::v1::schema::{McpServer, McpServerStdio};
 use anyhow::{Context, Result};
 use serde_json::json;
-use shared::paths::{self, resolve};
-use shared::sandbox::View;
+use shared::base::paths::{self, resolve};
+use shared::config::sandbox::View;
+use shared::config::settings::Provider;
 use shared::service::Service;
-use shared::settings::Provider;
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 use tokio::process::Command;
@@ -159,7 +159,7 @@ impl Recipe {
         command.args(profile.command.is_empty().then_some("acp")).env("OPENCODE_CONFIG_CONTENT", config.to_string());
         let off = ["PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD"];
         command.envs(off.map(|feature| (format!("OPENCODE_DISABLE_{feature}"), "1"))).env("OPENCODE_PURE", "1");
-        command.env("OPENCODE_SERVER_PASSWORD", shared::secrets::token());
+        command.env("OPENCODE_SERVER_PASSWORD", shared::base::secrets::token());
         Ok(())
     }
 }

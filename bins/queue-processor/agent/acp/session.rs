@@ -11,10 +11,10 @@ use agent_client_protocol::v1::schema::{
     StopReason,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
-use shared::history::Model;
-use shared::settings::Provider;
-use shared::text;
-use shared::usage::Usage;
+use shared::base::text;
+use shared::config::settings::Provider;
+use shared::protocol::usage::Usage;
+use shared::store::history::Model;
 use tokio::sync::{mpsc, watch};
 
 use super::counsel::Counsel;

@@ -9,7 +9,7 @@ use agent_client_protocol::v1::schema::{
     SelectedPermissionOutcome, SessionUpdate, ToolCallStatus, ToolCallUpdate,
 };
 use serde_json::Value;
-use shared::settings::Provider;
+use shared::config::settings::Provider;
 use tokio::sync::watch;
 
 use super::calls::{Call, part_id};
@@ -146,7 +146,7 @@ pub async fn decide(
             }
             Some(_) => {
                 if let (Some(tickets), Some(command)) = (&tickets, part.input["command"].as_str()) {
-                    let _ = std::fs::write(tickets.join(format!("ticket-{}", shared::secrets::token())), command);
+                    let _ = std::fs::write(tickets.join(format!("ticket-{}", shared::base::secrets::token())), command);
                 }
                 continue;
             }

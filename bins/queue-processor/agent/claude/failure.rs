@@ -1,9 +1,9 @@
 //! From the CLI's reports of trouble to what the processor should do about it.
 
 use serde_json::Value;
-use shared::clock::Millis;
-use shared::settings::Profile;
-use shared::text;
+use shared::base::clock::Millis;
+use shared::base::text;
+use shared::config::settings::Profile;
 
 use super::{items, string};
 use crate::agent::{Failure, Outage};

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shared::credentials::{self, CLAUDE_KEYS, CLOUD_SWITCHES};
-use shared::paths::{self, resolve};
-use shared::sandbox::View;
-use shared::settings::Profile;
-use shared::{claude_settings, home};
+use shared::base::claude_settings;
+use shared::base::credentials::{self, CLAUDE_KEYS, CLOUD_SWITCHES};
+use shared::base::paths::{self, resolve};
+use shared::config::home;
+use shared::config::sandbox::View;
+use shared::config::settings::Profile;
 use tokio::process::Command;
 
 use crate::agent::{Launch, Resume, environment, process};

@@ -11,7 +11,7 @@ pub use failure::outage_in_text;
 pub use launch::{choose_model, permissions};
 use protocol::Protocol;
 use serde_json::Value;
-use shared::claude_version;
+use shared::config::claude_version;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc;

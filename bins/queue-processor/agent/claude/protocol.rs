@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use shared::history::Model;
-use shared::settings::Profile;
-use shared::usage::Usage;
+use shared::config::settings::Profile;
+use shared::protocol::usage::Usage;
+use shared::store::history::Model;
 
 use super::failure::{self, PlanLimit};
 use super::{items, string, tools};

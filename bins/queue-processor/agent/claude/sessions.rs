@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use shared::clock::Millis;
-use shared::{claude_settings, durable, paths, text};
+use shared::base::clock::Millis;
+use shared::base::{claude_settings, durable, paths, text};
 
 use super::{items, string};
 

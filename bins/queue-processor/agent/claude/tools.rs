@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use shared::claude_settings;
-use shared::paths::expand;
+use shared::base::claude_settings;
+use shared::base::paths::expand;
 
 use super::{items, string};
 use crate::agent::{Action, Ask, Change, Question, ToolCall, locate};

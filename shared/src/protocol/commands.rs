@@ -1,0 +1,183 @@
+//! The one table of chat commands. It yields `/help`, Telegram's menu and `docs/commands.md`.
+
+use crate::protocol::message::Role;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Help,
+    Status,
+    Stop,
+    Retry,
+    Queue,
+    Drop,
+    Why,
+    Mode,
+    Approve,
+    New,
+    Reset,
+    Tasks,
+    Resume,
+    Rename,
+    Delete,
+    Export,
+    Compact,
+    Context,
+    Prompt,
+    Search,
+    Skills,
+    Models,
+    Model,
+    Projects,
+    Project,
+    Bind,
+    Unbind,
+    Sessions,
+    Switch,
+    Continue,
+    Schedules,
+    Cron,
+    Cost,
+    Lift,
+    Restart,
+    Upgrade,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Spec {
+    pub command: Command,
+    /// The first is its name, and the others work too.
+    pub names: &'static [&'static str],
+    pub arguments: &'static str,
+    /// The least role that may use it.
+    pub needs: Role,
+    pub about: &'static str,
+}
+
+const fn row(
+    command: Command,
+    names: &'static [&'static str],
+    arguments: &'static str,
+    needs: Role,
+    about: &'static str,
+) -> Spec {
+    Spec { command, names, arguments, needs, about }
+}
+
+pub const TABLE: &[Spec] = {
+    use Command::*;
+    use Role::{Guest, Owner};
+    &[
+        row(Help, &["help", "start"], "", Guest, "List the commands"),
+        row(Status, &["status"], "", Guest, "Show what runs, where and in which mode"),
+        row(Stop, &["stop"], "[NAME|all]", Guest, "End the running turn and keep its context"),
+        row(Retry, &["retry"], "", Guest, "Try the messages again that have just failed"),
+        row(Queue, &["queue"], "", Guest, "List the messages that wait"),
+        row(Drop, &["drop"], "[NUMBER|all]", Guest, "Drop a waiting message, by default the last"),
+        row(Why, &["why"], "", Guest, "Tell what became of the last messages"),
+        row(Mode, &["mode"], "[queue|steer|interrupt]", Owner, "Choose what a message does while a turn runs"),
+        row(Approve, &["approve"], "[ask|plan|auto|list|clear [NUMBER]]", Owner, "Choose what needs your approval"),
+        row(New, &["new"], "[NAME]", Guest, "Begin a conversation"),
+        row(Reset, &["reset"], "", Guest, "Begin afresh; the old conversation stays in /tasks"),
+        row(Tasks, &["tasks"], "", Guest, "Pick a conversation"),
+        row(Resume, &["resume"], "[NUMBER|NAME]", Guest, "Go back to a conversation"),
+        row(Rename, &["rename"], "[#NUMBER] NAME", Guest, "Name this conversation, or another"),
+        row(Delete, &["delete"], "[NUMBER|NAME]", Guest, "Delete a conversation for good"),
+        row(Export, &["export"], "[NUMBER|NAME]", Guest, "Get a conversation as a Markdown file"),
+        row(Compact, &["compact", "compress"], "[FOCUS]", Guest, "Summarise the context to make room"),
+        row(Context, &["context"], "", Guest, "Show how full the context is"),
+        row(Prompt, &["prompt"], "[TEXT|clear]", Guest, "Set standing instructions for this lane"),
+        row(Search, &["search"], "WORDS", Guest, "Search the history"),
+        row(Skills, &["skills"], "[NAME]", Owner, "Pick a skill to run"),
+        row(Models, &["models"], "", Owner, "Pick a profile or a model for this conversation"),
+        row(Model, &["model"], "[PROFILE] [MODEL]", Owner, "Switch to one by name, or back to default"),
+        row(Projects, &["projects"], "", Owner, "Pick a project"),
+        row(Project, &["project"], "[new] NAME", Owner, "Work in a project, or create one"),
+        row(Bind, &["bind"], "PATH", Owner, "Work in a folder under the project roots"),
+        row(Unbind, &["unbind"], "", Owner, "Go back to the workspace"),
+        row(Sessions, &["sessions"], "[all]", Owner, "Pick a Claude Code session of this folder, or of all"),
+        row(Switch, &["switch"], "[SESSION]", Owner, "Take over a copy of a Claude Code session"),
+        row(Continue, &["continue"], "", Owner, "Take over a copy of this folder's newest session"),
+        row(Schedules, &["schedules"], "", Owner, "Pick a schedule to pause, run or delete"),
+        row(
+            Cron,
+            &["cron"],
+            "EXPR | PROMPT, or list|rm|enable|disable|run [NAME]",
+            Owner,
+            "Schedule work for the agent",
+        ),
+        row(Cost, &["cost"], "", Guest, "Show the cost of today, this week and this month"),
+        row(Lift, &["lift"], "", Owner, "Lift the caps that were reached, for today"),
+        row(Restart, &["restart"], "", Owner, "Restart TinyClaw once the running turns have ended"),
+        row(Upgrade, &["upgrade"], "[PATH]", Owner, "Switch to a new build, and go back if it fails"),
+    ]
+};
+
+const PHRASES: &[(&str, &str)] =
+    &[("switch task", "tasks"), ("切换任务", "tasks"), ("switch model", "models"), ("切换模型", "models")];
+
+impl Spec {
+    pub fn name(&self) -> &'static str {
+        self.names.first().copied().unwrap_or_default()
+    }
+
+    pub fn usage(&self) -> String {
+        format!("/{} {}", self.name(), self.arguments).trim_end().to_owned()
+    }
+
+    pub fn allows(&self, role: Role) -> bool {
+        self.needs == Role::Guest || role == Role::Owner
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Parsed<'a> {
+    Command(&'static Spec, &'a str),
+    /// A lone `/word` that is one slip away from this command.
+    Typo(&'static Spec),
+    /// For the agent. `/etc/hosts is broken` and `!important` are not commands.
+    Text,
+}
+
+pub fn parse(message: &str) -> Parsed<'_> {
+    let message = crate::base::text_file::without_bom(message).trim();
+    let named = |word: &str| TABLE.iter().find(|spec| spec.names.iter().any(|name| name.eq_ignore_ascii_case(word)));
+    let spoken = message.trim_end_matches(['.', '!', '。', '！']);
+    if let Some(spec) =
+        PHRASES.iter().find(|(phrase, _)| phrase.eq_ignore_ascii_case(spoken)).and_then(|it| named(it.1))
+    {
+        return Parsed::Command(spec, "");
+    }
+    let Some(rest) = message.strip_prefix(['/', '!']) else { return Parsed::Text };
+    let (word, arguments) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+    if let Some(spec) = named(word) {
+        return Parsed::Command(spec, arguments.trim());
+    }
+    let lone = message.starts_with('/') && arguments.is_empty() && (3..16).contains(&word.len());
+    let near = |spec: &&Spec| lone && strsim::damerau_levenshtein(spec.name(), &word.to_lowercase()) == 1;
+    TABLE.iter().find(near).map_or(Parsed::Text, Parsed::Typo)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(message: &str) -> Option<(Command, &str)> {
+        match parse(message) {
+            Parsed::Command(spec, arguments) => Some((spec.command, arguments)),
+            Parsed::Typo(_) | Parsed::Text => None,
+        }
+    }
+
+    #[test]
+    fn commands_are_told_from_text() {
+        assert_eq!(read(" !Reset\r\n"), Some((Command::Reset, "")));
+        assert_eq!(read("/new  tax\nreturn "), Some((Command::New, "tax\nreturn")));
+        assert_eq!(read("/compress"), Some((Command::Compact, "")));
+        assert_eq!(read("Switch task."), Some((Command::Tasks, "")));
+        assert_eq!(read("切换任务"), Some((Command::Tasks, "")));
+        for text in ["/etc/hosts is broken", "!important", "please /reset", "/", "", "/clear", "switch task now"] {
+            assert_eq!(parse(text), Parsed::Text, "{text}");
+        }
+        assert!(matches!(parse("/stpo"), Parsed::Typo(spec) if spec.command == Command::Stop));
+    }
+}

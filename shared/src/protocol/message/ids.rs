@@ -1,0 +1,93 @@
+//! Ids are opaque: only the channel that made one may take it apart.
+
+use std::fmt;
+
+use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(out)
+            }
+        }
+
+        impl<T: Into<String>> From<T> for $name {
+            fn from(text: T) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                self.0.to_sql()
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                String::column_result(value).map(Self)
+            }
+        }
+    };
+}
+
+id!(ChatId);
+id!(
+    /// Unique within a chat. A second message with the same id is a repeat.
+    MessageId
+);
+id!(PromptId);
+id!(
+    /// The owner's lanes go by their names, and those of guests and groups by `guests/<name>`.
+    LaneId
+);
+
+impl MessageId {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+}
+
+impl PromptId {
+    /// Short enough for a button's data, and not to be guessed.
+    pub fn random() -> Self {
+        Self(crate::base::secrets::token())
+    }
+}
+
+impl LaneId {
+    pub const MAIN: &str = "main";
+    const CONFINED: &str = "guests/";
+
+    pub fn main() -> Self {
+        Self::owners(Self::MAIN)
+    }
+
+    pub fn owners(name: &str) -> Self {
+        Self(name.replace('/', "%2F"))
+    }
+
+    pub fn confined(name: &str) -> Self {
+        Self(format!("{}{name}", Self::CONFINED))
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.0.starts_with(Self::CONFINED)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.strip_prefix(Self::CONFINED).unwrap_or(&self.0)
+    }
+}

@@ -1,0 +1,91 @@
+//! The services, and the state of health that each reports.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::secrets;
+use crate::config::home::Home;
+use crate::config::lock::Lock;
+use crate::config::settings::Settings;
+use crate::config::state;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Processor,
+    Telegram,
+    WhatsApp,
+    Heartbeat,
+    Console,
+}
+
+impl Service {
+    pub const ALL: [Self; 5] = [Self::Processor, Self::Telegram, Self::WhatsApp, Self::Heartbeat, Self::Console];
+
+    /// The name of its binary.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Processor => "queue-processor",
+            Self::Telegram => "telegram-client",
+            Self::WhatsApp => "whatsapp-client",
+            Self::Heartbeat => "heartbeat",
+            Self::Console => "admin-console",
+        }
+    }
+
+    pub fn log_name(self) -> &'static str {
+        self.name().trim_start_matches("admin-").split('-').next().unwrap_or_default()
+    }
+
+    pub fn is_wanted(self, settings: &Settings) -> bool {
+        match self {
+            Self::Processor | Self::Heartbeat => true,
+            Self::Telegram => settings.telegram.token().is_some(),
+            Self::WhatsApp => settings.whatsapp.enabled,
+            Self::Console => settings.console.enabled,
+        }
+    }
+
+    pub fn lock(self, home: &Home) -> Lock {
+        Lock::named(home, self.name())
+    }
+
+    /// What the process with this id last said of itself.
+    pub fn health(self, home: &Home, pid: u32) -> Health {
+        let report = state::read::<Report>(&self.report_path(home)).filter(|report| report.pid == pid);
+        report.map_or(Health::Starting, |report| report.health)
+    }
+
+    pub(super) fn report_path(self, home: &Home) -> PathBuf {
+        home.state(&format!("{}.health.json", self.name()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum Health {
+    Starting,
+    Running,
+    /// The problem comes with its cure.
+    Degraded {
+        problem: String,
+    },
+    /// It has stopped trying, in a state that has a name of its own, until the owner does something.
+    Halted {
+        name: String,
+        problem: String,
+    },
+}
+
+impl Health {
+    pub fn degraded(problem: &str) -> Self {
+        Self::Degraded { problem: secrets::redact(problem).into_owned() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Report {
+    pub pid: u32,
+    #[serde(flatten)]
+    pub health: Health,
+}
