@@ -9,7 +9,7 @@ use serde::Deserialize;
 use shared::base::text_file;
 use shared::config::settings;
 
-use crate::guard::digest;
+use crate::digest::digest;
 
 /// By the text alone, as a file that does not parse, and a line that is commented out, hold secrets too.
 const SECRETS: &str = r#"(?ix)

@@ -4,10 +4,10 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
-use sha2::{Digest, Sha256};
 use shared::admin::console;
 use shared::config::home::Home;
 
+use crate::digest::digest;
 use crate::session::Session;
 
 const ON_EVERY_RESPONSE: [(HeaderName, &str); 4] = [
@@ -85,9 +85,4 @@ fn judge(home: &Home, request: &Request) -> Verdict {
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// Comparing these takes a time that says nothing of the texts.
-pub fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -6,6 +6,7 @@
 //! The supervisor starts it for a visitor, with the listening socket as its stdin. It ends once nobody is connected.
 
 mod charts;
+mod digest;
 mod editable;
 mod events;
 mod guard;

@@ -11,7 +11,7 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use regex_lite::Regex;
 
-use crate::guard::digest;
+use crate::digest::digest;
 
 const COOKIE_SECONDS: u32 = 30 * 86_400;
 

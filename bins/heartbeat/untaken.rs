@@ -49,6 +49,6 @@ impl Untaken {
 
 /// A channel of ours that is set up has alerts of its own.
 fn is_stranded(run: &Outgoing, settings: &Settings) -> bool {
-    let is_ours = Service::ALL.into_iter().any(|it| it.log_name() == run.to.channel && it.is_wanted(settings));
+    let is_ours = Service::of_channel(&run.to.channel).is_some_and(|service| service.is_wanted(settings));
     run.kind == Kind::Reply && run.original_message.is_empty() && !run.quiet && !run.to.abilities.fleeting && !is_ours
 }

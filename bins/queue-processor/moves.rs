@@ -84,7 +84,7 @@ fn messages_in(desk: &Desk, folders: &[Folder]) -> Result<Vec<(PathBuf, Outgoing
 fn rewrite_replies(desk: &Desk) -> Result<()> {
     for (path, reply) in messages_in(desk, &[Folder::Outgoing])? {
         let files: Vec<_> = reply.files.iter().map(|file| desk.queue.find_copy(file)).collect();
-        if files != reply.files && !Service::ALL.iter().any(|service| service.log_name() == reply.to.channel) {
+        if files != reply.files && Service::of_channel(&reply.to.channel).is_none() {
             desk.queue.write(&path, &Outgoing { files, ..reply })?;
         }
     }

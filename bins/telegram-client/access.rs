@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use shared::config::settings::Telegram;
+use shared::config::channels::telegram::Telegram;
 use shared::protocol::message::Role;
 
 use crate::chat::{CHANNEL, Chat};

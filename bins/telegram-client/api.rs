@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 use shared::channel::{SendError, Sent};
-use shared::config::settings::Telegram;
+use shared::config::channels::telegram::Telegram;
 use teloxide_core::net::Download;
 use teloxide_core::payloads::{SendDocument, SendPhoto};
 use teloxide_core::requests::{JsonRequest, MultipartPayload, MultipartRequest, Payload};

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use shared::channel::markup::{Limits, Span, Style, Styled, utf16_len};
 use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent};
+use shared::config::channels::telegram;
 use shared::config::home::Home;
-use shared::config::{settings, state};
+use shared::config::state;
 use shared::protocol::message::ChatId;
 
 use crate::access::Access;
@@ -47,7 +48,7 @@ fn moves_path(home: &Home) -> PathBuf {
 }
 
 impl Telegram {
-    pub fn new(home: &Home, api: Api, settings: &settings::Telegram) -> Self {
+    pub fn new(home: &Home, api: Api, settings: &telegram::Telegram) -> Self {
         let access = Access { settings: settings.clone(), moves: state::read(&moves_path(home)).unwrap_or_default() };
         Self { home: home.clone(), api, access: access.into(), lacks_rich: false.into(), lacks_drafts: false.into() }
     }

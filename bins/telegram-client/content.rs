@@ -1,9 +1,9 @@
 //! A Telegram message as text and files for the agent.
 
 use serde_json::Value;
+use shared::admin::invitation::Bot;
 use shared::base::text;
 use shared::channel::Attachment;
-use shared::channel::pairing::Bot;
 
 use crate::channel::File;
 

@@ -16,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use shared::channel::{Runtime, SendError};
+use shared::config::channels::telegram;
 use shared::config::home::Home;
 use shared::config::settings::Current;
 use shared::service::{self, Health, Service};
@@ -23,10 +24,12 @@ use shared::service::{self, Health, Service};
 use crate::api::Api;
 use crate::channel::Telegram;
 
+const SERVICE: Service = Service::Channel(&telegram::CHANNEL);
+
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
         Some(flag) if flag == "--check" => service::exit_code("telegram", service::block_on(check()).flatten()),
-        _ => Service::Telegram.run(serve),
+        _ => SERVICE.run(serve),
     }
 }
 
@@ -48,7 +51,7 @@ async fn serve(home: Home) -> Result<()> {
     let api = match Api::new(&settings.get().telegram) {
         Ok(api) => api,
         Err(problem) => {
-            Service::Telegram.report(&home, Health::degraded(&format!("{problem:#}")));
+            SERVICE.report(&home, Health::degraded(&format!("{problem:#}")));
             tokio::select! {
                 () = stop => return Ok(()),
                 () = settings.changed() => return Ok(()),

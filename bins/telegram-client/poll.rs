@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use shared::admin::invitation::{Bot, Invitation};
 use shared::base::clock;
-use shared::channel::pairing::{Bot, Invitation};
 use shared::channel::strangers::Strangers;
 use shared::channel::{Runtime, SendError};
+use shared::config::channels::telegram;
 use shared::config::home::Home;
 use shared::config::settings::{self, Current};
 use shared::protocol::commands;
@@ -19,6 +20,7 @@ use shared::service::{Health, Service, owner};
 use shared::store::skills::{self, Found};
 use tokio::time::sleep;
 
+use crate::SERVICE;
 use crate::api::{self, Error, POLL_SECONDS};
 use crate::channel::Telegram;
 use crate::chat::{CHANNEL, Chat};
@@ -66,8 +68,8 @@ fn adopt(home: &Home, runtime: &Client, settings: &Current) -> Result<bool> {
     Ok(runtime.channel.api.suits(telegram))
 }
 
-fn offer_owner(home: &Home, settings: &settings::Telegram) -> Result<()> {
-    owner::offer_chat(home, Service::Telegram, settings.owner.first().map(|id| Chat { id: *id, topic: None }.address()))
+fn offer_owner(home: &Home, settings: &telegram::Telegram) -> Result<()> {
+    owner::offer_chat(home, SERVICE, settings.owner.first().map(|id| Chat { id: *id, topic: None }.address()))
 }
 
 struct Poller<'a> {
@@ -87,7 +89,7 @@ impl Poller<'_> {
         let error = match self.fetch(&workspace).await? {
             Ok(updates) => {
                 (self.failures, self.seconds, self.offset) = (0, POLL_SECONDS, None);
-                Service::Telegram.report(self.home, Health::Running);
+                SERVICE.report(self.home, Health::Running);
                 return Ok(updates);
             }
             Err(error) => error,
@@ -110,13 +112,11 @@ impl Poller<'_> {
             }
             other => format!("{}. Check the network, `telegram.api_url` and `telegram.proxy`.", SendError::from(other)),
         };
-        Service::Telegram.report(self.home, Health::degraded(&problem));
-        let alert = Alert::Disconnected(Service::Telegram);
+        SERVICE.report(self.home, Health::degraded(&problem));
+        let alert = Alert::Disconnected(SERVICE);
         match self.failures {
             // Sending still works, and this is where the owner waits in vain.
-            3.. if is_conflict => {
-                alert.raise_among(self.home, [Service::Telegram].into_iter().chain(Service::ALL), &problem)
-            }
+            3.. if is_conflict => alert.raise_among(self.home, [SERVICE].into_iter().chain(Service::all()), &problem),
             3.. if is_unknown => alert.raise(self.home, &problem),
             _ => {}
         }
@@ -133,8 +133,8 @@ impl Poller<'_> {
             };
             self.bot
                 .insert(Bot { id: api.bot_id, username: me["username"].as_str().unwrap_or_default().to_owned() })
-                .announce(self.home)?;
-            Service::Telegram.report(self.home, Health::Running);
+                .announce(self.home, &telegram::CHANNEL)?;
+            SERVICE.report(self.home, Health::Running);
         }
         self.update_menu(workspace);
         let poll =
@@ -192,7 +192,7 @@ impl Poller<'_> {
         let tell = |text: &str| {
             self.home.queue().publish(Outgoing::new(Chat { id: user, topic: None }.address(), Kind::Notice, text))
         };
-        if !Invitation::redeem(self.home, code)? {
+        if !Invitation::redeem(self.home, &telegram::CHANNEL, code)? {
             return match access.role(user) {
                 Some(_) => tell(
                     "That link is used up or has expired, but you are connected already. /help lists the commands.",

@@ -1,8 +1,8 @@
 //! What an update means for TinyClaw. Nothing here touches the network or the disk.
 
 use serde_json::Value;
+use shared::admin::invitation::Bot;
 use shared::channel::markup::utf16_len;
-use shared::channel::pairing::Bot;
 use shared::channel::{Gather, Received, Tap};
 use shared::protocol::commands::{self, Parsed};
 use shared::protocol::message::Incoming;

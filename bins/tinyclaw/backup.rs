@@ -12,7 +12,7 @@ use shared::base::durable;
 use shared::base::handle::{FolderHandle, Metadata, MetadataExt};
 use shared::base::paths::resolve;
 use shared::config::home::Home;
-use shared::config::settings;
+use shared::config::{channels, settings};
 use shared::service::disk;
 use shared::store::history;
 use shared::store::queue::Folder;
@@ -24,13 +24,12 @@ use crate::terminal::say;
 const MARK: &str = "tinyclaw-backup-1";
 
 /// What belongs to the running processes, or is added in another way.
-const LEFT_OUT: [&str; 9] = [
+const LEFT_OUT: [&str; 8] = [
     "config.toml",
     "queue",
     "history.db",
     "history.db-wal",
     "history.db-shm",
-    "whatsapp-session",
     "state/upgrade",
     "state/last-good-programs",
     "state/previous-programs",
@@ -49,7 +48,8 @@ pub fn backup(home: &Home, file: &Path) -> Result<()> {
     let mut archive = tar::Builder::new(GzEncoder::new(&draft, Compression::fast()));
     // The channels' own state comes first. It may then be older than the queue, which at worst repeats a message.
     let is_kept = |name: &Path| {
-        !LEFT_OUT.iter().any(|out| name == Path::new(out)) && name != Path::new("state").join(disk::RESERVE)
+        !LEFT_OUT.into_iter().chain(channels::private_folders()).any(|out| name == Path::new(out))
+            && name != Path::new("state").join(disk::RESERVE)
     };
     append_all(&mut archive, &FolderHandle::open(root)?, Path::new(""), &is_kept)?;
     // The settings may be a link to somewhere else.
@@ -62,7 +62,7 @@ pub fn backup(home: &Home, file: &Path) -> Result<()> {
     draft.persist_noclobber(&file)?;
     durable::sync_folder_of(&file)?;
 
-    say!("Wrote {}. It holds your tokens and the WhatsApp session, so keep it private.", file.display());
+    say!("Wrote {}. It holds your tokens and linked accounts, so keep it private.", file.display());
     let workspace = settings::load(home).map(|loaded| home.workspace(&loaded.settings));
     if let Some(outside) = workspace.ok().filter(|workspace| !workspace.starts_with(root)) {
         say!("The workspace {} lies outside the home, and is not in it.", outside.display());
@@ -81,7 +81,7 @@ fn take_snapshot(home: &Home, into: &Path) -> Result<()> {
         history::copy_database(&home.history(), &into.join("history.db"))?;
     }
     link(&[Processing, Incoming, Outgoing, Failed, Files, Deliveries])?;
-    mirror(&home.root().join("whatsapp-session"), &into.join("whatsapp-session"))
+    channels::private_folders().try_for_each(|folder| mirror(&home.root().join(folder), &into.join(folder)))
 }
 
 /// Queue files are replaced and never changed, so a link to one is a copy.

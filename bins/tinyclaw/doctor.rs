@@ -10,6 +10,7 @@ use serde::Serialize;
 use shared::admin::status::{self, State};
 use shared::base::{claude_settings, os, text};
 use shared::config::agents;
+use shared::config::channels::Pairing;
 use shared::config::home::Home;
 use shared::config::settings::{self, Loaded, Profile, Provider, Settings};
 use shared::service::{Service, disk, owner};
@@ -53,7 +54,7 @@ pub async fn run(home: &Home, json: bool) -> Result<ExitCode> {
     }
     check("sandbox", sandbox(settings));
     check("your own rules", Ok(own_rules()));
-    Service::ALL.into_iter().for_each(|it| check(it.log_name(), service(home, settings, it)));
+    Service::all().for_each(|it| check(it.log_name(), service(home, settings, it)));
     check("disk", room(home));
     check("database", database(home));
     check("stuck files", stuck(home, settings));
@@ -155,9 +156,15 @@ fn own_rules() -> String {
 
 fn service(home: &Home, settings: &Settings, service: Service) -> Result<String> {
     let status = status::of(home, service, settings);
+    let bot = match service {
+        Service::Channel(channel) if matches!(channel.pairing, Pairing::Bot(_)) => Some(channel),
+        _ => None,
+    };
     let state = match status.state {
         State::Off => return Ok("Off.".into()),
-        State::Stopped if service == Service::Telegram => format!("Stopped. The bot is @{}.", link::bot_name(None)?),
+        State::Stopped if let Some(channel) = bot => {
+            format!("Stopped. The bot is @{}.", link::bot_name(channel, None)?)
+        }
         State::Stopped if services::anything_runs(home) => bail!("Nothing restarts it. Run: tinyclaw start"),
         State::Stopped => "Stopped. `tinyclaw start` starts it.".into(),
         State::Running => "Running.".into(),
@@ -166,10 +173,9 @@ fn service(home: &Home, settings: &Settings, service: Service) -> Result<String>
             bail!("{} See `tinyclaw logs {}`.", status.detail.unwrap_or(format!("It is {other}.")), service.log_name())
         }
     };
-    ensure!(
-        service != Service::Telegram || !settings.telegram.owner.is_empty(),
-        "It admits nobody. Run: tinyclaw pair"
-    );
+    if let Some(channel) = bot.filter(|channel| (channel.members)(settings).owner.is_empty()) {
+        bail!("It admits nobody. Run: tinyclaw {}", link::command_for(channel));
+    }
     Ok(state)
 }
 

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use shared::base::watch::Watch;
 use shared::config::home::Home;
-use shared::service::logging::tail::Tails;
+use shared::service::logging::tail::{self, Tails};
 
 use crate::terminal::{harmless, say};
 
 #[derive(clap::Args)]
 pub struct Logs {
-    /// daemon, queue, telegram, whatsapp, heartbeat, console or activity; by default all
+    #[arg(help = format!("One of {}; by default all", tail::names().join(", ")))]
     name: Option<String>,
     /// Go on printing as the logs grow
     #[arg(long, short)]

@@ -21,6 +21,7 @@ mod service;
 mod services;
 mod setup;
 mod skills;
+mod start;
 mod status;
 mod supervisor;
 mod terminal;
@@ -44,7 +45,7 @@ const EXAMPLES: &str = r#"Examples:
 
 Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw."#;
 
-/// Claude Code in WhatsApp, Telegram and the terminal, around the clock.
+/// Claude Code in your chat apps and the terminal, around the clock.
 #[derive(Parser)]
 #[command(version, name = "tinyclaw", after_help = EXAMPLES)]
 struct Arguments {
@@ -55,7 +56,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Start the services in tmux; safe to repeat
-    Start(services::Start),
+    Start(start::Start),
     /// Stop the services; waiting messages stay in the queue
     Stop,
     /// Stop and start
@@ -159,11 +160,11 @@ async fn run(command: Command) -> Result<ExitCode> {
         "the home is hidden from the agent's sandbox; run this outside it, or ask the owner to"
     );
     match command {
-        Command::Start(options) => return services::start(home, &options).await,
-        Command::Restart { yes, in_place } => return services::restart(home, yes, in_place).await,
+        Command::Start(options) => return start::start(home, &options).await,
+        Command::Restart { yes, in_place } => return start::restart(home, yes, in_place).await,
         Command::Setup(options) => {
             setup::run(home, options).await?;
-            return services::launch(home, &shared::config::settings::check(home)?).await;
+            return start::launch(home, &shared::config::settings::check(home)?).await;
         }
         Command::Doctor { json } => return doctor::run(home, json).await,
         Command::Service(action) => return service::run(home, action).await,

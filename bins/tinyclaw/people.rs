@@ -15,7 +15,7 @@ pub enum User {
     List,
     /// Let a person write, as a guest unless you say otherwise, or a group
     Add {
-        /// As `user list` shows it: 42, -100123, +491701234567 or whatsapp:123@g.us
+        /// As `user list` shows it: 42, -100123, +491701234567 or CHANNEL:ID
         #[arg(allow_hyphen_values = true)]
         id: String,
         /// Give them everything that you have, this computer included

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use jiff::civil::Time;
 use shared::config::home::Home;
-use shared::config::settings;
+use shared::config::{channels, settings};
 use shared::service::Service;
 use shared::store::schedule::{self, Schedule, Schedules, Timing, timing};
 
@@ -53,8 +53,7 @@ pub struct Add {
     /// A plain reminder, with no model call
     #[arg(long, group = "what", allow_hyphen_values = true)]
     text: Option<String>,
-    /// A chat such as telegram:42; by default your last
-    #[arg(long)]
+    #[arg(help = format!("A chat such as {}; by default your last", channels::example_chat()), long)]
     to: Option<String>,
     /// A time zone; by default that of the settings
     #[arg(long)]
@@ -138,9 +137,11 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 continues,
                 ..Schedule::default()
             };
-            if let Some(to) = schedule.address()?.filter(|to| !["telegram", "whatsapp"].contains(&to.channel.as_str()))
-            {
-                eprintln!("`{}` is neither telegram nor whatsapp, so a script of yours must deliver this.", to.channel);
+            if let Some(to) = schedule.address()?.filter(|to| channels::named(&to.channel).is_none()) {
+                eprintln!(
+                    "`{}` is none of TinyClaw's chat services, so a script of yours must deliver this.",
+                    to.channel
+                );
             }
             schedules.add(name.as_deref(), schedule)?.describe(settings)
         }

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::{ArgMatches, value_parser};
 use shared::base::paths;
-use shared::channel::linking;
+use shared::config::channels::{self, BotPairing, ChannelDescriptor, DevicePairing, Pairing};
 use shared::config::home::Home;
 use shared::config::settings::{self, Settings};
 
@@ -16,7 +17,7 @@ const WAS_OFFERED: &str = "setup-was-offered";
 
 #[derive(clap::Args, Default)]
 #[command(
-    after_help = "Example:\n  tinyclaw setup --yes --timezone Europe/Berlin --telegram-token-file token.txt --boot"
+    after_help = format!("Example:\n  tinyclaw setup --yes --timezone Europe/Berlin --{} token.txt --boot", channels::ALL[0].setup_flag)
 )]
 pub struct Setup {
     /// Ask nothing: do what the flags say, and install what is missing
@@ -25,12 +26,8 @@ pub struct Setup {
     /// Sign the agent in, if it is not
     #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "true|false")]
     login: Option<bool>,
-    /// A file with the token from @BotFather, or - for stdin
-    #[arg(long, value_name = "FILE")]
-    telegram_token_file: Option<PathBuf>,
-    /// Link WhatsApp
-    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "true|false")]
-    whatsapp: Option<bool>,
+    #[command(flatten)]
+    channels: ChannelFlags,
     /// Such as Europe/Berlin
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
@@ -42,12 +39,55 @@ pub struct Setup {
     boot: Option<bool>,
 }
 
+/// Each channel's flag, as its descriptor names it.
+#[derive(Default)]
+struct ChannelFlags(ArgMatches);
+
+impl ChannelFlags {
+    fn get<T: Clone + Send + Sync + 'static>(&self, channel: &ChannelDescriptor) -> Option<T> {
+        self.0.try_get_one(channel.setup_flag).ok().flatten().cloned()
+    }
+}
+
+impl clap::Args for ChannelFlags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(channels::ALL.iter().map(|channel| {
+            let flag = clap::Arg::new(channel.setup_flag).long(channel.setup_flag);
+            match &channel.pairing {
+                Pairing::Bot(bot) => flag
+                    .value_parser(value_parser!(PathBuf))
+                    .value_name("FILE")
+                    .help(format!("A file with the token from {}, or - for stdin", bot.token_source)),
+                Pairing::Device(_) => flag
+                    .value_parser(value_parser!(bool))
+                    .num_args(0..=1)
+                    .default_missing_value("true")
+                    .value_name("true|false")
+                    .help(format!("Link {}", channel.title)),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for ChannelFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.clone()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
 /// True until the first `start` on a terminal, unless a channel is set up already.
 pub fn is_due(home: &Home, settings: &Settings) -> bool {
     terminal::is_attended()
         && !home.state(WAS_OFFERED).exists()
-        && settings.telegram.token().is_none()
-        && !settings.whatsapp.enabled
+        && !channels::ALL.iter().any(|channel| (channel.is_on)(settings))
 }
 
 pub async fn run(home: &Home, options: Setup) -> Result<()> {
@@ -61,10 +101,11 @@ pub async fn run(home: &Home, options: Setup) -> Result<()> {
     wizard.tolerate(wizard.login(options.login).await)?;
     wizard.timezone(options.timezone)?;
     wizard.project_roots(options.project_root)?;
-    wizard.tolerate(wizard.telegram(options.telegram_token_file).await)?;
-    let has_whatsapp = wizard.settings()?.whatsapp.enabled;
-    if wizard.agrees(options.whatsapp, has_whatsapp, &format!("{}\nLink WhatsApp now?", linking::WARNING), false)? {
-        wizard.tolerate(terminal::skippable(link::whatsapp(home, None)).await)?;
+    for channel in channels::ALL {
+        wizard.tolerate(match &channel.pairing {
+            Pairing::Bot(pairing) => wizard.bot(channel, pairing, options.channels.get(channel)).await,
+            Pairing::Device(pairing) => wizard.device(channel, pairing, options.channels.get(channel)).await,
+        })?;
     }
     if wizard.agrees(options.boot, service::is_active(home), "Start TinyClaw when this computer starts?", false)? {
         wizard.tolerate(service::install(home).await)?;
@@ -168,7 +209,25 @@ impl Wizard<'_> {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {shown}"))
     }
 
-    async fn telegram(&self, file: Option<PathBuf>) -> Result<()> {
+    async fn device(
+        &self,
+        channel: &'static ChannelDescriptor,
+        pairing: &DevicePairing,
+        flag: Option<bool>,
+    ) -> Result<()> {
+        let question = format!("{}\nLink {} now?", pairing.warning, channel.title);
+        if self.agrees(flag, (channel.is_on)(&self.settings()?), &question, false)? {
+            terminal::skippable(link::link_device(self.home, channel, pairing, None)).await?;
+        }
+        Ok(())
+    }
+
+    async fn bot(
+        &self,
+        channel: &'static ChannelDescriptor,
+        pairing: &BotPairing,
+        file: Option<PathBuf>,
+    ) -> Result<()> {
         let read = |file: &PathBuf| {
             if file.as_os_str() == "-" {
                 terminal::read_secret(std::io::stdin())
@@ -180,21 +239,23 @@ impl Wizard<'_> {
             .as_ref()
             .map(|file| read(file).with_context(|| format!("cannot read {}", file.display())))
             .transpose()?;
-        let kept = if self.settings()?.telegram.token().is_some() { "keep it" } else { "skip" };
-        let question =
-            format!("For Telegram, send /newbot to @BotFather, and paste the token (it is not shown) [{kept}]:");
+        let kept = if (channel.is_on)(&self.settings()?) { "keep it" } else { "skip" };
+        let question = format!(
+            "For {}, {}, and paste the token (it is not shown) [{kept}]:",
+            channel.title, pairing.token_request
+        );
         self.until_taken(
             flag,
             || terminal::secret(&question),
             |token| {
-                say!("The token works: the bot is @{}.", link::bot_name(Some(token))?);
-                settings::edit(self.home, ("telegram", "token"), |_| token)
+                say!("The token works: the bot is @{}.", link::bot_name(channel, Some(token))?);
+                settings::edit(self.home, (channel.name, "token"), |_| token)
             },
         )?;
-        let telegram = self.settings()?.telegram;
-        if telegram.token().is_some() && telegram.owner.is_empty() {
+        let settings = self.settings()?;
+        if (channel.is_on)(&settings) && (channel.members)(&settings).owner.is_empty() {
             self.say_how_to_skip();
-            terminal::skippable(link::telegram(self.home, self.asks)).await?;
+            terminal::skippable(link::pair_bot(self.home, channel, pairing, self.asks)).await?;
         }
         Ok(())
     }

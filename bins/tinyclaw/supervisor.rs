@@ -66,7 +66,7 @@ pub async fn run(home: &Home) -> Result<()> {
         }
     }
     .shared();
-    let services = Service::ALL.map(|service| keep_up(home, service, edits.subscribe(), ending.clone().map(drop)));
+    let services = Service::all().map(|service| keep_up(home, service, edits.subscribe(), ending.clone().map(drop)));
     futures_util::future::join_all(services).await;
     match ending.await {
         Ending::Stop => Ok(()),

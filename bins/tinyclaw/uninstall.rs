@@ -5,7 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::base::durable;
-use shared::config::home::Home;
+use shared::config::channels;
+use shared::config::home::{ENTRIES, Home};
 
 use crate::terminal::{self, output, say};
 use crate::upgrade::programs::{self, Programs};
@@ -13,7 +14,7 @@ use crate::{service, services};
 
 #[derive(clap::Args)]
 pub struct Uninstall {
-    /// Also delete the home: settings, history, workspace and the WhatsApp session
+    /// Also delete the home: settings, history, workspace and linked accounts
     #[arg(long)]
     delete_home: bool,
     /// Without asking
@@ -25,7 +26,7 @@ pub async fn run(home: &Home, options: Uninstall) -> Result<()> {
     let (programs, root) = (Programs::running()?, home.root().display());
     // TINYCLAW_HOME could name a folder that holds other things too.
     let is_foreign = |name: &std::ffi::OsString| {
-        name != "workspace" && !shared::config::home::ENTRIES.iter().any(|ours| name == ours)
+        name != "workspace" && !ENTRIES.into_iter().chain(channels::private_folders()).any(|ours| name == ours)
     };
     let foreign =
         home.root().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).find(is_foreign);

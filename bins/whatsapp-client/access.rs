@@ -1,6 +1,6 @@
 //! Who may write. People link their personal number, so whatever is not plainly for the assistant is left alone.
 
-use shared::config::settings::{self, WhatsAppId};
+use shared::config::channels::whatsapp::{self, WhatsAppId};
 use shared::protocol::message::{Abilities, Address, Role};
 use whatsapp_rust::prelude::{Jid, Server};
 
@@ -73,7 +73,7 @@ pub enum Admission {
 }
 
 /// `sender` is `None` for the account itself.
-pub fn admit(settings: &settings::WhatsApp, account: &Person, chat: &WhatsAppId, sender: Option<&Person>) -> Admission {
+pub fn admit(settings: &whatsapp::WhatsApp, account: &Person, chat: &WhatsAppId, sender: Option<&Person>) -> Admission {
     let listed = match sender {
         None => account.phone.clone().map(|own| (own, Role::Owner)),
         Some(sender) => [(&settings.owner, Role::Owner), (&settings.guests, Role::Guest)]
@@ -91,7 +91,7 @@ pub fn admit(settings: &settings::WhatsApp, account: &Person, chat: &WhatsAppId,
     }
 }
 
-pub fn may_be_written_to(settings: &settings::WhatsApp, account: &Person, chat: &WhatsAppId) -> bool {
+pub fn may_be_written_to(settings: &whatsapp::WhatsApp, account: &Person, chat: &WhatsAppId) -> bool {
     account.is(chat) || [&settings.owner, &settings.guests, &settings.groups].iter().any(|ids| ids.contains(chat))
 }
 
@@ -104,7 +104,7 @@ mod tests {
         let id = |text: &str| text.parse::<WhatsAppId>().unwrap();
         let person = |ids: &[&str]| Person::known_as(ids.iter().map(|text| jid_of(&id(text))));
         let (account, guest) = (person(&["1000001", "91@lid"]), "2000002");
-        let settings = settings::WhatsApp { guests: vec![id(guest)], groups: vec![id("5@g.us")], ..Default::default() };
+        let settings = whatsapp::WhatsApp { guests: vec![id(guest)], groups: vec![id("5@g.us")], ..Default::default() };
         let admitted = |chat, sender, role| Admission::Admitted { chat: id(chat), sender: id(sender), role };
         for (chat, sender, expected) in [
             ("91@lid", None, admitted("1000001", "1000001", Role::Owner)),

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shared::channel::markup::Limits;
 use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent};
+use shared::config::channels::whatsapp;
 use shared::config::home::Home;
-use shared::config::{settings, state};
+use shared::config::state;
 use shared::protocol::message::ChatId;
 use shared::store::files;
 use tokio::sync::{oneshot, watch};
@@ -44,7 +45,7 @@ struct Timers {
 pub struct WhatsApp {
     home: Home,
     pub client: Arc<Client>,
-    pub settings: RefCell<settings::WhatsApp>,
+    pub settings: RefCell<whatsapp::WhatsApp>,
     online: watch::Sender<bool>,
     /// By message id. Each is told the server's error, if there is one.
     awaiting_ack: RefCell<HashMap<String, oneshot::Sender<Option<String>>>>,
@@ -52,7 +53,7 @@ pub struct WhatsApp {
 }
 
 impl WhatsApp {
-    pub fn new(home: &Home, client: Arc<Client>, settings: &settings::WhatsApp) -> Self {
+    pub fn new(home: &Home, client: Arc<Client>, settings: &whatsapp::WhatsApp) -> Self {
         let (settings, timers) =
             (settings.clone().into(), RefCell::new(state::read(&home.state(TIMERS)).unwrap_or_default()));
         Self {

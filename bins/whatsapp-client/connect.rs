@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use diesel::connection::SimpleConnection;
 use shared::base::durable;
+use shared::config::channels::whatsapp::SESSION_FOLDER;
 use shared::config::home::Home;
 use shared::store::files;
 use tokio::sync::{mpsc, oneshot};
@@ -32,7 +33,7 @@ pub struct Store(PathBuf);
 
 impl Store {
     pub fn of(home: &Home) -> Self {
-        Self(home.root().join("whatsapp-session"))
+        Self(home.root().join(SESSION_FOLDER))
     }
 
     fn database(&self) -> PathBuf {

@@ -1,12 +1,13 @@
 //! The states from which the client does not come back by itself, each with its cure.
 
+use crate::SERVICE;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shared::base::{clock, durable};
 use shared::config::home::Home;
 use shared::config::state;
+use shared::service::Health;
 use shared::service::alerts::Alert;
-use shared::service::{Health, Service};
 use whatsapp_rust::prelude::Event;
 use whatsapp_rust::types::events::ConnectFailureReason;
 
@@ -87,11 +88,11 @@ impl Halt {
 
     /// Shows it in `status`, and tells the owner elsewhere unless they have been told since it last worked.
     pub fn announce(&self, home: &Home) -> Result<()> {
-        Service::WhatsApp.report(home, Health::Halted { name: self.name.clone(), problem: self.problem.clone() });
+        SERVICE.report(home, Health::Halted { name: self.name.clone(), problem: self.problem.clone() });
         if self.is_unlinked() || Self::last(home).is_some_and(|told| told.name == self.name) {
             return Ok(());
         }
-        Alert::Disconnected(Service::WhatsApp).raise(home, &self.problem);
+        Alert::Disconnected(SERVICE).raise(home, &self.problem);
         state::write(home, &home.state(TOLD), self)
     }
 

@@ -17,21 +17,28 @@ mod session;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use shared::channel::linking::Request;
+use shared::admin::linking::Linking;
+use shared::config::channels::whatsapp;
 use shared::config::home::Home;
 use shared::config::settings::Current;
 use shared::service::{self, Service};
 
 use crate::session::Session;
 
+const SERVICE: Service = Service::Channel(&whatsapp::CHANNEL);
+
 fn main() -> ExitCode {
-    Service::WhatsApp.run(serve)
+    SERVICE.run(serve)
+}
+
+fn linking(home: &Home) -> Linking<'_> {
+    Linking { home, channel: &whatsapp::CHANNEL }
 }
 
 /// Ends well when another session is called for, and is then started again by the supervisor.
 async fn serve(home: Home) -> Result<()> {
     let mut stop = std::pin::pin!(service::stop_signal()?);
-    let (mut settings, mut requests) = (Current::open(&home)?, Request::watch(&home)?);
+    let (mut settings, mut requests) = (Current::open(&home)?, linking(&home).watch()?);
     let (mut session, mut inputs) = Session::begin(&home, &settings.get().whatsapp).await?;
     let mut goes_on = settings.get().whatsapp.enabled;
     while goes_on {
@@ -43,7 +50,7 @@ async fn serve(home: Home) -> Result<()> {
                 session.take(input?, &mut inputs).await?;
             }
             () = settings.changed() => session.adopt(&settings.get().whatsapp),
-            _ = requests.changed() => goes_on = !Request::is_pending(&home) || session.serves_request()?,
+            _ = requests.changed() => goes_on = !linking(&home).is_requested() || session.serves_request()?,
         }
         session.notice_silent_loss(&mut inputs);
         goes_on &= settings.get().whatsapp.enabled;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use shared::admin::linking::{Request, Step};
 use shared::base::{clock, qr};
 use shared::channel::Runtime;
-use shared::channel::linking::{self, Request, Step};
+use shared::config::channels::whatsapp;
 use shared::config::home::Home;
-use shared::config::settings;
-use shared::service::{Health, Service, owner};
+use shared::service::{Health, owner};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -19,7 +19,7 @@ use whatsapp_rust::prelude::*;
 use crate::channel::WhatsApp;
 use crate::connect::{self, Report, Store};
 use crate::halt::Halt;
-use crate::{access, receive};
+use crate::{SERVICE, access, linking, receive};
 
 /// A drop that is mended within this time is not worth a word.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(5);
@@ -72,8 +72,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn begin(home: &Home, settings: &settings::WhatsApp) -> Result<(Self, Inputs)> {
-        let (store, request, last_halt) = (Store::of(home), Request::take(home)?, Halt::last(home));
+    pub async fn begin(home: &Home, settings: &whatsapp::WhatsApp) -> Result<(Self, Inputs)> {
+        let (store, request, last_halt) = (Store::of(home), linking(home).take_request()?, Halt::last(home));
         let logged_out = last_halt.filter(Halt::needs_new_link);
         let (reporter, reports) = mpsc::unbounded_channel();
         let bot = connect::build(&store, request.as_ref().and_then(|it| it.phone.as_deref()), reporter).await?;
@@ -94,7 +94,7 @@ impl Session {
         Ok((Self { home: home.clone(), store, client, runtime, request: request.unwrap_or_default(), halt }, inputs))
     }
 
-    pub fn adopt(&self, settings: &settings::WhatsApp) {
+    pub fn adopt(&self, settings: &whatsapp::WhatsApp) {
         self.runtime.channel.settings.borrow_mut().clone_from(settings);
     }
 
@@ -103,7 +103,7 @@ impl Session {
         if !self.runtime.channel.is_online() {
             return Ok(false);
         }
-        self.request = Request::take(&self.home)?.unwrap_or_default();
+        self.request = linking(&self.home).take_request()?.unwrap_or_default();
         self.show_linked().map(|()| true)
     }
 
@@ -130,7 +130,7 @@ impl Session {
             Input::Report(Report::Event(event)) => self.on_event(&event, inputs).await?,
             Input::TimeToScrub => self.store.scrub(),
             Input::StillOffline => {
-                Service::WhatsApp.report(
+                SERVICE.report(
                     &self.home,
                     Health::degraded("I cannot reach WhatsApp, and keep trying. Check the network."),
                 );
@@ -151,15 +151,21 @@ impl Session {
                 Halt::unlinked("It waits for a code to be scanned.").announce(&self.home)?;
                 if self.request.phone.is_none() {
                     // Straight to the pane, as the log would keep it.
-                    let help = format!("{}\n{} Ctrl-B Z enlarges this pane.", linking::WARNING, linking::WHERE_TO_SCAN);
+                    let help = format!(
+                        "{}\n{} Ctrl-B Z enlarges this pane.",
+                        whatsapp::PAIRING.warning,
+                        whatsapp::PAIRING.where_to_scan
+                    );
                     let _ = std::io::Write::write_all(
                         &mut std::io::stdout(),
                         format!("{}{help}\n", qr::draw(&code.code)?).as_bytes(),
                     );
-                    self.request.show(&self.home, Step::Scan { qr: code.code.clone() })?;
+                    linking(&self.home).show(&self.request, Step::Scan { qr: code.code.clone() })?;
                 }
             }
-            Event::PairingCode(code) => self.request.show(&self.home, Step::Type { code: code.code.clone() })?,
+            Event::PairingCode(code) => {
+                linking(&self.home).show(&self.request, Step::Type { code: code.code.clone() })?
+            }
             // The library saves every half minute, and a kill before then would lose the link.
             Event::PairSuccess(_) => self.client.persistence_manager().flush().await?,
             Event::Connected(_) => self.on_connected(inputs).await?,
@@ -193,15 +199,15 @@ impl Session {
             inputs.runtime.spawn_local(async move { runtime.run().await });
         }
         let owner = channel.settings.borrow().owner.first().cloned().or(channel.account().phone);
-        owner::offer_chat(&self.home, Service::WhatsApp, owner.as_ref().map(access::address))?;
+        owner::offer_chat(&self.home, SERVICE, owner.as_ref().map(access::address))?;
         Halt::forget(&self.home)?;
-        Service::WhatsApp.report(&self.home, Health::Running);
+        SERVICE.report(&self.home, Health::Running);
         self.show_linked()
     }
 
     fn show_linked(&self) -> Result<()> {
         let account = self.client.pn().map(|own| own.user.to_string()).unwrap_or_default();
-        self.request.show(&self.home, Step::Linked { account })
+        linking(&self.home).show(&self.request, Step::Linked { account })
     }
 
     /// The library announces itself as available at each login, and that silences the phone's notifications.
@@ -224,9 +230,9 @@ impl Session {
         if halt.needs_new_link() {
             self.store.discard()?;
         }
-        owner::offer_chat(&self.home, Service::WhatsApp, None)?;
+        owner::offer_chat(&self.home, SERVICE, None)?;
         halt.announce(&self.home)?;
-        self.request.show(&self.home, Step::Failed { problem: halt.problem.clone() })?;
+        linking(&self.home).show(&self.request, Step::Failed { problem: halt.problem.clone() })?;
         self.halt = Some(halt);
         Ok(())
     }

@@ -5,12 +5,12 @@ use askama::Template;
 use axum::Form;
 use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
+use shared::admin::invitation::Invitation;
+use shared::admin::linking::{Linking, Step};
 use shared::admin::people::{self, Person};
 use shared::admin::status::{self, ServiceStatus};
 use shared::base::qr;
-use shared::channel::linking::{self, Request, Step};
-use shared::channel::pairing::Invitation;
-use shared::config::settings;
+use shared::config::channels::{self, ChannelDescriptor, Pairing};
 use shared::service::Service;
 use shared::store::history::Conversation;
 
@@ -20,13 +20,33 @@ use crate::page::{Reply, Tab, Visit, done, link};
 #[template(path = "channels.html")]
 struct Channels<'a> {
     visit: &'a Visit,
-    telegram: ServiceStatus,
-    whatsapp: ServiceStatus,
+    cards: Vec<Card>,
+    people: Vec<Person>,
+    conversations: Vec<Conversation>,
+}
+
+struct Card {
+    channel: &'static ChannelDescriptor,
+    status: ServiceStatus,
+    is_on: bool,
     /// A link, and its QR code.
     invitation: Option<(String, String)>,
     step: Option<Step>,
-    people: Vec<Person>,
-    conversations: Vec<Conversation>,
+}
+
+fn card(visit: &Visit, channel: &'static ChannelDescriptor) -> anyhow::Result<Card> {
+    let (home, settings) = (&visit.home, visit.settings());
+    let link = match &channel.pairing {
+        Pairing::Bot(pairing) => Invitation::current(home, channel).map(|invitation| invitation.link(pairing)),
+        Pairing::Device(_) => None,
+    };
+    Ok(Card {
+        channel,
+        status: status::of(home, Service::Channel(channel), settings),
+        is_on: (channel.is_on)(settings),
+        invitation: link.map(|link| qr::svg(&link).map(|code| (link, code))).transpose()?,
+        step: Linking { home, channel }.step(visit.given("linking")),
+    })
 }
 
 pub async fn show(visit: Visit) -> Reply {
@@ -35,10 +55,7 @@ pub async fn show(visit: Visit) -> Reply {
         history.lanes()?.into_iter().filter_map(|(_, state)| history.conversation(state.conversation?).transpose());
     let page = Channels {
         visit: &visit,
-        telegram: status::of(home, Service::Telegram, settings),
-        whatsapp: status::of(home, Service::WhatsApp, settings),
-        invitation: Invitation::current(home).map(|it| anyhow::Ok((it.link(), qr::svg(&it.link())?))).transpose()?,
-        step: Request { id: visit.given("linking").to_owned(), phone: None }.step(home),
+        cards: channels::ALL.iter().map(|channel| card(&visit, channel)).collect::<anyhow::Result<_>>()?,
         people: people::list(home, settings),
         conversations: current.collect::<anyhow::Result<_>>()?,
     };
@@ -55,8 +72,7 @@ pub struct Action {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Verb {
-    Telegram,
-    WhatsApp,
+    Pair,
     Admit,
     Remove,
 }
@@ -64,13 +80,13 @@ enum Verb {
 pub async fn act(visit: Visit, Form(Action { verb, id }): Form<Action>) -> Reply {
     let home = &visit.home;
     match verb {
-        Verb::Telegram => {
-            Invitation::issue(home, &visit.settings().telegram)?.context("the bot is not connected yet")?;
-            done(Tab::Channels, "")
-        }
-        Verb::WhatsApp => {
-            let request = Request::make(home, None)?;
-            settings::edit(home, ("whatsapp", "enabled"), |_| true)?;
+        Verb::Pair => {
+            let channel = channels::named(&id).context("there is no such channel")?;
+            if let Pairing::Bot(pairing) = &channel.pairing {
+                Invitation::issue(home, channel, pairing, visit.settings())?.context("the bot is not connected yet")?;
+                return done(Tab::Channels, "");
+            }
+            let request = Linking { home, channel }.request(None)?;
             Ok(Redirect::to(&link("/channels", [("linking", request.id.as_str())])).into_response())
         }
         Verb::Admit => done(Tab::Channels, &people::add(home, &id, false)?),

@@ -84,7 +84,7 @@ fn waits_for(visit: &Visit, message: &Incoming, running: &[Running]) -> String {
 }
 
 fn undelivered(visit: &Visit, channel: &str) -> String {
-    match Service::ALL.into_iter().find(|service| service.log_name() == channel) {
+    match Service::of_channel(channel) {
         Some(service) => trouble(visit, service).unwrap_or("It is on its way.".into()),
         None if channel == shared::service::owner::terminal().channel => "It waits for the terminal.".into(),
         None => "No script of that channel has taken it.".into(),

@@ -126,7 +126,7 @@ fn left_behind(settings: &Settings) -> Vec<String> {
             _ if is_claudes || name.eq_ignore_ascii_case("https_proxy") => format!(
                 r#"add it to {}, as in {{"env": {{"{name}": "its value"}}}}{}"#,
                 claude_settings::path().display(),
-                if is_claudes { "" } else { ", and set `telegram.proxy` in config.toml" }
+                if is_claudes { "" } else { ", and set your channel's `proxy` in config.toml" }
             ),
             _ => return None,
         };

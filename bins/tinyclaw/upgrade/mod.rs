@@ -120,7 +120,7 @@ async fn switch(
     // From here on, Ctrl-C or a lost terminal must not leave it half done.
     let _caught = shared::service::stop_signal()?;
     let up = |service: &Service| *service == Service::Processor || service.lock(home).is_held();
-    let services: Vec<_> = Service::ALL.into_iter().filter(up).collect();
+    let services: Vec<_> = Service::all().filter(up).collect();
     history::copy_database(&home.history(), snapshot)?;
     let trial = async {
         new.copy_to(&installed.0)?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use shared::base::paths;
 use shared::config::home::Home;
 use shared::service::Service;
-use shared::service::checkout::{BUILT_LATER, Checkout};
+use shared::service::checkout::{self, Checkout};
 
 const LAST_GOOD: &str = "last-good-programs";
 
@@ -18,7 +18,7 @@ const LAST_GOOD: &str = "last-good-programs";
 pub struct Programs(pub PathBuf);
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    Service::ALL.map(Service::name).into_iter().chain(["transcriber", "tinyclaw"])
+    Service::all().map(Service::name).chain(["transcriber", "tinyclaw"])
 }
 
 impl Programs {
@@ -28,7 +28,7 @@ impl Programs {
 
     /// A program that is not here, and that would not be built later if these were `installed` in that folder.
     pub fn missing(&self, installed: &Self) -> Option<&'static str> {
-        let is_built_later = |name: &&str| installed.checkout().is_some() && BUILT_LATER.contains(name);
+        let is_built_later = |name: &&str| installed.checkout().is_some() && checkout::is_built_later(name);
         names().find(|name| !self.has(name) && !is_built_later(name))
     }
 

@@ -11,7 +11,7 @@ use shared::config::home::Home;
 use shared::config::settings::Settings;
 use shared::config::state;
 use shared::service::Service;
-use shared::service::checkout::{BUILT_LATER, Checkout};
+use shared::service::checkout::{Checkout, is_built_later};
 
 use super::programs::Programs;
 
@@ -47,7 +47,7 @@ async fn build(checkout: Checkout, settings: &Settings) -> Result<Programs> {
         return Ok(built);
     }
     checkout.build(None, progress).await?;
-    for service in Service::ALL.into_iter().filter(|it| it.is_wanted(settings) && BUILT_LATER.contains(&it.name())) {
+    for service in Service::all().filter(|it| it.is_wanted(settings) && is_built_later(it.name())) {
         checkout.build(Some(service.name()), progress).await?;
     }
     Ok(built)

@@ -1,5 +1,7 @@
 //! What the command line and the console both do.
 
 pub mod console;
+pub mod invitation;
+pub mod linking;
 pub mod people;
 pub mod status;

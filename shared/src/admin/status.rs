@@ -121,7 +121,7 @@ impl Report {
             notes.push(format!("{count} in failed/, such as: {reason} See `tinyclaw queue list`."));
         }
         notes.extend(advice(settings));
-        let services = Service::ALL.into_iter().map(|service| of(home, service, settings)).collect();
+        let services = Service::all().map(|service| of(home, service, settings)).collect();
         Ok(Self { services, queue: depths, problem: loaded.problem.clone(), notes })
     }
 

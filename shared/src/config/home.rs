@@ -13,8 +13,8 @@ use crate::base::paths::{expand, resolve};
 pub const VARIABLE: &str = "TINYCLAW_HOME";
 pub const USUAL: &str = "~/.tinyclaw";
 
-/// What a home may come to hold, beside the workspace.
-pub const ENTRIES: [&str; 11] = [
+/// What a home may come to hold, beside the workspace and the channels' private folders.
+pub const ENTRIES: [&str; 10] = [
     "config.toml",
     "heartbeat.md",
     "history.db",
@@ -25,7 +25,6 @@ pub const ENTRIES: [&str; 11] = [
     "queue",
     "schedules",
     "state",
-    "whatsapp-session",
 ];
 
 #[derive(Clone, Debug, PartialEq)]

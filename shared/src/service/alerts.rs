@@ -46,7 +46,7 @@ impl Alert {
             let is_subject = matches!(self, Self::Crashes(it) | Self::Disconnected(it) if it == *service);
             !is_subject && ![Self::Crashes(*service), Self::Disconnected(*service)].iter().any(|it| it.is_raised(home))
         };
-        self.raise_among(home, Service::ALL.into_iter().filter(works), problem);
+        self.raise_among(home, Service::all().filter(works), problem);
     }
 
     /// A failure to tell is logged, as whoever calls has trouble enough.

@@ -1,4 +1,4 @@
-//! Programs that lie in a checkout's `target/release`. The first build leaves out WhatsApp and speech, which take
+//! Programs that lie in a checkout's `target/release`. The first build leaves out a few that take
 //! longer than all the rest, so those are built when they are first needed.
 
 use std::collections::VecDeque;
@@ -11,9 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::base::process::Group;
 use crate::base::{paths, secrets, text};
-
-/// The programs that `scripts/build.sh` builds only when it is asked for them.
-pub const BUILT_LATER: [&str; 2] = ["whatsapp-client", "transcriber"];
+use crate::config::channels;
 
 /// A build that ends sooner is not worth a message.
 const NOTICEABLE: Duration = Duration::from_secs(2);
@@ -21,6 +19,11 @@ const KEPT_LINES: usize = 30;
 
 /// Runs its arguments behind the services, and takes every compiler with it when its parent dies.
 const IN_BACKGROUND: &str = r#"trap 'trap - TERM; kill 0' TERM; nice "$@" & wait $!"#;
+
+/// Whether `scripts/build.sh` builds this program only when it is asked for it.
+pub fn is_built_later(program: &str) -> bool {
+    program == "transcriber" || channels::ALL.iter().any(|channel| channel.is_built_later && channel.program == program)
+}
 
 pub struct Checkout(pub PathBuf);
 
@@ -33,11 +36,11 @@ impl Checkout {
 
     /// The running programs' checkout, if `program` has yet to be built there.
     pub fn lacking(program: &str) -> Option<Self> {
-        let path = paths::program(program).ok().filter(|path| BUILT_LATER.contains(&program) && !path.exists())?;
+        let path = paths::program(program).ok().filter(|path| is_built_later(program) && !path.exists())?;
         Self::of(path.parent()?)
     }
 
-    /// Builds one of `BUILT_LATER`, or else the other programs. `progress` gets each line that Cargo prints.
+    /// Builds a program that is built later, or else the other programs. `progress` gets each line that Cargo prints.
     pub async fn build(&self, program: Option<&str>, progress: impl Fn(&str)) -> Result<()> {
         self.run(&["scripts/build.sh"].into_iter().chain(program).collect::<Vec<_>>(), progress).await
     }

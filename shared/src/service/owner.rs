@@ -27,13 +27,11 @@ impl Note for OwnersChat {
 
 /// The private chat in which the owner last wrote; before the first message, one that a channel has on offer.
 pub fn last_chat(home: &Home, history: &History, is_owners: impl Fn(&Address) -> bool) -> Result<Option<Address>> {
-    let offered = || Service::ALL.into_iter().filter_map(|service| offered_by(home, service)).find(&is_owners);
+    let offered = || Service::all().filter_map(|service| offered_by(home, service)).find(&is_owners);
     // A channel that is logged out has taken its offer back.
     let is_down = |chat: &Address| {
         let offer = |service| state::read::<OwnersChat>(&offer_path(home, service));
-        Service::ALL
-            .into_iter()
-            .any(|it| it.log_name() == chat.channel && offer(it).is_some_and(|offer| offer.chat.is_none()))
+        Service::all().any(|it| it.log_name() == chat.channel && offer(it).is_some_and(|offer| offer.chat.is_none()))
     };
     let last = history.note::<OwnersChat>("last")?.and_then(|note| note.chat).filter(&is_owners);
     Ok(last.clone().filter(|chat| !is_down(chat)).or_else(offered).or(last))
@@ -41,7 +39,7 @@ pub fn last_chat(home: &Home, history: &History, is_owners: impl Fn(&Address) ->
 
 /// The owner's chat on any channel that works, for a process that does not read the history.
 pub fn any_chat(home: &Home) -> Address {
-    chat_among(home, Service::ALL)
+    chat_among(home, Service::all())
 }
 
 /// Sends the owner a notice on which nothing depends, so a failure is only logged.

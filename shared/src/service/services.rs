@@ -5,43 +5,54 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::base::secrets;
+use crate::config::channels::{self, ChannelDescriptor};
 use crate::config::home::Home;
 use crate::config::lock::Lock;
 use crate::config::settings::Settings;
 use crate::config::state;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
     Processor,
-    Telegram,
-    WhatsApp,
+    Channel(&'static ChannelDescriptor),
     Heartbeat,
     Console,
 }
 
 impl Service {
-    pub const ALL: [Self; 5] = [Self::Processor, Self::Telegram, Self::WhatsApp, Self::Heartbeat, Self::Console];
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        let channels = channels::ALL.iter().copied().map(Self::Channel);
+        [Self::Processor].into_iter().chain(channels).chain([Self::Heartbeat, Self::Console])
+    }
+
+    /// The one that delivers a channel's replies, unless a script does.
+    pub fn of_channel(channel: &str) -> Option<Self> {
+        Self::all().find(|service| *service != Self::Processor && service.log_name() == channel)
+    }
 
     /// The name of its binary.
     pub fn name(self) -> &'static str {
         match self {
             Self::Processor => "queue-processor",
-            Self::Telegram => "telegram-client",
-            Self::WhatsApp => "whatsapp-client",
+            Self::Channel(channel) => channel.program,
             Self::Heartbeat => "heartbeat",
             Self::Console => "admin-console",
         }
     }
 
     pub fn log_name(self) -> &'static str {
-        self.name().trim_start_matches("admin-").split('-').next().unwrap_or_default()
+        match self {
+            Self::Processor => "queue",
+            Self::Channel(channel) => channel.name,
+            Self::Heartbeat => "heartbeat",
+            Self::Console => "console",
+        }
     }
 
     pub fn is_wanted(self, settings: &Settings) -> bool {
         match self {
             Self::Processor | Self::Heartbeat => true,
-            Self::Telegram => settings.telegram.token().is_some(),
-            Self::WhatsApp => settings.whatsapp.enabled,
+            Self::Channel(channel) => (channel.is_on)(settings),
             Self::Console => settings.console.enabled,
         }
     }

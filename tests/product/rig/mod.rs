@@ -130,13 +130,16 @@ impl Rig {
 
     /// Links the stand-in's account to a TinyClaw that runs.
     pub fn link_whatsapp(&self) {
-        use shared::channel::linking::{Request, Step};
+        use shared::admin::linking::{Linking, Step};
         let home = shared::config::home::Home::at(&self.home);
-        let request = Request::make(&home, None).unwrap();
-        self.set("whatsapp.enabled = true");
-        self.whatsapp
-            .scan(&wait_for("a code", || if let Step::Scan { qr } = request.step(&home)? { Some(qr) } else { None }));
-        wait_until("the link", || matches!(request.step(&home), Some(Step::Linked { .. })));
+        let linking = Linking { home: &home, channel: &shared::config::channels::whatsapp::CHANNEL };
+        // The request then changes this line, instead of adding a section that `set` could not keep.
+        self.set("whatsapp.enabled = false");
+        let request = linking.request(None).unwrap();
+        let code =
+            wait_for("a code", || if let Step::Scan { qr } = linking.step(&request.id)? { Some(qr) } else { None });
+        self.whatsapp.scan(&code);
+        wait_until("the link", || matches!(linking.step(&request.id), Some(Step::Linked { .. })));
     }
 
     pub fn started(self) -> Self {

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use shared::base::claude_settings;
 use shared::base::credentials::{self, CLAUDE_KEYS, CLOUD_SWITCHES};
 use shared::base::paths::{self, resolve};
-use shared::config::home;
 use shared::config::sandbox::View;
 use shared::config::settings::Profile;
+use shared::config::{channels, home};
 use tokio::process::Command;
 
 use crate::agent::{Launch, Resume, environment, process};
@@ -134,7 +134,8 @@ fn protected(launch: &Launch) -> BTreeSet<PathBuf> {
     let (home, own) = (launch.home.root(), &launch.lane_folder);
     let on_the_way = own.ancestors().skip(1).take_while(|folder| folder.starts_with(home)).chain([home]);
     let present = on_the_way.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()).map(|it| it.path());
-    let all = present.chain(home::ENTRIES.map(|name| home.join(name))).chain([resolve(&launch.home.config())]);
+    let known = home::ENTRIES.into_iter().chain(channels::private_folders()).map(|name| home.join(name));
+    let all = present.chain(known).chain([resolve(&launch.home.config())]);
     all.filter(|path| !own.starts_with(resolve(path))).collect()
 }
 

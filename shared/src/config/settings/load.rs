@@ -13,6 +13,7 @@ use toml_edit::{Document, Item};
 use super::{Profile, Settings, TEMPLATE};
 use crate::base::watch::Watch;
 use crate::base::{clock, secrets, text_file};
+use crate::config::channels;
 use crate::config::home::Home;
 
 /// Editors save in steps, between which the file is missing or empty.
@@ -91,11 +92,10 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
         let (key, cause) = (error.path().to_string(), error.inner().to_string());
         anyhow!("{}: `{key}`: {}", place(&key), cause.split(" for key `").next().unwrap_or_default())
     })?;
-    settings.telegram.secrets().for_each(secrets::remember);
+    channels::ALL.iter().flat_map(|channel| (channel.secrets)(&settings)).for_each(secrets::remember);
     settings.voice.key().iter().for_each(|key| secrets::remember(key));
     settings.profiles.values().filter_map(Profile::key).for_each(|key| secrets::remember(&key));
-    let urls =
-        settings.profiles.values().map(|it| &it.base_url).chain([&settings.telegram.api_url, &settings.voice.base_url]);
+    let urls = settings.profiles.values().map(|it| &it.base_url).chain([&settings.voice.base_url]);
     urls.flatten().filter_map(url::Url::password).for_each(secrets::remember);
     unknown.sort();
     let warn = |key: &String| format!("{}: unknown setting `{key}`; the nearest is `{}`", place(key), nearest(key));

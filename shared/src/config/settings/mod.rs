@@ -8,10 +8,8 @@ mod load;
 mod profile;
 mod projects;
 mod retention;
-mod telegram;
-mod values;
+pub(super) mod values;
 mod voice;
-mod whatsapp;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,9 +24,10 @@ pub use load::{Current, Loaded, check, load};
 pub use profile::{Effort, Profile, Provider};
 pub use projects::NO_ROOTS;
 use serde::Deserialize;
-pub use telegram::Telegram;
 pub use voice::{SpeechEndpoint, Voice};
-pub use whatsapp::{WhatsApp, WhatsAppId};
+
+use super::channels::telegram::Telegram;
+use super::channels::whatsapp::WhatsApp;
 
 /// The `config.toml` of a new home.
 pub const TEMPLATE: &str = include_str!("template.toml");

@@ -7,6 +7,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
@@ -16,6 +17,7 @@ use tracing_subscriber::prelude::*;
 use crate::base::secrets;
 use crate::config::home::Home;
 use crate::config::settings::LogLevel;
+use crate::service::Service;
 
 const FULL_BYTES: u64 = 2 << 20;
 
@@ -39,8 +41,9 @@ pub fn start(home: &Home, name: &str) {
 /// Libraries are heard only when something is wrong: their chatter can hold messages and keys.
 fn wanted(event: &tracing::Metadata<'_>) -> bool {
     const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
-    let ours = ["tinyclaw", "queue_processor", "telegram_client", "whatsapp_client", "heartbeat", "admin_console"];
-    let ours = ours.iter().any(|name| event.target().starts_with(name));
+    static CRATES: LazyLock<Vec<String>> =
+        LazyLock::new(|| Service::all().map(|it| it.name().replace('-', "_")).chain(["tinyclaw".into()]).collect());
+    let ours = CRATES.iter().any(|name| event.target().starts_with(name));
     *event.level() <= if ours { LEVELS[LogLevel::current_index()] } else { Level::ERROR }
 }
 

@@ -14,7 +14,7 @@ use crate::service::Service;
 const BYTES_A_LINE: u64 = 1024;
 
 pub fn names() -> Vec<&'static str> {
-    [&Service::ALL.map(Service::log_name)[..], &["daemon", "activity"]].concat()
+    Service::all().map(Service::log_name).chain(["daemon", "activity"]).collect()
 }
 
 /// The later lines of an entry have the time and the level of its first.

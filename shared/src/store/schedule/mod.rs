@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 pub use store::{Entry, Progress, Schedules};
 pub use timing::Timing;
 
+use crate::config::channels;
 use crate::config::settings::Settings;
 use crate::protocol::message::{Address, Incoming, Job, LaneId, Relay};
 
 /// The channel through which everything that the clock makes due enters the queue.
 pub const CHANNEL: &str = "heartbeat";
-const BUILT_IN: [&str; 2] = ["telegram", "whatsapp"];
 const CHAT_PREFIX: &str = "schedule:";
 
 /// As it is written. `rules` says whether it makes sense.
@@ -139,12 +139,12 @@ impl Schedule {
             let (channel, chat) = to
                 .split_once(':')
                 .filter(|(channel, _)| (1..=48).contains(&channel.trim().len()) && *channel != CHANNEL)?;
-            let built_in = BUILT_IN.into_iter().find(|name| name.eq_ignore_ascii_case(channel.trim()));
+            let built_in = channels::named(channel.trim()).map(|it| it.name);
             Some(Address::new(built_in.unwrap_or(channel.trim()), chat.trim()))
         };
         self.to
             .as_ref()
-            .map(|to| parse(to).with_context(|| format!("`{to}` is not a chat such as `telegram:42`")))
+            .map(|to| parse(to).with_context(|| format!("`{to}` is not a chat such as `{}`", channels::example_chat())))
             .transpose()
     }
 
@@ -177,10 +177,10 @@ impl Schedule {
     }
 }
 
-/// The built-in channel of which this is a misspelling. A script may call its own `telegram2`.
+/// The built-in channel of which this is a misspelling. A script may add a number to such a name for its own.
 fn near_miss(channel: &str) -> Option<&'static str> {
     let channel = channel.to_lowercase();
-    BUILT_IN.into_iter().find(|name| {
+    channels::ALL.iter().map(|it| it.name).find(|name| {
         let is_own = channel.strip_prefix(name).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
         !is_own && strsim::damerau_levenshtein(name, &channel) <= 2
     })

@@ -1,4 +1,4 @@
-//! `[whatsapp]`.
+//! WhatsApp's descriptor, and `[whatsapp]`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,43 @@ use std::str::FromStr;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::values;
+use super::{ChannelDescriptor, DevicePairing, MemberId, Members, Pairing};
+use crate::config::settings::values;
+
+pub const SESSION_FOLDER: &str = "whatsapp-session";
+
+pub const PAIRING: DevicePairing = DevicePairing {
+    warning: "This is an unofficial client, and WhatsApp may restrict accounts that use one.",
+    where_to_scan: "On the phone, open WhatsApp > Settings > Linked devices > Link a device.",
+    parse_phone: |given| match given.parse()? {
+        WhatsAppId::Phone(digits) => Ok(digits),
+        other => anyhow::bail!("`{other}` is not a phone number"),
+    },
+};
+
+pub const CHANNEL: ChannelDescriptor = ChannelDescriptor {
+    name: "whatsapp",
+    title: "WhatsApp",
+    program: "whatsapp-client",
+    is_built_later: true,
+    private_folders: &[SESSION_FOLDER],
+    is_on: |settings| settings.whatsapp.enabled,
+    secrets: |_| Vec::new(),
+    members: |settings| {
+        let WhatsApp { owner, guests, groups, .. } = &settings.whatsapp;
+        let [owner, guests, groups] =
+            [owner, guests, groups].map(|ids| ids.iter().map(|id| id.to_string().into()).collect());
+        Members { owner, guests, groups }
+    },
+    id_form: "a phone number that begins with +",
+    claims_id: |id| id.contains(['+', '@']) && !id.starts_with('@'),
+    parse_id: |given| {
+        let id: WhatsAppId = given.parse()?;
+        Ok(MemberId { is_group: matches!(id, WhatsAppId::Group(_)), id: id.to_string().into() })
+    },
+    setup_flag: "whatsapp",
+    pairing: Pairing::Device(PAIRING),
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
