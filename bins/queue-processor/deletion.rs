@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use shared::config::settings::{Profile, Provider};
+use shared::config::providers::Provider;
+use shared::config::settings::Profile;
 use shared::protocol::message::{Kind, LaneId, Outgoing};
 use shared::store::files;
 use shared::store::history::{Conversation, ConversationId};

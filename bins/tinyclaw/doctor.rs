@@ -12,7 +12,7 @@ use shared::base::{claude_settings, os, text};
 use shared::config::agents;
 use shared::config::channels::Pairing;
 use shared::config::home::Home;
-use shared::config::settings::{self, Loaded, Profile, Provider, Settings};
+use shared::config::settings::{self, Loaded, Profile, Settings};
 use shared::service::{Service, disk, owner};
 use shared::store::history::History;
 use shared::store::queue::Folder;
@@ -122,7 +122,7 @@ async fn agent(home: &Home, profile: &Profile) -> Result<String> {
         (None, Some(program)) => program,
         (obstacle, _) => bail!(obstacle.unwrap_or_default()),
     };
-    if !profile.has_model() || profile.provider == Provider::Acp {
+    if !profile.has_model() || !profile.descriptor().tells_version {
         return Ok(program.display().to_string());
     }
     let version = prerequisites::version(home, profile).await.context("It does not run. Install it again")?;
@@ -135,7 +135,7 @@ async fn agent(home: &Home, profile: &Profile) -> Result<String> {
 fn sandbox(settings: &Settings) -> Result<String> {
     match os::sandbox_obstacle() {
         _ if !settings.agent.sandbox => Ok("Off in the settings.".into()),
-        _ if settings.default_profile().provider == Provider::Command => Ok("This profile uses none.".into()),
+        _ if !settings.default_profile().descriptor().keeps_session => Ok("This profile uses none.".into()),
         Some(cure) => bail!("There is none: {cure}. Or do without, by `agent.sandbox = false`."),
         None => Ok("It works.".into()),
     }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use shared::config::agents;
 use shared::config::home::Home;
-use shared::config::settings::{self, Profile, Provider};
+use shared::config::providers::Provider;
+use shared::config::settings::{self, Profile};
 use tokio::process::Command;
 
 use crate::prerequisites;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use shared::base::os;
 use shared::config::home::Home;
-use shared::config::settings::{Profile, Provider, Settings};
+use shared::config::settings::{Profile, Settings};
 use shared::config::{agents, claude_version};
 
 use crate::terminal;
@@ -35,7 +35,7 @@ pub fn ensure_tmux(accepted: bool) -> Result<()> {
 
 /// TinyClaw works without the sandbox, so going without is no error. `status` then names the packages.
 pub fn offer_sandbox(settings: &Settings, accepted: bool) {
-    let is_wanted = settings.agent.sandbox && settings.default_profile().provider != Provider::Command;
+    let is_wanted = settings.agent.sandbox && settings.default_profile().descriptor().keeps_session;
     if !is_wanted || !(accepted || terminal::is_attended()) {
         return;
     }
@@ -73,10 +73,8 @@ pub async fn version(home: &Home, profile: &Profile) -> Result<String> {
 
 /// Why messages will wait for an update of the profile's agent, with the cure.
 pub async fn outdated(home: &Home, profile: &Profile) -> Option<String> {
-    match profile.provider {
-        Provider::Claude => claude_version::objection(&version(home, profile).await.ok()?),
-        _ => None,
-    }
+    let objection = profile.descriptor().objects_to_version?;
+    objection(&version(home, profile).await.ok()?)
 }
 
 /// A Node from the system's packages installs where only root may write.

@@ -15,8 +15,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use events::*;
 use shared::config::home::Home;
+use shared::config::providers::Provider;
 use shared::config::sandbox::View;
-use shared::config::settings::{Profile, Provider};
+use shared::config::settings::Profile;
 use shared::protocol::message::LaneId;
 use shared::store::history::ConversationId;
 use tokio::sync::mpsc;

@@ -6,8 +6,9 @@ use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use shared::base::{claude_settings, credentials, paths, secrets, text};
+use shared::config::providers::Provider;
 use shared::config::sandbox::{Fence, View};
-use shared::config::settings::{Profile, Provider};
+use shared::config::settings::Profile;
 use shared::config::{agents, home};
 use shared::service::Service;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use shared::base::secrets;
 use shared::config::agents;
 use shared::config::home::Home;
-use shared::config::settings::{Profile, Provider};
+use shared::config::providers::Provider;
+use shared::config::settings::Profile;
 use shared::store::history::ConversationId;
 
 use super::{claude, command};

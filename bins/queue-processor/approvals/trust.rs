@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::config::settings::{Profile, Provider};
+use shared::config::settings::Profile;
 use shared::protocol::message::{LaneId, MessageId};
 use shared::store::history::{Conversation, Note};
 
@@ -44,7 +44,7 @@ impl Project {
 
 pub fn of(p: &mut Processor, conversation: &Conversation, profile: &Profile) -> Result<Trust> {
     // A command does not run in the project's folder.
-    let folder = conversation.project.clone().filter(|_| profile.provider != Provider::Command);
+    let folder = conversation.project.clone().filter(|_| profile.descriptor().keeps_session);
     let Some(project) = folder.and_then(|folder| Some(Project { extras: project::extras(&folder)?, folder })) else {
         return Ok(Trust::Given);
     };

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, ensure};
 use shared::base::{clock, text};
-use shared::config::settings::Provider;
 
 use super::picker::Picker;
 use super::{Call, Response, conversations};
@@ -55,8 +54,8 @@ pub fn continue_newest(p: &mut Processor, call: &Call) -> Result<Response> {
 }
 
 fn take_over(desk: &Desk, call: &Call, session: &Session) -> Result<Response> {
-    let claude = desk.settings().all_profiles().into_iter().find(|profile| profile.provider == Provider::Claude);
-    let profile = (desk.settings().default_profile().provider != Provider::Claude)
+    let claude = desk.settings().all_profiles().into_iter().find(|profile| profile.descriptor().takes_over_sessions);
+    let profile = (!desk.settings().default_profile().descriptor().takes_over_sessions)
         .then(|| claude.map(|it| it.name).context("Only a `claude` profile can take over a session."))
         .transpose()?;
     let project = Some(session.folder.as_path()).filter(|folder| *folder != desk.lane_folder(&call.lane));

@@ -1,6 +1,6 @@
 //! How to take up a message, given what has happened to it before. No tool is ever replayed.
 
-use shared::config::settings::{Profile, Provider};
+use shared::config::settings::Profile;
 use shared::store::history::{Receipt, ReceiptState};
 
 pub const MAX_ATTEMPTS: u32 = 3;
@@ -25,14 +25,16 @@ pub enum Approach {
 }
 
 pub fn decide(receipt: &Receipt, used_tools: bool, has_session: bool, profile: &Profile) -> Approach {
-    match (profile.provider, receipt.state) {
+    let agent = profile.descriptor();
+    match receipt.state {
         _ if receipt.attempts >= MAX_ATTEMPTS => Approach::GiveUp,
-        (Provider::Command, ReceiptState::Running) if !profile.replay => Approach::Abandon,
-        (Provider::Claude, ReceiptState::Held) if has_session => Approach::Retry,
-        (Provider::Command, state) if used_tools && state != ReceiptState::SetAside => Approach::Abandon,
-        (Provider::Command, _) => Approach::Fresh,
-        // A message that steered a turn may have led to that turn's tools, and an unknown agent may act unannounced.
-        (_, ReceiptState::Steered) | (Provider::Acp, ReceiptState::Running) => Approach::Resume,
+        ReceiptState::Running if !agent.keeps_session && !profile.replay => Approach::Abandon,
+        ReceiptState::Held if agent.keeps_unanswered_message && has_session => Approach::Retry,
+        state if !agent.keeps_session && used_tools && state != ReceiptState::SetAside => Approach::Abandon,
+        _ if !agent.keeps_session => Approach::Fresh,
+        // A message that steered a turn may have led to that turn's tools.
+        ReceiptState::Steered => Approach::Resume,
+        ReceiptState::Running if !agent.reports_tools => Approach::Resume,
         _ if used_tools => Approach::Resume,
         _ => Approach::Fresh,
     }
@@ -46,6 +48,7 @@ pub fn may_run_again(receipt: &Receipt, profile: &Profile) -> bool {
 #[cfg(test)]
 mod tests {
     use ReceiptState::*;
+    use shared::config::providers::Provider;
 
     use super::*;
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use shared::config::settings::{Profile, Provider};
+use shared::config::providers::Provider;
+use shared::config::settings::Profile;
 use shared::store::history::{Conversation, ConversationId, History, Note, TurnId};
 
 #[derive(Default, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use shared::base::paths::{resolve, user_home};
 use shared::base::text;
 use shared::config::agents;
 use shared::config::sandbox::{CAN_FENCE, View, WorkedIn};
-use shared::config::settings::{Profile, Provider};
+use shared::config::settings::Profile;
 use shared::protocol::message::LaneId;
 use shared::store::history::Conversation;
 
@@ -24,7 +24,7 @@ pub fn warm_up(p: &mut Processor) -> Result<()> {
     let lane = LaneId::main();
     let known = p.desk.history.existing_conversation(&lane)?;
     let profile = known.map_or_else(|| p.desk.settings().default_profile(), |it| p.desk.profile(&it));
-    if profile.provider == Provider::Command || p.desk.settings().agent.keep_warm.is_zero() {
+    if !profile.descriptor().keeps_session || p.desk.settings().agent.keep_warm.is_zero() {
         return Ok(());
     }
     let conversation = handover::to(&p.desk.history, p.desk.history.current_conversation(&lane)?, &profile)?;
@@ -73,7 +73,7 @@ pub fn ensure_agent(
     let all = shared::store::skills::load_all(&launch.knowledge.skills);
     let standing_skills =
         all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
-    let mirror = (!all.is_empty() && launch.profile.provider == Provider::Claude)
+    let mirror = (!all.is_empty() && launch.profile.descriptor().loads_skills)
         .then(|| skills::mirror(&launch.lane_folder, lane, &all, &[&user_home(), &launch.folder]))
         .transpose()?;
     let (session, fork, channel) = (conversation.session.clone(), conversation.borrowed, channel.to_owned());
@@ -93,7 +93,7 @@ fn make_room(p: &mut Processor) -> Result<()> {
 
 /// Only the `claude` driver can keep a guest from the owner's files. The owner may vouch for a script.
 pub fn may_serve(profile: &Profile, lane: &LaneId) -> bool {
-    !lane.is_confined() || profile.provider == Provider::Claude || (profile.guests && !profile.has_model())
+    !lane.is_confined() || profile.descriptor().confines_guests || (profile.guests && !profile.has_model())
 }
 
 fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted: bool) -> Result<Launch> {
@@ -109,14 +109,14 @@ fn describe(desk: &Desk, conversation: &Conversation, profile: Profile, trusted:
         }
     );
     let obstacle = desk.sandbox_obstacle.or((!CAN_FENCE).then_some("this system has no sandbox for it"));
-    if let (Provider::Codex | Provider::Acp, Some(obstacle), true) = (profile.provider, obstacle, agent.sandbox) {
+    if let Some(obstacle) = obstacle.filter(|_| profile.descriptor().reads_unasked && agent.sandbox) {
         bail!(
             "This agent may read files unasked, and without the sandbox that includes TinyClaw's tokens: {obstacle}. To \
              accept that instead, set `agent.sandbox = false`."
         );
     }
     ensure!(
-        trusted || profile.provider != Provider::Acp,
+        trusted || profile.descriptor().ignores_untrusted_settings,
         "I cannot keep this agent from loading the project's own settings. /bind it again to trust them, or /unbind."
     );
     if let Some(project) = &conversation.project {

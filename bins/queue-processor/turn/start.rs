@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use shared::base::crash;
 use shared::config::lock::Lock;
-use shared::config::settings::{Approvals, Profile, Provider};
+use shared::config::settings::{Approvals, Profile};
 use shared::protocol::commands::{self as table, Command, Parsed};
 use shared::protocol::message::{Incoming, Kind, LaneId, Outgoing, Role};
 use shared::store::guests;
@@ -116,7 +116,7 @@ pub fn steer(p: &mut Processor, lane: &LaneId, waiting: Waiting, receipt: &Recei
             && !turn.is_background()
     });
     let launch = state.warm.as_ref().map(|warm| warm.agent.launch.clone());
-    let Some(launch) = launch.filter(|launch| launch.profile.provider == Provider::Claude) else { return Ok(()) };
+    let Some(launch) = launch.filter(|launch| launch.profile.descriptor().steers) else { return Ok(()) };
     let is_next = state.waiting.len() == 1 && receipt.state == ReceiptState::Waiting;
     let is_text = || p.desk.read(&waiting.place.name).is_ok_and(|it| table::parse(&it.message.message) == Parsed::Text);
     // A message that came too late would run as a turn of its own, under a plan that was approved without it.
@@ -189,21 +189,18 @@ fn order(
     approach: Approach,
     tools: &[ToolRecord],
 ) -> Result<Order> {
-    let provider = launch.profile.provider;
+    let agent = launch.profile.descriptor();
     if let Parsed::Command(spec, focus) = table::parse(&message.message)
         && spec.command == Command::Compact
         && !message.background
     {
-        ensure!(
-            !matches!(provider, Provider::Command | Provider::Acp),
-            "This profile cannot compact its context. /new begins afresh."
-        );
+        ensure!(agent.compacts, "This profile cannot compact its context. /new begins afresh.");
         ensure!(conversation.session.is_some(), "There is nothing to compact yet.");
         return Ok(Order::Compact(tag, focus.to_owned()));
     }
     let mut blocks = compose::blocks(desk, launch, message, approach, tools)?;
     let continues = conversation.answered > 0;
-    let is_lost = provider != Provider::Command && continues && conversation.session.is_none();
+    let is_lost = agent.keeps_session && continues && conversation.session.is_none();
     let known = handover::knows_up_to(&desk.history, conversation.id)?.filter(|_| launch.profile.has_model());
     if let Some(known) = is_lost.then_some(TurnId(0)).or(known) {
         blocks.splice(0..0, compose::recap(desk, conversation, known)?);
@@ -237,7 +234,7 @@ fn record(
         Ok(turn)
     };
     // A tool call is synced before it runs. A command, an unknown agent or a steered message can act with no such call.
-    let acts_unseen = state == ReceiptState::Steered || matches!(profile.provider, Provider::Command | Provider::Acp);
+    let acts_unseen = state == ReceiptState::Steered || !profile.descriptor().reports_tools;
     let record = if acts_unseen { history.durably(write) } else { history.lightly(write) }?;
     Ok(Job { filed, waiting, record, tag })
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{os, text};
 use crate::config::home::Home;
 use crate::config::lock::Lock;
-use crate::config::settings::{Loaded, Provider, Settings};
+use crate::config::settings::{Loaded, Settings};
 use crate::config::state;
 use crate::service::checkout::Checkout;
 use crate::service::{Health, Service};
@@ -143,7 +143,7 @@ fn advice(settings: &Settings) -> impl Iterator<Item = String> {
     // Finding out starts two programs.
     static OBSTACLE: LazyLock<Option<&str>> = LazyLock::new(os::sandbox_obstacle);
     let profile = settings.default_profile();
-    let obstacle = (settings.agent.sandbox && profile.provider != Provider::Command).then(|| *OBSTACLE).flatten();
+    let obstacle = (settings.agent.sandbox && profile.descriptor().keeps_session).then(|| *OBSTACLE).flatten();
     let sandbox = obstacle.map(|cure| {
         format!(
             "Every command needs your approval, as there is no sandbox. To get it, {cure}. Then run `tinyclaw restart`."

@@ -5,9 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::base::paths::expand;
 use crate::config::home::Home;
-use crate::config::settings::{Profile, Provider};
-
-const OLDEST_NODE_FOR_CODEX: u32 = 22;
+use crate::config::settings::Profile;
 
 /// Installers that need no root put programs here, and PATH often lacks it until the next login.
 pub const USER_PREFIX: &str = "~/.local";
@@ -47,15 +45,13 @@ pub fn obstacle(home: &Home, profile: &Profile) -> Option<String> {
 }
 
 pub fn node_obstacle(profile: &Profile) -> Option<String> {
-    if profile.provider != Provider::Codex || !profile.command.is_empty() {
-        return None;
-    }
+    let oldest = profile.descriptor().oldest_node.filter(|_| profile.command.is_empty())?;
     let said = Command::new("node").arg("--version").stdin(Stdio::null()).output().ok();
     let major = said.and_then(|it| String::from_utf8(it.stdout).ok()?.get(1..)?.split('.').next()?.parse::<u32>().ok());
     let found = major.map_or("none is on the PATH".into(), |major| format!("this is Node {major}"));
-    major.is_none_or(|major| major < OLDEST_NODE_FOR_CODEX).then(|| {
+    major.is_none_or(|major| major < oldest).then(|| {
         format!(
-            "Codex needs Node {OLDEST_NODE_FOR_CODEX} or newer, and {found}. Install it from https://nodejs.org, and run \
+            "This agent needs Node {oldest} or newer, and {found}. Install it from https://nodejs.org, and run \
              `tinyclaw restart`."
         )
     })

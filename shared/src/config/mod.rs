@@ -5,6 +5,7 @@ pub mod channels;
 pub mod claude_version;
 pub mod home;
 pub mod lock;
+pub mod providers;
 pub mod sandbox;
 pub mod settings;
 pub mod state;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use shared::base::handle::open_resolved;
 use shared::base::paths::resolve;
-use shared::config::settings::Provider;
+use shared::config::providers::Provider;
 use shared::store::skills;
 
 use crate::agent::{Launch, Resume, standing_instructions};

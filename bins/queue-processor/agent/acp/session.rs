@@ -12,7 +12,7 @@ use agent_client_protocol::v1::schema::{
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use shared::base::text;
-use shared::config::settings::Provider;
+use shared::config::providers::Provider;
 use shared::protocol::usage::Usage;
 use shared::store::history::Model;
 use tokio::sync::{mpsc, watch};

@@ -9,7 +9,7 @@ use agent_client_protocol::v1::schema::{
     SelectedPermissionOutcome, SessionUpdate, ToolCallStatus, ToolCallUpdate,
 };
 use serde_json::Value;
-use shared::config::settings::Provider;
+use shared::config::providers::Provider;
 use tokio::sync::watch;
 
 use super::calls::{Call, part_id};

@@ -21,7 +21,7 @@ pub use edit::{edit, edit_document, entry, rewrite};
 pub use heartbeat::Heartbeat;
 use jiff::tz::TimeZone;
 pub use load::{Current, Loaded, check, load};
-pub use profile::{Effort, Profile, Provider};
+pub use profile::{Effort, Profile};
 pub use projects::NO_ROOTS;
 use serde::Deserialize;
 pub use voice::{SpeechEndpoint, Voice};

@@ -1,12 +1,13 @@
 //! `[profiles.*]`. A profile is one whole choice of agent, model, credential and prices.
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use strum::{Display, EnumString, VariantNames};
 use url::Url;
 
 use super::{Settings, values};
 use crate::base::secrets::Secret;
+use crate::config::providers::{Provider, ProviderDescriptor};
 use crate::protocol::usage::Usage;
 
 const OPENAI: &str = "https://api.openai.com/v1";
@@ -50,18 +51,6 @@ pub struct Profile {
     pub fallback: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Provider {
-    #[default]
-    Claude,
-    Codex,
-    OpenAi,
-    Acp,
-    Command,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Effort {
@@ -74,19 +63,13 @@ pub enum Effort {
     Max,
 }
 
-impl Provider {
-    pub fn speaks_acp(self) -> bool {
-        matches!(self, Self::Codex | Self::OpenAi | Self::Acp)
-    }
-}
-
 impl Profile {
+    pub fn descriptor(&self) -> &'static ProviderDescriptor {
+        self.provider.descriptor()
+    }
+
     pub fn program(&self) -> &str {
-        self.command.first().map(String::as_str).unwrap_or(match self.provider {
-            Provider::Codex => "codex-acp",
-            Provider::OpenAi => "opencode",
-            Provider::Claude | Provider::Acp | Provider::Command => "claude",
-        })
+        self.command.first().map_or(self.descriptor().program, String::as_str)
     }
 
     pub fn runs_claude_code(&self) -> bool {
