@@ -5,6 +5,7 @@ pub mod clock;
 pub mod crash;
 pub mod credentials;
 pub mod durable;
+pub mod fields;
 pub mod handle;
 pub mod os;
 pub mod paths;

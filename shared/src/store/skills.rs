@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::base::handle::open_resolved;
 use crate::base::paths::{resolve, user_home};
-use crate::base::{text, text_file};
+use crate::base::{fields, text, text_file};
 
 const MAX_BYTES: u64 = 256 << 10;
 
@@ -141,8 +141,9 @@ fn parse(name: &str, folder: &Path, source: &str) -> Result<Skill> {
             .map(|(key, value)| (key.into(), value.trim().trim_matches(['"', '\'']).into()))
     };
     let fields: Map<String, Value> = serde_saphyr::from_str(front).unwrap_or_else(|_| by_line().collect());
+    let fields: Map<_, _> = fields::in_lower_case(fields).collect();
     let field = |name: &str| {
-        let value = fields.iter().find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())?.1;
+        let value = fields.get(name)?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     };
     let first_line = || body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();

@@ -12,7 +12,7 @@ use toml_edit::{Document, Item};
 
 use super::{Profile, Settings, TEMPLATE};
 use crate::base::watch::Watch;
-use crate::base::{clock, secrets, text_file};
+use crate::base::{clock, fields, secrets, text_file};
 use crate::config::channels;
 use crate::config::home::Home;
 
@@ -133,13 +133,8 @@ fn check_profiles(settings: &Settings, place: impl Fn(&str) -> String) -> Result
 
 fn fold_case(value: Value) -> Result<Value> {
     let Value::Object(table) = value else { return Ok(value) };
-    let mut folded = Map::new();
-    for (key, value) in table {
-        if folded.insert(key.to_lowercase(), fold_case(value)?).is_some() {
-            bail!("`{key}` is set twice, in different letter case; remove one");
-        }
-    }
-    Ok(folded.into())
+    let folded = fields::in_lower_case(table).map(|(key, value)| Ok((key, fold_case(value)?)));
+    Ok(fields::collect_once(folded.collect::<Result<Vec<_>>>()?)?.into())
 }
 
 /// Lays `TINYCLAW_AGENT__KEEP_WARM` over `agent.keep_warm`, and so on. Returns each key with its variable.

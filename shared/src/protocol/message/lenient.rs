@@ -1,13 +1,51 @@
 //! Reads a queue file as scripts really write it: ids as numbers, numbers in quotes, nulls, a BOM, any letter case.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::Incoming;
+use super::{Incoming, Outgoing};
 use crate::base::clock::Millis;
+use crate::base::fields;
 
-const FIELDS: &str = "channel chatId sender senderId message timestamp messageId lane files role group background \
-                      answer edits job relay abilities kind originalMessage footer promptId choices freeAnswer quiet retry";
+/// Every field of the two shapes, by its name in lower case. They come from the types, so a new one needs no entry here.
+static FIELDS: LazyLock<HashMap<String, Field>> = LazyLock::new(|| {
+    let mut generator = SchemaSettings::default().with(|it| it.inline_subschemas = true).into_generator();
+    let shapes = [generator.subschema_for::<Incoming>(), generator.subschema_for::<Outgoing>()];
+    let fields = shapes.iter().filter_map(|shape| shape.get("properties")?.as_object()).flatten();
+    fields.map(|(name, schema)| (name.to_lowercase(), Field { name: name.clone(), form: Form::of(schema) })).collect()
+});
+
+struct Field {
+    name: String,
+    form: Form,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    Text,
+    /// One of a few words.
+    Word,
+    Switch,
+    List,
+    Other,
+}
+
+impl Form {
+    fn of(schema: &Value) -> Self {
+        // An optional field has a list of types.
+        match schema["type"].as_str().or(schema["type"][0].as_str()) {
+            Some("string") if schema["enum"].is_array() => Self::Word,
+            Some("string") => Self::Text,
+            Some("boolean") => Self::Switch,
+            Some("array") => Self::List,
+            _ => Self::Other,
+        }
+    }
+}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Malformed {
@@ -19,34 +57,28 @@ pub enum Malformed {
 }
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
-    let mut fields = Map::new();
-    for (field, value) in known_fields(bytes)? {
-        if fields.insert(field.to_owned(), tidy(field, value)?).is_some() {
-            return Err(Malformed::WrongShape(format!("`{field}` is given twice")));
-        }
-    }
-    from_fields(fields)
+    let tidied = known_fields(bytes)?.map(|(field, value)| Ok((field.name.clone(), tidy(field, value)?)));
+    let fields = fields::collect_once(tidied.collect::<Result<Vec<_>, _>>()?);
+    from_fields(fields.map_err(|twice| Malformed::WrongShape(twice.to_string()))?)
 }
 
 /// Who has sent a file that is no proper message, if it says that much.
 pub fn sender_of(bytes: &[u8]) -> Option<Incoming> {
+    let ids = known_fields(bytes)
+        .ok()?
+        .filter(|(field, _)| ["channel", "chatId", "senderId", "messageId"].contains(&field.name.as_str()));
     let ids =
-        known_fields(bytes).ok()?.filter(|(field, _)| ["channel", "chatId", "senderId", "messageId"].contains(field));
-    let ids =
-        ids.filter_map(|(field, value)| Some((field.to_owned(), tidy(field, value).ok().filter(Value::is_string)?)));
+        ids.filter_map(|(field, value)| Some((field.name.clone(), tidy(field, value).ok().filter(Value::is_string)?)));
     from_fields(ids.chain([("message".into(), "".into())]).collect()).ok()
 }
 
-fn known_fields(bytes: &[u8]) -> Result<impl Iterator<Item = (&'static str, Value)>, Malformed> {
+fn known_fields(bytes: &[u8]) -> Result<impl Iterator<Item = (&'static Field, Value)>, Malformed> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let Value::Object(given) = serde_json::from_slice(bytes).map_err(|error| Malformed::NotJson(error.to_string()))?
     else {
         return Err(Malformed::WrongShape("it is not a JSON object".into()));
     };
-    Ok(given.into_iter().filter(|(_, value)| !value.is_null()).filter_map(|(key, value)| {
-        let key = key.trim().replace(['_', '-'], "");
-        Some((FIELDS.split(' ').find(|field| field.eq_ignore_ascii_case(&key))?, value))
-    }))
+    Ok(fields::in_lower_case(given).filter_map(|(key, value)| Some((FIELDS.get(&key.replace(['_', '-'], ""))?, value))))
 }
 
 fn from_fields<T: DeserializeOwned>(mut fields: Map<String, Value>) -> Result<T, Malformed> {
@@ -59,21 +91,19 @@ fn from_fields<T: DeserializeOwned>(mut fields: Map<String, Value>) -> Result<T,
     serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| Malformed::WrongShape(error.to_string()))
 }
 
-fn tidy(field: &str, value: Value) -> Result<Value, Malformed> {
-    Ok(match (field, value) {
-        ("timestamp", value) => timestamp(&value)
+fn tidy(field: &Field, value: Value) -> Result<Value, Malformed> {
+    Ok(match (field.name.as_str(), field.form, value) {
+        ("timestamp", _, value) => timestamp(&value)
             .ok_or_else(|| Malformed::WrongShape(format!("`timestamp` is {value}, not milliseconds since 1970")))?
             .into(),
-        ("chatId" | "senderId" | "messageId" | "edits" | "sender" | "lane" | "message", Value::Number(number)) => {
-            number.to_string().into()
-        }
-        ("channel", Value::String(name)) => name.trim().into(),
-        ("role" | "kind", Value::String(word)) => word.trim().to_lowercase().into(),
-        ("group" | "background" | "quiet", Value::String(word)) => {
+        ("channel", _, Value::String(name)) => name.trim().into(),
+        (_, Form::Text, Value::Number(number)) => number.to_string().into(),
+        (_, Form::Word, Value::String(word)) => word.trim().to_lowercase().into(),
+        (_, Form::Switch, Value::String(word)) => {
             word.trim().to_lowercase().parse().map_or_else(|_| word.into(), Value::Bool)
         }
-        ("files", path @ Value::String(_)) => vec![path].into(),
-        (_, value) => value,
+        (_, Form::List, only @ Value::String(_)) => vec![only].into(),
+        (.., value) => value,
     })
 }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 pub use ids::{ChatId, LaneId, MessageId, PromptId};
 pub use lenient::{Malformed, parse, sender_of};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::{self, Millis};
@@ -26,7 +27,7 @@ pub fn without_prompt_mark(text: &str) -> String {
 }
 
 /// Where replies go.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Address {
     pub channel: String,
@@ -37,7 +38,7 @@ pub struct Address {
 }
 
 /// What a chat can do. The processor asks this, and never which channel it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Abilities {
     /// Choices come back in `answer`, so a number that somebody types is an ordinary message.
@@ -58,7 +59,7 @@ impl Address {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
@@ -66,7 +67,7 @@ pub enum Role {
     Guest,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Incoming {
     #[serde(flatten)]
@@ -105,7 +106,7 @@ pub struct Incoming {
 }
 
 /// How a scheduled run or a heartbeat is to be carried out.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Job {
     /// The lane that it works for, and the chat that its tools send to.
@@ -122,7 +123,7 @@ pub struct Job {
     pub probe: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Relay {
     /// By default, the owner's last chat.
@@ -132,7 +133,7 @@ pub struct Relay {
     pub lane: Option<LaneId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
     pub prompt_id: PromptId,
@@ -181,7 +182,7 @@ impl Incoming {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Reply,
@@ -198,7 +199,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outgoing {
     #[serde(flatten)]

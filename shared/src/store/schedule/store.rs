@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::{Rules, Schedule, Timing};
 use crate::base::paths::file_name;
-use crate::base::{clock, durable, text, text_file};
+use crate::base::{clock, durable, fields, text, text_file};
 use crate::config::home::Home;
 use crate::config::lock::Lock;
 use crate::config::settings::Settings;
@@ -276,17 +276,11 @@ fn read_file(path: &Path) -> Result<Schedule> {
 fn parse(source: &str) -> Result<Schedule> {
     let given: Map<String, Value> = serde_json::from_str(text_file::without_bom(source))
         .map_err(|error| anyhow!("it is not a JSON object: {error}"))?;
-    let mut fields = Map::new();
-    for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
-        let key = key.trim().to_lowercase();
-        match key.as_str() {
-            "version" => ensure!(
-                value.to_string().trim_matches('"').parse() == Ok(VERSION),
-                "its `version` is {value}, and this TinyClaw reads {VERSION}"
-            ),
-            _ if IGNORED.contains(&key.as_str()) => {}
-            _ => ensure!(fields.insert(key.replace("timezone", "tz"), value).is_none(), "`{key}` is given twice"),
-        }
+    let given = fields::in_lower_case(given).filter(|(key, value)| value != "" && !IGNORED.contains(&key.as_str()));
+    let mut fields = fields::collect_once(given.map(|(key, value)| (key.replace("timezone", "tz"), value)))?;
+    if let Some(version) = fields.remove("version") {
+        let is_known = version.to_string().trim_matches('"').parse() == Ok(VERSION);
+        ensure!(is_known, "its `version` is {version}, and this TinyClaw reads {VERSION}");
     }
     let mut unknown = None;
     let mut note = |path: serde_ignored::Path<'_>| unknown = Some(path.to_string());
