@@ -22,8 +22,6 @@ const LATE: SignedDuration = SignedDuration::from_secs(65);
 /// A clock that was ahead by more than this has been put right, and nothing should wait for it to get there again.
 const WRONG_CLOCK: SignedDuration = SignedDuration::from_hours(24);
 const MAX_FAILURES: u32 = 3;
-/// A prompt that ends so was late, and its reply says that too.
-const LATE_END: &str = ", and is late.)";
 
 pub struct Checked {
     name: String,
@@ -159,7 +157,7 @@ impl Agenda {
         let note = format!("{addition}{}", if is_late { late_note(schedules, due) } else { String::new() });
         let message = entry.schedule.message(&entry.name, &due.to_string(), &note)?;
         tracing::info!("{} is due", entry.name);
-        entry.progress.was_answered = false;
+        (entry.progress.was_answered, entry.progress.was_late) = (false, is_late);
         (entry.progress.in_queue, entry.progress.handled_until) = (enqueue(schedules.home, &message)?, now.max(due));
         Ok(())
     }
@@ -168,11 +166,9 @@ impl Agenda {
         let (id, mut entry) = (format!("{name}@{}", reply.message_id), schedules.read(name).ok());
         if reply.kind == Kind::Reply && !reply.quiet {
             let to = entry.as_ref().and_then(|entry| entry.schedule.address().ok().flatten());
-            let due = reply.message_id.as_str().parse().ok();
-            let late = due
-                .map(|due| late_note(schedules, due))
-                .filter(|_| reply.original_message.ends_with(LATE_END))
-                .unwrap_or_default();
+            let was_late = entry.as_ref().is_some_and(|entry| entry.progress.was_late);
+            let due = reply.message_id.as_str().parse().ok().filter(|due| was_late || *due < self.started_at);
+            let late = due.map(|due| late_note(schedules, due)).unwrap_or_default();
             tell(schedules.home, to, &id, format!("🗓 {}\n\n{}{late}", text::code(name), reply.message), Some(reply))?;
         }
         let Some(entry) = entry.as_mut().filter(|entry| entry.progress.last_outcome != reply.message_id) else {
@@ -192,7 +188,7 @@ impl Agenda {
 }
 
 fn late_note(schedules: &Schedules, due: Timestamp) -> String {
-    format!("\n\n(This was due at {}{LATE_END}", clock::local(due.as_millisecond(), &schedules.settings.timezone))
+    format!("\n\n(This was due at {}, and is late.)", clock::local(due.as_millisecond(), &schedules.settings.timezone))
 }
 
 /// Returns when to look again. A one-off that has done its job is deleted, unless it has been edited since it was read.

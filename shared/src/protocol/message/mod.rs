@@ -231,6 +231,9 @@ pub struct Outgoing {
     /// The prompt also takes an answer in the user's own words.
     #[serde(default, skip_serializing_if = "is_default")]
     pub free_answer: bool,
+    /// On a prompt: the agent waits for the answer, which it does not for a list to pick from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blocking: Option<bool>,
     /// Tells a person nothing new, so a chat need not post it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,
@@ -249,9 +252,10 @@ impl Outgoing {
         Self { quiet: true, ..self }
     }
 
-    /// Whether the agent waits for the answer to this, which it does not for a picker.
     pub fn is_request(&self) -> bool {
-        self.kind == Kind::Prompt && (self.message.starts_with(PROMPT_MARK) || self.message.starts_with(QUESTION_MARK))
+        // The first release wrote no `blocking`.
+        let is_marked = || self.message.starts_with(PROMPT_MARK) || self.message.starts_with(QUESTION_MARK);
+        self.kind == Kind::Prompt && self.blocking.unwrap_or_else(is_marked)
     }
 
     /// The text, with a sign before an error that has none of its own.

@@ -9,8 +9,8 @@ use anyhow::Result;
 use super::{Fate, Folder, Queue, unique_variant};
 use crate::base::{durable, secrets};
 
-/// The last line of a `.reason` file names the folder that the file came from.
-const ORIGIN: &str = "It came from ";
+/// The last line of a `.reason` file names the folder that the file came from, after this key.
+const ORIGIN: &str = "from: ";
 
 pub struct Failure {
     pub reason: String,
@@ -21,7 +21,7 @@ impl Queue {
     pub fn set_aside(&self, path: &Path, reason: &str) -> Result<()> {
         let target = self.free_path(Folder::Failed, path.file_name().unwrap_or_default());
         let origin = if path.starts_with(self.folder(Folder::Outgoing)) { Folder::Outgoing } else { Folder::Incoming };
-        let note = format!("{}\n{ORIGIN}{}/.\n", secrets::redact(reason), origin.name());
+        let note = format!("{}\n{ORIGIN}{}\n", secrets::redact(reason), origin.name());
         self.0.write(&reason_path(&target), note.as_bytes())?;
         durable::rename(path, &target)?;
         tracing::warn!("set aside {}: {reason}", target.display());
@@ -32,7 +32,8 @@ impl Queue {
         let path = self.path(Folder::Failed, name);
         let note = fs::read_to_string(reason_path(&path)).unwrap_or_default();
         let (reason, origin) = note.trim_end().rsplit_once('\n').unwrap_or(("No reason was recorded.", ""));
-        let is_named = |folder: &Folder| origin.ends_with(&format!(" {}/.", folder.name()));
+        // The first release had the name within a sentence.
+        let is_named = |folder: &Folder| origin.contains(folder.name());
         // A reply must never go round as a message: it would run as the owner's prompt.
         let by_shape = || if super::has_kind(&path) { Folder::Outgoing } else { Folder::Incoming };
         let came_from = [Folder::Incoming, Folder::Outgoing].into_iter().find(is_named).unwrap_or_else(by_shape);

@@ -37,6 +37,8 @@ pub struct Progress {
     /// The queue file of the latest run.
     pub in_queue: Option<String>,
     pub was_answered: bool,
+    /// The latest run was enqueued well after it was due.
+    pub was_late: bool,
     pub failures: u32,
     /// The last run that was counted, so that a crash does not count it twice.
     pub last_outcome: MessageId,
