@@ -1,6 +1,6 @@
 //! What the console's chat shows beside the history: commands and their replies, notices, prompts and files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -8,10 +8,10 @@ use shared::admin::console::CHANNEL;
 use shared::base::durable;
 use shared::base::paths::file_name;
 use shared::config::home::Home;
-use shared::config::{settings, state};
+use shared::config::state;
 use shared::protocol::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
 use shared::store::history::{ConversationId, History};
-use shared::store::queue::{self, Arrival, Inbox};
+use shared::store::queue::{Inbox, Reply};
 
 const KEPT: usize = 60;
 
@@ -86,23 +86,18 @@ pub async fn collect(home: &Home) -> Result<()> {
     std::fs::create_dir_all(folder(home))?;
     let mut inbox = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
     loop {
-        for arrival in inbox.next().await? {
-            if let Arrival::Ready(place) = arrival {
-                take(home, &inbox.path(&place.name))?;
-            }
-        }
+        inbox.replies().await?.try_for_each(|reply| take(home, reply))?;
     }
 }
 
-fn take(home: &Home, path: &Path) -> Result<()> {
-    let Ok(delivered) = queue::read::<Outgoing>(path) else { return Ok(()) };
+fn take(home: &Home, reply: Reply) -> Result<()> {
     let lane =
-        Some(delivered.to.chat_id.as_str()).filter(|lane| !lane.is_empty()).map_or_else(LaneId::main, LaneId::from);
+        Some(reply.message.to.chat_id.as_str()).filter(|lane| !lane.is_empty()).map_or_else(LaneId::main, LaneId::from);
     // Only a Stop button writes in a guest's lane, and the guest has been told.
     if lane.is_confined() {
-        return durable::remove(path);
+        return durable::remove(&reply.path);
     }
-    home.queue().hand_over(path, &home.workspace(&settings::load(home)?.settings), |said| show(home, &lane, said))
+    home.queue().hand_over(reply, |said| show(home, &lane, said))
 }
 
 fn show(home: &Home, lane: &LaneId, said: Outgoing) -> Result<()> {

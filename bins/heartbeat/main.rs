@@ -23,7 +23,7 @@ use shared::config::home::Home;
 use shared::config::settings::Current;
 use shared::protocol::message::{Address, Incoming, MessageId, Outgoing, Relay};
 use shared::service::{self, Health, Service};
-use shared::store::queue::{self, Arrival, Folder, Inbox};
+use shared::store::queue::{Folder, Inbox, Reply};
 use shared::store::schedule::{self, CHANNEL, Schedules};
 use tokio::time::Instant;
 
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
 async fn serve(home: Home) -> Result<()> {
     let mut stop = std::pin::pin!(service::stop_signal()?);
     let (mut settings, mut files) = (Current::open(&home)?, Watch::new(&Schedules::folder(&home), "")?);
-    let mut replies = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
+    let mut inbox = Inbox::<Outgoing>::open(home.queue(), Some(CHANNEL))?;
     let mut upkeep = upkeep::Upkeep::default();
     let (mut agenda, mut beat) = (Agenda::new(), Beat::open(&home)?);
     Service::Heartbeat.report(&home, Health::Running);
@@ -53,10 +53,7 @@ async fn serve(home: Home) -> Result<()> {
             change = files.changed() => agenda.review(&Schedules { home: &home, settings: settings.get() }, change),
             checked = agenda.checked() => agenda.after_check(&Schedules { home: &home, settings: settings.get() }, checked?)?,
             checked = beat.checked() => beat.after_check(&home, settings.get(), checked?)?,
-            arrivals = replies.next() => for arrival in arrivals? {
-                let Arrival::Ready(place) = arrival else { continue };
-                let path = replies.path(&place.name);
-                let Ok(reply) = queue::read::<Outgoing>(&path) else { continue };
+            replies = inbox.replies() => for Reply { path, message: reply, .. } in replies? {
                 match schedule::name_in(&reply.to) {
                     _ if !reply.kind.is_final() => {}
                     Some(name) => agenda.answered(&Schedules { home: &home, settings: settings.get() }, name, &reply)?,

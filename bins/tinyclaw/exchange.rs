@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use shared::config::settings;
 use shared::protocol::message::{Answer, Incoming, Kind, MessageId, Outgoing, PromptId};
 use shared::service::{self, Service, owner};
 use shared::store::live;
-use shared::store::queue::{self, Arrival, Inbox};
+use shared::store::queue::{Inbox, Reply};
 use tokio::process::Child;
 use tokio::time::Instant;
 
@@ -105,9 +104,8 @@ impl<'a> Desk<'a> {
         let mut leaving = None;
         loop {
             tokio::select! {
-                arrivals = inbox.next() => for arrival in arrivals? {
-                    let Arrival::Ready(place) = arrival else { continue };
-                    if let Some(code) = self.receive(&mut exchange, &inbox.path(&place.name))? {
+                replies = inbox.replies() => for reply in replies? {
+                    if let Some(code) = self.receive(&mut exchange, reply)? {
                         return Ok(if leaving.is_some() { INTERRUPTED.into() } else { code });
                     }
                 },
@@ -160,8 +158,8 @@ impl<'a> Desk<'a> {
     }
 
     /// Shows a file if it is for this exchange, or for whoever comes by. Gives the exit code once it is the reply.
-    fn receive(&mut self, exchange: &mut Exchange, path: &Path) -> Result<Option<ExitCode>> {
-        let Ok(reply) = queue::read::<Outgoing>(path) else { return Ok(None) };
+    fn receive(&mut self, exchange: &mut Exchange, file: Reply) -> Result<Option<ExitCode>> {
+        let reply = &file.message;
         let for_anyone = reply.message_id.as_str().is_empty() || !reply.to.abilities.fleeting;
         if !exchange.ours.contains(&reply.message_id) && !for_anyone {
             return Ok(None);
@@ -170,16 +168,12 @@ impl<'a> Desk<'a> {
             screen.clear_progress()?;
         }
         let is_the_reply = reply.kind.is_final() && reply.message_id == exchange.message.message_id;
-        if reply.files.is_empty() {
-            self.show(exchange, &reply, is_the_reply)?;
-            self.home.queue().delivered(path, &reply)?;
-        } else {
-            self.home.queue().hand_over(path, &self.home.workspace(&settings::load(self.home)?.settings), |reply| {
-                reply.files.iter().for_each(|file| eprintln!("File: {}", file.display()));
-                self.show(exchange, &reply, is_the_reply)
-            })?;
-        }
-        Ok(is_the_reply.then(|| u8::from(reply.kind == Kind::Error).into()))
+        let code = is_the_reply.then(|| u8::from(reply.kind == Kind::Error).into());
+        self.home.queue().hand_over(file, |reply| {
+            reply.files.iter().for_each(|file| eprintln!("File: {}", file.display()));
+            self.show(exchange, &reply, is_the_reply)
+        })?;
+        Ok(code)
     }
 
     fn show(&self, exchange: &mut Exchange, reply: &Outgoing, is_the_reply: bool) -> Result<()> {

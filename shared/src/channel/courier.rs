@@ -10,7 +10,7 @@ use super::delivery::{self, Delivery};
 use super::{Channel, Runtime};
 use crate::protocol::message::{ChatId, Outgoing};
 use crate::service::next_done;
-use crate::store::queue::{self, Arrival, Folder, Inbox, Place, Queue};
+use crate::store::queue::{Folder, Inbox, Place, Queue, Reply};
 
 pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     let queue = runtime.home.queue();
@@ -28,12 +28,10 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     loop {
         let mut free = Vec::new();
         tokio::select! {
-            arrivals = inbox.next() => for arrival in arrivals? {
-                if let Arrival::Ready(place) = arrival
-                    && !in_line.contains(&place.name)
-                    && let Some(chat) = take_in(&queue, &place)?
-                {
-                    in_line.insert(place.name.clone());
+            replies = inbox.replies() => for reply in replies? {
+                if in_line.insert(reply.place.name.clone()) {
+                    let (chat, place) = (reply.message.to.chat_id.clone(), reply.place.clone());
+                    copy_files(&queue, reply)?;
                     free.extend((!lines.contains_key(&chat)).then(|| chat.clone()));
                     lines.entry(chat).or_default().insert(place);
                 }
@@ -55,14 +53,10 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     }
 }
 
-/// Finds a file's chat. If a script wrote it, the files that it names are copied now, as ours were when queued.
-fn take_in(queue: &Queue, place: &Place) -> Result<Option<ChatId>> {
-    let path = queue.path(Folder::Outgoing, &place.name);
-    let Ok(message) = queue::read::<Outgoing>(&path) else { return Ok(None) };
-    let chat = message.to.chat_id.clone();
-    if message.files.iter().any(|file| !queue.holds_copy(file)) {
-        let sealed = queue.seal(message);
-        queue.write(&path, &Outgoing { timestamp: place.sent, ..sealed? })?;
+/// If a script wrote the reply, the files that it names are copied now, as ours were when they were queued.
+fn copy_files(queue: &Queue, Reply { place, path, message }: Reply) -> Result<()> {
+    if message.files.iter().all(|file| queue.holds_copy(file)) {
+        return Ok(());
     }
-    Ok(Some(chat))
+    queue.write(&path, &Outgoing { timestamp: place.sent, ..queue.seal(message)? })
 }

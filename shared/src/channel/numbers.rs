@@ -7,8 +7,12 @@ use anyhow::Result;
 
 use super::ledger::Entries;
 use super::{Channel, RemoteId, Runtime};
+use crate::protocol::choices::Selection;
 use crate::protocol::commands::{self, Parsed};
 use crate::protocol::message::{Answer, ChatId, Incoming, Kind, PromptId};
+
+/// A higher number is an ordinary message.
+const MOST_CHOICES: usize = 255;
 
 #[derive(Debug, PartialEq)]
 enum Reading {
@@ -25,9 +29,9 @@ fn read(ledger: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>,
             .map_or(Reading::Ordinary, |(id, _)| Reading::Answers(id.clone()));
     }
     let mut fresh = open.filter(|(id, posted)| !ledger.passed_over.contains(id) && posted.at / 1000 <= sent_second);
-    match (words.trim().trim_end_matches('.').parse::<u8>(), fresh.next(), fresh.next()) {
-        (Ok(_), Some((id, _)), None) => Reading::Answers(id.clone()),
-        (Ok(_), Some(_), Some(_)) => Reading::Ambiguous,
+    match (Selection::typed(words, MOST_CHOICES).is_one_number(), fresh.next(), fresh.next()) {
+        (true, Some((id, _)), None) => Reading::Answers(id.clone()),
+        (true, Some(_), Some(_)) => Reading::Ambiguous,
         _ => Reading::Ordinary,
     }
 }

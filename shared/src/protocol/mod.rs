@@ -1,5 +1,6 @@
 //! What the processes say to each other. Nothing here does I/O.
 
+pub mod choices;
 pub mod commands;
 pub mod message;
 pub mod progress;

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Folder, Queue, stamp};
+use super::{Folder, Queue, Reply, stamp};
 use crate::base::durable;
+use crate::config::settings;
 use crate::protocol::message::Outgoing;
 use crate::store::files;
 
@@ -46,19 +47,18 @@ impl Queue {
 
     /// Delivers a reply on this machine, by moving its files to the workspace. One that cannot go there stays where it
     /// is for a day. `show` gets the reply with their new paths.
-    pub fn hand_over(&self, path: &Path, workspace: &Path, show: impl FnOnce(Outgoing) -> Result<()>) -> Result<()> {
-        let Ok(mut reply) = super::read::<Outgoing>(path) else { return Ok(()) };
-        let mut moved = Vec::new();
+    pub fn hand_over(&self, reply: Reply, show: impl FnOnce(Outgoing) -> Result<()>) -> Result<()> {
+        let (Reply { path, message: mut reply, .. }, mut moved) = (reply, Vec::new());
         for file in &mut reply.files {
             *file = self.find_copy(file);
-            match files::keep_sent(workspace, file) {
+            match settings::load(&self.0).and_then(|it| files::keep_sent(&self.0.workspace(&it.settings), file)) {
                 Ok(kept) => moved.push(std::mem::replace(file, kept)),
                 Err(error) => reply.message += &format!("\n\n⚠️ {error:#}. It stays at {} for a day.", file.display()),
             }
         }
         let spent = Outgoing { kind: reply.kind, files: moved, ..Outgoing::default() };
         show(reply)?;
-        self.delivered(path, &spent)
+        self.delivered(&path, &spent)
     }
 
     pub(super) fn remove(&self, path: &Path, message: &Outgoing, fate: Fate) -> Result<()> {

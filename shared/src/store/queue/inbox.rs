@@ -90,7 +90,7 @@ impl<T: Queued> Inbox<T> {
         Ok(Self { queue, channel, prefix, watch, known, unripe, seen: 0, reads: PhantomData })
     }
 
-    pub fn path(&self, name: impl AsRef<OsStr>) -> PathBuf {
+    fn path(&self, name: impl AsRef<OsStr>) -> PathBuf {
         self.queue.path(T::FOLDER, name)
     }
 
@@ -175,5 +175,24 @@ impl<T: Queued> Inbox<T> {
         let stated = Some(message.timestamp()).filter(|time| *time != 0);
         let sent = stated.unwrap_or_else(|| jiff::Timestamp::try_from(written).unwrap_or_default().as_millisecond());
         Ok(Some(Arrival::Ready(Place { sent, written, seen: self.seen, name: unique })))
+    }
+}
+
+/// A file in `outgoing/`, as its channel takes it.
+pub struct Reply {
+    pub place: Place,
+    pub path: PathBuf,
+    pub message: Outgoing,
+}
+
+impl Inbox<Outgoing> {
+    /// The files that have come since the last call, each read only when it is asked for. Safe to cancel.
+    pub async fn replies(&mut self) -> Result<impl Iterator<Item = Reply> + use<>> {
+        let (arrivals, queue) = (self.next().await?, self.queue.clone());
+        Ok(arrivals.into_iter().filter_map(move |arrival| {
+            let Arrival::Ready(place) = arrival else { return None };
+            let path = queue.path(Folder::Outgoing, &place.name);
+            Some(Reply { message: read(&path).ok()?, place, path })
+        }))
     }
 }

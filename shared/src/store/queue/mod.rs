@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use deliveries::Fate;
 pub use failed::Failure;
-pub use inbox::{Arrival, Inbox, Place, Queued};
+pub use inbox::{Arrival, Inbox, Place, Queued, Reply};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
