@@ -59,13 +59,24 @@ impl History {
             match history.version()? {
                 0 => {}
                 version if version == MIGRATIONS.len() => return Ok(history),
-                // No processor has run since the upgrade.
-                _ => return Self::open(home).and_then(|_| Self::read_only(home)),
+                _ => return Self::upgraded_copy(home),
             }
         }
         let empty = Self(Connection::open_in_memory()?);
         empty.migrate()?;
         Ok(empty)
+    }
+
+    /// No processor has run since the upgrade, and only a processor may change the file.
+    fn upgraded_copy(home: &Home) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let path = scratch.path().join("history.db");
+        copy_database(&home.history(), &path)?;
+        let copy = Self(Connection::open(path)?);
+        copy.migrate()?;
+        // Locked for good, it can be read on after its file has gone.
+        copy.0.execute_batch("PRAGMA locking_mode = EXCLUSIVE; SELECT count(*) FROM notes; PRAGMA query_only = ON")?;
+        Ok(copy)
     }
 
     pub fn check(&self) -> Result<()> {
@@ -175,5 +186,9 @@ mod tests {
         assert_eq!(history.turn(TurnId(1)).unwrap().unwrap().usage.unwrap().cost, Some(0.5));
         assert_eq!(history.turn_tally(0..1_000_000).unwrap(), Tally { count: 1, failed: 0 });
         assert_eq!(history.spent(day, day, None).unwrap(), Spent { tokens: 7, cost: 0.5, unpriced: 0 });
+        let stored_version = || History(Connection::open(home.history()).unwrap()).version().unwrap();
+        assert_eq!(stored_version(), 1, "a reader has changed the file");
+        assert_eq!(History::open(&home).unwrap().turn_tally(0..1_000_000).unwrap().count, 1);
+        assert_eq!(stored_version(), MIGRATIONS.len());
     }
 }
