@@ -7,6 +7,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
+/// The disk has refused a write that a promise rests on.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Failed(String);
+
 /// Fills a draft in `drafts`, syncs it, renames it to `target` and syncs that folder.
 pub fn write(drafts: &Path, target: &Path, content: impl Read) -> Result<()> {
     let publish = || -> io::Result<()> {
@@ -16,24 +21,24 @@ pub fn write(drafts: &Path, target: &Path, content: impl Read) -> Result<()> {
         draft.persist(target)?;
         sync_folder_of(target)
     };
-    publish().with_context(|| format!("cannot write {}", target.display()))
+    publish().with_context(|| Failed(format!("cannot write {}", target.display())))
 }
 
 /// Replaces `target` whole, with no sync: for snapshots that mean nothing after a power cut.
 pub fn snapshot(drafts: &Path, target: &Path, content: &[u8]) -> Result<()> {
     let replace = || -> io::Result<File> { Ok(draft(drafts, content)?.persist(target)?) };
-    replace().map(drop).with_context(|| format!("cannot write {}", target.display()))
+    replace().map(drop).with_context(|| Failed(format!("cannot write {}", target.display())))
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
     let moved = fs::rename(from, to).and_then(|()| sync_folder_of(to));
-    moved.with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
+    moved.with_context(|| Failed(format!("cannot move {} to {}", from.display(), to.display())))
 }
 
 /// A file that is already gone counts as removed.
 pub fn remove(path: &Path) -> Result<()> {
     let removed = if_present(fs::remove_file(path)).and_then(|found| found.map_or(Ok(()), |()| sync_folder_of(path)));
-    removed.with_context(|| format!("cannot remove {}", path.display()))
+    removed.with_context(|| Failed(format!("cannot remove {}", path.display())))
 }
 
 /// Turns "not found" into `None`.

@@ -7,3 +7,8 @@ pub mod live;
 pub mod queue;
 pub mod schedule;
 pub mod skills;
+
+/// Whether the disk or the database has failed, as opposed to a request that cannot be met.
+pub fn is_storage_failure(error: &anyhow::Error) -> bool {
+    error.is::<crate::base::durable::Failed>() || error.is::<rusqlite::Error>()
+}
