@@ -183,14 +183,14 @@ impl Desk {
         // Its attempts stand until it is answered, so that a crash before then leads here again.
         if let Some(receipt) = self.history.receipt_for_file(&filed.name)? {
             self.history
-                .durably(|| self.history.update_receipt(&Receipt { state: ReceiptState::SetAside, ..receipt }))?;
+                .with_sync(|| self.history.update_receipt(&Receipt { state: ReceiptState::SetAside, ..receipt }))?;
         }
         crash::point("set-aside");
         self.answer(&filed.name, error)
     }
 
     pub fn close(&self, name: &str, state: ReceiptState, reply: &str, reply_file: Option<&str>) -> Result<()> {
-        self.history.durably(|| {
+        self.history.with_sync(|| {
             let Some(mut receipt) = self.history.receipt_for_file(name)? else { return Ok(()) };
             if let Some(turn) = receipt.turn {
                 self.history.end_turn(turn, reply, state != ReceiptState::Answered)?;
@@ -202,7 +202,7 @@ impl Desk {
 
     /// What no reply should wait for.
     pub fn tidy_up(&self) -> Result<()> {
-        if self.history.has_unindexed()? { self.history.lightly(|| self.history.index_ended()) } else { Ok(()) }
+        if self.history.has_unindexed()? { self.history.without_sync(|| self.history.index_ended()) } else { Ok(()) }
     }
 
     pub fn notify(&self, message: &Incoming, text: impl Into<String>) -> Result<()> {

@@ -103,7 +103,7 @@ fn at_once(p: &mut Processor, filed: &Filed, handle: impl FnOnce(&mut Processor)
         return Ok(());
     }
     let history = &p.desk.history;
-    let attempts = history.lightly(|| {
+    let attempts = history.without_sync(|| {
         note_chat(&p.desk, &filed.message)?;
         let receipt = history.admit(&filed.message, &filed.name, None)?;
         history.update_receipt(&Receipt { state: ReceiptState::Running, attempts: receipt.attempts + 1, ..receipt })?;
@@ -120,7 +120,7 @@ fn line_up(p: &mut Processor, filed: Filed, place: Place) -> Result<()> {
         });
     }
     let (lane, history) = (message.lane_id(), &p.desk.history);
-    let (receipt, conversation) = history.lightly(|| {
+    let (receipt, conversation) = history.without_sync(|| {
         note_chat(&p.desk, message)?;
         let is_new = history.receipt(&message.from, &message.message_id)?.is_none();
         let current = match message.job.as_ref().filter(|job| job.fresh && is_new && !lane.is_confined()) {

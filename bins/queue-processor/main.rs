@@ -40,8 +40,8 @@ use shared::service::{self, Health, Service};
 use shared::store::queue::Inbox;
 use tokio::sync::mpsc;
 
-use crate::agent::acp::relay;
-use crate::agent::keeper;
+use crate::agent::acp::mcp_bridge;
+use crate::agent::reaper;
 use crate::desk::Desk;
 use crate::hold::Holds;
 use crate::lanes::Lanes;
@@ -68,11 +68,11 @@ fn main() -> ExitCode {
     match (arguments.next(), arguments.next()) {
         (None, _) => Service::Processor.run(async |home| serve(home, false).await),
         (Some(flag), None) if flag == WHILE_STDIN => Service::Processor.run(async |home| serve(home, true).await),
-        (Some(flag), Some(program)) if flag == keeper::FLAG => {
-            service::exit_code("tinyclaw", service::block_on(keeper::keep(program, arguments)).flatten())
+        (Some(flag), Some(program)) if flag == reaper::FLAG => {
+            service::exit_code("tinyclaw", service::block_on(reaper::keep(program, arguments)).flatten())
         }
-        (Some(flag), Some(socket)) if flag == relay::FLAG => {
-            service::exit_code("tinyclaw", service::block_on(relay::pass_on(socket.as_ref())).flatten())
+        (Some(flag), Some(socket)) if flag == mcp_bridge::FLAG => {
+            service::exit_code("tinyclaw", service::block_on(mcp_bridge::pass_on(socket.as_ref())).flatten())
         }
         _ => {
             service::exit_code("queue-processor", Err(anyhow::anyhow!("it takes no arguments; see `tinyclaw --help`")))

@@ -42,7 +42,7 @@ pub fn follow(desk: &Desk) -> Result<()> {
         tracing::info!("following the move from {} to {}", before.workspace.display(), now.workspace.display());
         let moved = Move { from: before, to: &now };
         moved.rewrite_messages(desk)?;
-        desk.history.durably(|| moved.rewrite_history(desk))?;
+        desk.history.with_sync(|| moved.rewrite_history(desk))?;
     }
     rewrite_replies(desk)?;
     desk.history.set_note(KEY, &now)

@@ -157,7 +157,7 @@ impl Poller<'_> {
         let menu = own.chain(skills::load_all(&found).into_iter().map(entry).filter(fits)).take(100);
         let menu: Value =
             menu.map(|(command, description)| json!({ "command": command, "description": description })).collect();
-        self.aside(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu })));
+        self.call_later(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu })));
         self.skills = Some(found);
     }
 
@@ -170,10 +170,10 @@ impl Poller<'_> {
                 match acknowledge {
                     Acknowledge::React(chat, id) => {
                         let reaction = json!({ "chat_id": chat.id, "message_id": id, "reaction": [{ "type": "emoji", "emoji": "👀" }] });
-                        self.aside(REACT_AFTER, api::SetMessageReaction(reaction));
+                        self.call_later(REACT_AFTER, api::SetMessageReaction(reaction));
                     }
                     Acknowledge::Query(id) => {
-                        self.aside(Duration::ZERO, api::AnswerCallbackQuery(json!({ "callback_query_id": id })))
+                        self.call_later(Duration::ZERO, api::AnswerCallbackQuery(json!({ "callback_query_id": id })))
                     }
                     Acknowledge::No => {}
                 }
@@ -214,7 +214,7 @@ impl Poller<'_> {
     }
 
     /// Makes a call that nothing waits for, and whose failure does no harm.
-    fn aside(&self, delay: Duration, method: impl api::Method) {
+    fn call_later(&self, delay: Duration, method: impl api::Method) {
         let runtime = Rc::clone(self.runtime);
         tokio::task::spawn_local(async move {
             sleep(delay).await;

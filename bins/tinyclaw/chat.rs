@@ -11,7 +11,7 @@ use shared::protocol::commands;
 use shared::service;
 use shared::store::skills;
 
-use crate::exchange::{self, Desk, View};
+use crate::exchange::{self, Client, View};
 use crate::screen::Screen;
 use crate::services;
 use crate::terminal::{self, say};
@@ -32,7 +32,7 @@ pub async fn chat(home: &Home) -> Result<()> {
 
     let screen = Screen::new();
     say!("{}", screen.dim("TinyClaw. /help lists the commands, and Ctrl-D leaves."));
-    let mut desk = Desk::new(home, View::Live(screen));
+    let mut client = Client::new(home, View::Live(screen));
     loop {
         say!("");
         let reading = tokio::task::spawn_blocking(move || (editor.readline("› "), editor));
@@ -50,11 +50,11 @@ pub async fn chat(home: &Home) -> Result<()> {
         };
         editor.add_history_entry(&line)?;
         editor.append_history(&history)?;
-        if let Err(error) = desk.exchange(exchange::message(line)).await {
+        if let Err(error) = client.exchange(exchange::message(line)).await {
             eprintln!("{error:#}");
         }
     }
-    desk.close().await;
+    client.close().await;
     Ok(())
 }
 

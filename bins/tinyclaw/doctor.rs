@@ -96,7 +96,7 @@ fn tmux(home: &Home) -> Result<String> {
 fn readable(loaded: &Loaded) -> Result<String> {
     let faults: Vec<_> = loaded.problem.iter().chain(&loaded.warnings).map(String::as_str).collect();
     ensure!(faults.is_empty(), "{}\nCorrect that in config.toml.", faults.join("\n"));
-    Ok(loaded.settings.idle_caps(&loaded.settings.default_profile()).unwrap_or("Every key is known.".into()))
+    Ok(loaded.settings.unenforceable_caps(&loaded.settings.default_profile()).unwrap_or("Every key is known.".into()))
 }
 
 fn permissions(home: &Home) -> Result<String> {

@@ -43,7 +43,7 @@ pub fn is_served(home: &Home) -> bool {
     Service::Processor.lock(home).is_held() || Lock::supervisor(home).is_held()
 }
 
-pub struct Desk<'a> {
+pub struct Client<'a> {
     home: &'a Home,
     view: View,
     /// With nothing started, one is run for as long as this lasts.
@@ -72,7 +72,7 @@ impl Exchange {
     }
 }
 
-impl<'a> Desk<'a> {
+impl<'a> Client<'a> {
     pub fn new(home: &'a Home, view: View) -> Self {
         Self { home, view, processor: None }
     }

@@ -153,7 +153,7 @@ fn of_claude(status: &Value) -> Billing {
             );
         }
         (Some(provider), ..) if provider != "firstParty" => format!("Billed to your {provider} account."),
-        (_, Some(source), _) => format!("Billed to the API key from {source}, which goes before any login."),
+        (_, Some(source), _) => format!("Billed to the API key from {source}, which is used instead of your login."),
         (.., Some(email)) => format!("Billed to the Claude login of {email}."),
         _ => format!("Billed to Claude Code's login ({}).", field("authMethod").unwrap_or("of an unknown kind")),
     })

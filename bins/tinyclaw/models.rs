@@ -128,7 +128,7 @@ fn set(home: &Home, profile: &Profile) -> Result<()> {
     if let Some(own) = current.and_then(|it| it.profile).filter(|own| *own != profile.name) {
         say!("The current conversation has chosen `{own}` for itself; `/model default` ends that.");
     }
-    settings.idle_caps(profile).iter().for_each(|caveat| eprintln!("{caveat}"));
+    settings.unenforceable_caps(profile).iter().for_each(|caveat| eprintln!("{caveat}"));
     Ok(())
 }
 
@@ -167,7 +167,7 @@ fn add(home: &Home, settings: &Settings, options: Add) -> Result<()> {
     say!("Added `{name}`. `/model {name}` uses it in a chat, and `tinyclaw model set {name}` everywhere.");
     let own = loaded.warnings.iter().filter(|warning| warning.contains(&format!("profiles.{name}."))).cloned();
     let missing = prerequisites::ensure_agent(home, &profile, false).err().map(|obstacle| format!("{obstacle:#}"));
-    own.chain(loaded.settings.idle_caps(&profile)).chain(missing).for_each(|note| eprintln!("{note}"));
+    own.chain(loaded.settings.unenforceable_caps(&profile)).chain(missing).for_each(|note| eprintln!("{note}"));
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use shared::protocol::message::{Incoming, MAX_TEXT_BYTES};
 use shared::store::files;
 use shared::store::queue::TooLong;
 
-use crate::exchange::{self, Desk, View};
+use crate::exchange::{self, Client, View};
 use crate::services;
 use crate::terminal::{self, say};
 
@@ -52,9 +52,9 @@ pub async fn send(home: &Home, options: Send) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let mut desk = Desk::new(home, if options.json { View::Json } else { View::Plain });
-    let outcome = desk.exchange(message).await;
-    desk.close().await;
+    let mut client = Client::new(home, if options.json { View::Json } else { View::Plain });
+    let outcome = client.exchange(message).await;
+    client.close().await;
     outcome
 }
 

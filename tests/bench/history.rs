@@ -42,7 +42,7 @@ pub fn history() {
     let [small, large] = [100, 100_000].map(|turns| {
         let rig = Rig::parrot("");
         let history = History::open(&Home::at(&rig.home)).unwrap();
-        history.durably(|| fill(&history, turns)).unwrap();
+        history.with_sync(|| fill(&history, turns)).unwrap();
         drop(history);
         let rig = rig.started();
         let (console, time) = (rig.console(), |work: &dyn Fn()| median((0..9).map(|_| millis(work))));

@@ -58,7 +58,7 @@ fn a_profile_is_one_whole_choice() {
     has(rig.fails(&["model", "add", "d", "--provider", "openai"]), "needs a `model`");
     lacks(rig.read(rig.home.join("config.toml")), "sk-dummy-a");
     let status = rig.ok(&["login", "status"]);
-    has(&status, "the API key from ANTHROPIC_API_KEY, which goes before any login");
+    has(&status, "the API key from ANTHROPIC_API_KEY, which is used instead of your login");
     has(&status, &format!("the key from config.toml, at {url}"));
 }
 

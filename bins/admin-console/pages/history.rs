@@ -74,7 +74,7 @@ pub async fn conversations(visit: Visit) -> Reply {
 
 #[derive(Template)]
 #[template(path = "turn.html")]
-struct Turn<'a> {
+struct TurnPage<'a> {
     visit: &'a Visit,
     found: FoundTurn,
     tools: Vec<ToolRecord>,
@@ -94,7 +94,7 @@ pub async fn turn(visit: Visit) -> Reply {
     let (tools, approvals) = (history.tool_calls(found.turn.id)?, history.approvals(found.turn.id)?);
     let reply_file = history.receipt_for_turn(found.turn.id)?.and_then(|receipt| receipt.reply_file);
     let delivery = reply_file.map_or("no reply was queued", |file| visit.home.queue().fate_of_reply(&file).describe());
-    visit.show(Tab::History, Turn { visit: &visit, found, tools, approvals, delivery })
+    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, approvals, delivery })
 }
 
 /// A guest's words must never run with the owner's rights.

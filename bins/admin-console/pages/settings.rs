@@ -22,7 +22,7 @@ pub async fn show(visit: Visit) -> Reply {
 pub async fn save(visit: Visit, Form(form): Form<Editable>) -> Reply {
     match settings::rewrite(&visit.home, |before| form.unmasked(before)) {
         Ok(now) => {
-            let caveat = now.idle_caps(&now.default_profile()).unwrap_or_default();
+            let caveat = now.unenforceable_caps(&now.default_profile()).unwrap_or_default();
             done(Tab::Settings, format!("Saved, and in use. {caveat}").trim_end())
         }
         Err(problem) => visit.refuse(Tab::Settings, &problem, Settings { form, loaded: &visit.loaded }),

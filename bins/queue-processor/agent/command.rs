@@ -67,7 +67,7 @@ async fn run(
         Err(Failure::Outage(outage))
     } else {
         let said = if last_words.is_empty() { text::tail(&reply, 1500) } else { &last_words };
-        Err(Failure::Other(process::obituary(&text::code(launch.profile.program()), status, said)))
+        Err(Failure::Other(process::describe_exit(&text::code(launch.profile.program()), status, said)))
     })
 }
 

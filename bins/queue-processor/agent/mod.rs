@@ -5,9 +5,9 @@ pub mod claude;
 mod command;
 mod environment;
 mod events;
-pub mod keeper;
 mod process;
 pub mod project;
+pub mod reaper;
 pub mod transcripts;
 
 use std::path::{Component, Path, PathBuf};

@@ -1,4 +1,4 @@
-//! An agent's process, on a keeper's leash and without TinyClaw's secrets.
+//! An agent's process, on a reaper's leash and without TinyClaw's secrets.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -18,13 +18,13 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 use super::environment::{self, Variables};
-use super::{Launch, keeper};
+use super::{Launch, reaper};
 
 /// The most that is read of one line or one reply.
 pub const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
 pub struct Process {
-    keeper: Child,
+    reaper: Child,
     leash: OwnedWriteHalf,
     last_words: JoinHandle<String>,
 }
@@ -42,8 +42,8 @@ pub fn command(launch: &Launch, folder: &Path, channel: &str) -> Result<Command>
 pub fn fenced_command(launch: &Launch, folder: &Path, channel: &str, view: Option<View>) -> Result<Command> {
     let (mut command, profile) = (Command::new(paths::program(Service::Processor.name())?), &launch.profile);
     command
-        .arg0("tinyclaw-keeper")
-        .arg(keeper::FLAG)
+        .arg0("tinyclaw-reaper")
+        .arg(reaper::FLAG)
         .args(view.and_then(|view| Fence::AroundAgent.command(&view)).unwrap_or_default());
     command.arg(find(launch)?).args(profile.command.iter().skip(1));
     command.current_dir(folder).process_group(0).env_clear();
@@ -85,17 +85,17 @@ impl Process {
     pub fn spawn(mut command: Command) -> Result<(Self, ChildStdin, ChildStdout)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(OwnedFd::from(theirs));
-        let mut keeper = command.spawn().context("cannot start the agent")?;
+        let mut reaper = command.spawn().context("cannot start the agent")?;
         ours.set_nonblocking(true)?;
         let (stderr, leash) = UnixStream::from_std(ours)?.into_split();
-        let (stdin, stdout) = keeper.stdin.take().zip(keeper.stdout.take()).context("the agent has no pipes")?;
-        Ok((Self { keeper, leash, last_words: tokio::spawn(last_words(stderr)) }, stdin, stdout))
+        let (stdin, stdout) = reaper.stdin.take().zip(reaper.stdout.take()).context("the agent has no pipes")?;
+        Ok((Self { reaper, leash, last_words: tokio::spawn(last_words(stderr)) }, stdin, stdout))
     }
 
     /// Ends whatever still runs. Returns how the agent ended, and the end of its stderr.
     pub async fn end(mut self) -> Result<(ExitStatus, String)> {
         let _ = self.leash.shutdown().await;
-        Ok((self.keeper.wait().await?, self.last_words.await?))
+        Ok((self.reaper.wait().await?, self.last_words.await?))
     }
 }
 
@@ -110,7 +110,7 @@ async fn last_words(mut stderr: OwnedReadHalf) -> String {
 }
 
 /// `what` ended badly, in words for a chat.
-pub fn obituary(what: &str, status: ExitStatus, last_words: &str) -> String {
+pub fn describe_exit(what: &str, status: ExitStatus, last_words: &str) -> String {
     let how = match status.code() {
         Some(code @ ..=128) => format!("ended with exit code {code}"),
         _ => "was killed".into(),

@@ -229,7 +229,7 @@ pub fn answered(
 /// Keeps the outcome of a request with the lane's running turn.
 fn on_record(p: &mut Processor, lane: &LaneId, outcome: String) -> Result<String> {
     let (turn, history) = (p.lanes.lane(lane).record(), &p.desk.history);
-    turn.map_or(Ok(()), |turn| history.lightly(|| history.add_approval(turn, &outcome))).map(|()| outcome)
+    turn.map_or(Ok(()), |turn| history.without_sync(|| history.add_approval(turn, &outcome))).map(|()| outcome)
 }
 
 /// Denies a request whose time is up, and gives the words that take its place.

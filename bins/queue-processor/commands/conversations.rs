@@ -26,7 +26,9 @@ pub fn begin(p: &mut Processor, call: &Call) -> Result<Response> {
     let begun = match &name {
         None if unused => current,
         Some(name) if unused => history.rename_conversation(current.id, name).and_then(|()| call.conversation(p))?,
-        _ => history.durably(|| history.begin_conversation(&call.lane, name.as_deref(), current.project.as_deref()))?,
+        _ => {
+            history.with_sync(|| history.begin_conversation(&call.lane, name.as_deref(), current.project.as_deref()))?
+        }
     };
     let named = name.map(|_| format!(": {}", text::code(&begun.title()))).unwrap_or_default();
     Ok(format!("Began a new conversation{named}. /tasks has the earlier ones.").into())

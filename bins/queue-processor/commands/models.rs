@@ -43,7 +43,7 @@ pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
         bail!(obstacle);
     }
     p.desk.history.set_profile(conversation.id, profile.as_deref(), model)?;
-    let caveat = settings.idle_caps(&chosen).map(|caveat| format!("\n\n{caveat}")).unwrap_or_default();
+    let caveat = settings.unenforceable_caps(&chosen).map(|caveat| format!("\n\n{caveat}")).unwrap_or_default();
     hold::retry_now(p);
     Ok(format!("From the next message on, {} answers here.{caveat}", text::code(&chosen.label())).into())
 }

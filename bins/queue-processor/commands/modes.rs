@@ -35,7 +35,7 @@ pub fn approve(p: &mut Processor, call: &Call) -> Result<Response> {
                 .into())
         }
         (word, "" | "all") if word == "clear" => {
-            history.durably(|| rules.iter().try_for_each(|rule| rule.remove_from(history)))?;
+            history.with_sync(|| rules.iter().try_for_each(|rule| rule.remove_from(history)))?;
             Ok(format!("Removed {}.", text::count(rules.len(), "rule")).into())
         }
         (word, number) if word == "clear" => {

@@ -24,7 +24,7 @@ pub fn cost(p: &mut Processor, call: &Call) -> Result<Response> {
     }
     lines.extend(cap.map(|cap| format!("Daily cap: {}", text::money(Some(cap)))));
     let profile = p.desk.profile(&call.conversation(p)?);
-    lines.extend(settings.idle_caps(&profile).filter(|_| call.is_private()));
+    lines.extend(settings.unenforceable_caps(&profile).filter(|_| call.is_private()));
     Ok(lines.join("\n").into())
 }
 

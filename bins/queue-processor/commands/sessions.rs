@@ -60,7 +60,7 @@ fn take_over(desk: &Desk, call: &Call, session: &Session) -> Result<Response> {
         .transpose()?;
     let project = Some(session.folder.as_path()).filter(|folder| *folder != desk.lane_folder(&call.lane));
     let history = &desk.history;
-    let conversation = history.durably(|| {
+    let conversation = history.with_sync(|| {
         let conversation = history.begin_conversation(&call.lane, Some(&session.title), project)?;
         history.set_profile(conversation.id, profile.as_deref(), None)?;
         history.set_session(conversation.id, Some(&session.id), true).map(|()| conversation)

@@ -57,7 +57,7 @@ fn succeed(p: &mut Processor, lane: &LaneId, tags: &[Tag], last_passage: &str) -
     handover::caught_up(&p.desk.history, turn.conversation)?;
     if turn.usage.is_none_or(|usage| usage.cost.is_none()) {
         let (history, unpriced) = (&p.desk.history, Spent { unpriced: 1, ..Spent::default() });
-        history.lightly(|| history.add_spending(p.desk.settings().now().date(), turn.payer.key(), unpriced))?;
+        history.without_sync(|| history.add_spending(p.desk.settings().now().date(), turn.payer.key(), unpriced))?;
     }
     let done: Vec<_> = turn.jobs.extract_if(.., |job| tags.contains(&job.tag)).collect();
     let footer =

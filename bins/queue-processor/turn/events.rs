@@ -24,7 +24,7 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
         && turn.preview.show(&event)
     {
         if !std::mem::replace(&mut turn.was_heard, true) {
-            p.desk.history.lightly(|| unheard::forget(&p.desk.history, turn.conversation))?;
+            p.desk.history.without_sync(|| unheard::forget(&p.desk.history, turn.conversation))?;
         }
         let alive = turn.profile.clone();
         hold::end(p, &alive)?;
@@ -51,12 +51,12 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             let known = history.conversation(conversation)?.is_some_and(|it| it.session.as_ref() == Some(&session));
             if known { Ok(()) } else { history.set_session(conversation, Some(&session), false) }
         }
-        Event::Context { used, size } => history.lightly(|| history.set_context(conversation, used, size)),
+        Event::Context { used, size } => history.without_sync(|| history.set_context(conversation, used, size)),
         Event::Tool { request, call, planning } => on_tool(p, &lane, conversation, request, &call, planning),
         Event::ToolDone { call, failed } => {
             let Some(record) = state.record() else { return Ok(()) };
             // Only the tool's name is logged, as its input may hold secrets.
-            if let Some(name) = history.lightly(|| history.end_tool_call(record, &call, failed))? {
+            if let Some(name) = history.without_sync(|| history.end_tool_call(record, &call, failed))? {
                 logging::append(&p.desk.home, "activity", &text::excerpt(&format!("{lane} {name}"), 200));
             }
             Ok(())
@@ -76,7 +76,7 @@ pub fn on_report(p: &mut Processor, Report { lane, agent, event }: Report) -> Re
             let cost = Some(handover::newly_billed(history, conversation, total)?);
             Charge::make(p, &lane, conversation, Usage { cost, ..Usage::default() })?.record(&p.desk)
         }
-        Event::Models(models) => history.lightly(|| history.set_note(&profile.name, &Models(models))),
+        Event::Models(models) => history.without_sync(|| history.set_note(&profile.name, &Models(models))),
         Event::End { tags, outcome, spent } => {
             let spent = spent.map(|usage| Usage { cost: profile.cost(usage), ..usage });
             let charge = spent.map(|usage| Charge::make(p, &lane, conversation, usage)).transpose()?;
@@ -131,7 +131,7 @@ fn on_tool(
         approvals::gate(p, lane, &call.action, planning)
     };
     // Synced before the tool may run: after a crash, this is how it is known not to run the message again.
-    p.desk.history.durably(|| p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input))?;
+    p.desk.history.with_sync(|| p.desk.history.begin_tool_call(record, &call.id, &call.name, &call.input))?;
     shared::base::crash::point("tool-recorded");
     let state = p.lanes.lane(lane);
     if let (Some(turn), Some(warm)) = (&mut state.turn, &state.warm) {
@@ -171,7 +171,7 @@ impl Charge {
 
     fn record(self, desk: &Desk) -> Result<()> {
         let Self(turn, payer, usage) = self;
-        desk.history.lightly(|| desk.history.add_usage(turn, desk.settings().now().date(), payer.key(), usage))
+        desk.history.without_sync(|| desk.history.add_usage(turn, desk.settings().now().date(), payer.key(), usage))
     }
 }
 

@@ -45,14 +45,14 @@ pub fn to(history: &History, conversation: Conversation, profile: &Profile) -> R
     let presumed = || if conversation.session.is_some() { Provider::Claude.to_string() } else { next.clone() };
     let Some(last) = agents.current.replace(next.clone()).or_else(|| Some(presumed())).filter(|last| *last != next)
     else {
-        return history.lightly(|| history.set_note(&id.to_string(), &agents)).map(|()| conversation);
+        return history.without_sync(|| history.set_note(&id.to_string(), &agents)).map(|()| conversation);
     };
     let latest = history.latest_answers(id, 1)?.first().map_or(TurnId(0), |turn| turn.id);
     let Conversation { session, borrowed, .. } = conversation;
     agents.away.insert(last, Seat { session, borrowed, knows_up_to: agents.knows_up_to.unwrap_or(latest) });
     let seat = agents.away.remove(&next).unwrap_or(Seat { session: None, borrowed: false, knows_up_to: TurnId(0) });
     agents.knows_up_to = Some(seat.knows_up_to);
-    history.durably(|| {
+    history.with_sync(|| {
         history.set_session(id, seat.session.as_deref(), seat.borrowed)?;
         history.set_note(&id.to_string(), &agents)
     })?;
@@ -74,7 +74,7 @@ pub fn newly_billed(history: &History, conversation: ConversationId, total: f64)
     let (mut agents, session) =
         (read(history, conversation)?, history.conversation(conversation)?.and_then(|it| it.session));
     let before = agents.billed.insert(session.unwrap_or_default(), total).filter(|before| *before <= total);
-    history.lightly(|| history.set_note(&conversation.to_string(), &agents))?;
+    history.without_sync(|| history.set_note(&conversation.to_string(), &agents))?;
     Ok(total - before.unwrap_or(0.0))
 }
 

@@ -235,6 +235,6 @@ fn record(
     };
     // A tool call is synced before it runs. A command, an unknown agent or a steered message can act with no such call.
     let acts_unseen = state == ReceiptState::Steered || !profile.descriptor().reports_tools;
-    let record = if acts_unseen { history.durably(write) } else { history.lightly(write) }?;
+    let record = if acts_unseen { history.with_sync(write) } else { history.without_sync(write) }?;
     Ok(Job { filed, waiting, record, tag })
 }

@@ -150,5 +150,5 @@ fn advice(settings: &Settings) -> impl Iterator<Item = String> {
         )
     });
     let in_use = [settings.fallback_of(&profile), Some(profile)].into_iter().flatten();
-    sandbox.into_iter().chain(in_use.filter_map(|profile| settings.idle_caps(&profile)))
+    sandbox.into_iter().chain(in_use.filter_map(|profile| settings.unenforceable_caps(&profile)))
 }

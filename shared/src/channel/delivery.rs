@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::ledger::Posted;
+use super::sent::Posted;
 use super::{Capabilities, Channel, Post, RemoteId, Runtime, SendError, Sent, Tap};
 use crate::base::{clock, crash, secrets, text};
 use crate::channel::markup::{self, Style, Styled};
@@ -75,12 +75,12 @@ impl<C: Channel> Delivery<'_, C> {
                 return queue.set_aside(&path, &reason);
             }
         }
-        runtime.ledger.change(|ledger| ledger.progress.remove(name)).map(drop)
+        runtime.sent.change(|sent| sent.progress.remove(name)).map(drop)
     }
 
     async fn take_steps(&self) -> Result<Sent> {
-        let (ledger, steps) = (&self.runtime.ledger, steps(self.message, &self.can, self.name));
-        let mut done = ledger.read().progress.get(self.name).copied().unwrap_or(0);
+        let (sent, steps) = (&self.runtime.sent, steps(self.message, &self.can, self.name));
+        let mut done = sent.read().progress.get(self.name).copied().unwrap_or(0);
         if done == 0 && (self.replace_prompt(&steps).await? || self.message.quiet) {
             return Ok(Ok(()));
         }
@@ -95,11 +95,11 @@ impl<C: Channel> Delivery<'_, C> {
         }
         if !self.can.buttons && self.message.kind != Kind::Prompt {
             // This may end in a numbered list of its own, which a number could be meant for.
-            ledger.change(|ledger| ledger.pass_over(self.chat))?;
+            sent.change(|sent| sent.pass_over(self.chat))?;
         }
         while let Some(step) = steps.get(done) {
-            let sent = match (self.take(step, done == 0).await, step) {
-                (Ok(sent), _) => sent,
+            let taken = match (self.take(step, done == 0).await, step) {
+                (Ok(taken), _) => taken,
                 (Err(refusal), Step::File(file, post)) if self.message.kind != Kind::Prompt => {
                     // The file waits in `failed/`, but the reader gets its caption and the reason.
                     let mut text = post.text.clone();
@@ -113,10 +113,10 @@ impl<C: Channel> Delivery<'_, C> {
                 (Err(refusal), Step::Text(_)) => return Ok(Err(refusal)),
             };
             done += 1;
-            ledger.change(|ledger| match (&self.message.prompt_id, sent) {
-                _ if done < steps.len() => drop(ledger.progress.insert(self.name.to_owned(), done)),
+            sent.change(|sent| match (&self.message.prompt_id, taken) {
+                _ if done < steps.len() => drop(sent.progress.insert(self.name.to_owned(), done)),
                 (Some(prompt), Some(id)) if self.message.kind == Kind::Prompt => {
-                    ledger.prompts.insert(prompt.clone(), Posted { chat: self.chat.clone(), id, at: clock::now() });
+                    sent.prompts.insert(prompt.clone(), Posted { chat: self.chat.clone(), id, at: clock::now() });
                 }
                 _ => {}
             })?;
@@ -128,8 +128,8 @@ impl<C: Channel> Delivery<'_, C> {
     /// Edits the message of the prompt that this one updates or ends. If that cannot be done at once, its buttons
     /// are removed later, and the caller sends this as a new message.
     async fn replace_prompt(&self, steps: &[Step]) -> Result<bool> {
-        let (ledger, Some(prompt)) = (&self.runtime.ledger, &self.message.prompt_id) else { return Ok(false) };
-        let Some(posted) = ledger.read().prompts.get(prompt).cloned() else { return Ok(false) };
+        let (sent, Some(prompt)) = (&self.runtime.sent, &self.message.prompt_id) else { return Ok(false) };
+        let Some(posted) = sent.read().prompts.get(prompt).cloned() else { return Ok(false) };
         let edited = match steps {
             [Step::Text(post)] if self.can.buttons => {
                 let edit = self.persist(true, async || self.runtime.channel.edit(&posted.chat, &posted.id, post).await);
@@ -139,7 +139,7 @@ impl<C: Channel> Delivery<'_, C> {
         };
         let keeps_buttons = !edited && self.can.buttons;
         if !(edited && self.message.kind == Kind::Prompt) {
-            ledger.change(|ledger| ledger.spent.extend(ledger.prompts.remove(prompt).filter(|_| keeps_buttons)))?;
+            sent.change(|sent| sent.spent.extend(sent.prompts.remove(prompt).filter(|_| keeps_buttons)))?;
         }
         if keeps_buttons {
             remove_buttons_soon(self.runtime, posted);
@@ -213,7 +213,7 @@ pub fn remove_buttons_soon<C: Channel>(runtime: &Rc<Runtime<C>>, posted: Posted)
     let runtime = Rc::clone(runtime);
     tokio::task::spawn_local(async move {
         insist(async || runtime.channel.remove_buttons(&posted.chat, &posted.id).await).await;
-        runtime.ledger.change(|ledger| ledger.spent.retain(|other| *other != posted))
+        runtime.sent.change(|sent| sent.spent.retain(|other| *other != posted))
     });
 }
 

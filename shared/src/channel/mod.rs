@@ -1,14 +1,14 @@
 //! The channel runtime. A channel says who may write and implements a few operations. Order, retries, pacing,
 //! splitting, files, prompts and live progress are done here, once.
 
-mod courier;
 mod delivery;
-mod intake;
-mod ledger;
+mod inbound;
 pub mod markup;
 mod numbers;
+mod outbox;
 mod pace;
 mod preview;
+mod sent;
 pub mod strangers;
 pub mod voice;
 
@@ -17,14 +17,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use intake::{Attachment, Gather, Received};
+pub use inbound::{Attachment, Gather, Received};
 pub use pace::Rate;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use self::intake::Intake;
-use self::ledger::Ledger;
+use self::inbound::Inbound;
 use self::pace::Paces;
+use self::sent::SentState;
 use crate::channel::markup::{Limits, Styled};
 use crate::config::home::Home;
 use crate::protocol::message::{Answer, ChatId, Incoming, MessageId, PromptId};
@@ -155,19 +155,19 @@ pub trait Channel: 'static {
 pub struct Runtime<C: Channel> {
     pub channel: C,
     home: Home,
-    ledger: Ledger,
+    sent: SentState,
     paces: Paces,
-    intake: Intake<C::Source>,
+    inbound: Inbound<C::Source>,
 }
 
 impl<C: Channel> Runtime<C> {
     pub fn new(home: &Home, channel: C) -> Result<Rc<Self>> {
-        let (ledger, intake) = (Ledger::open(home, C::NAME), Intake::open(home, C::NAME)?);
-        Ok(Rc::new(Self { channel, home: home.clone(), ledger, paces: Paces::default(), intake }))
+        let (sent, inbound) = (SentState::open(home, C::NAME), Inbound::open(home, C::NAME)?);
+        Ok(Rc::new(Self { channel, home: home.clone(), sent, paces: Paces::default(), inbound }))
     }
 
     /// Delivers replies, shows progress and completes received messages. It ends only with an error of the disk.
     pub async fn run(self: &Rc<Self>) -> Result<()> {
-        tokio::try_join!(courier::run(self), preview::run(self), intake::run(self)).map(drop)
+        tokio::try_join!(outbox::run(self), preview::run(self), inbound::run(self)).map(drop)
     }
 }

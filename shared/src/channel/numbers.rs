@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::ledger::Entries;
+use super::sent::Entries;
 use super::{Channel, RemoteId, Runtime};
 use crate::protocol::choices::Selection;
 use crate::protocol::commands::{self, Parsed};
@@ -21,14 +21,14 @@ enum Reading {
     Ordinary,
 }
 
-fn read(ledger: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>, sent_second: i64) -> Reading {
-    let mut open = ledger.prompts.iter().filter(|(_, posted)| posted.chat == *chat);
+fn read(sent: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>, sent_second: i64) -> Reading {
+    let mut open = sent.prompts.iter().filter(|(_, posted)| posted.chat == *chat);
     if let Some(quoted) = quoted {
         return open
             .find(|(_, posted)| posted.id == *quoted)
             .map_or(Reading::Ordinary, |(id, _)| Reading::Answers(id.clone()));
     }
-    let mut fresh = open.filter(|(id, posted)| !ledger.passed_over.contains(id) && posted.at / 1000 <= sent_second);
+    let mut fresh = open.filter(|(id, posted)| !sent.passed_over.contains(id) && posted.at / 1000 <= sent_second);
     match (Selection::typed(words, MOST_CHOICES).is_one_number(), fresh.next(), fresh.next()) {
         (true, Some((id, _)), None) => Reading::Answers(id.clone()),
         (true, Some(_), Some(_)) => Reading::Ambiguous,
@@ -50,7 +50,7 @@ impl<C: Channel> Runtime<C> {
             return Ok(true);
         }
         let chat = message.from.chat_id.clone();
-        let reading = read(&self.ledger.read(), &chat, words, quoted, sent_second);
+        let reading = read(&self.sent.read(), &chat, words, quoted, sent_second);
         match reading {
             Reading::Answers(prompt_id) => {
                 (message.message, message.answer) = (words.into(), Some(Answer { prompt_id, choice: None }))
@@ -59,7 +59,7 @@ impl<C: Channel> Runtime<C> {
                 let advice = "Several prompts are open. Quote the one that you mean, and send the number again.";
                 return self.home.queue().publish(message.respond(Kind::Error, advice)).map(|()| false);
             }
-            Reading::Ordinary => self.ledger.change(|ledger| ledger.pass_over(&chat))?,
+            Reading::Ordinary => self.sent.change(|sent| sent.pass_over(&chat))?,
         }
         Ok(true)
     }
@@ -68,27 +68,27 @@ impl<C: Channel> Runtime<C> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::channel::ledger::Posted;
+    use crate::channel::sent::Posted;
 
     #[test]
     fn a_number_answers_only_the_one_prompt_that_it_can_be_meant_for() {
-        let (chat, mut ledger) = (ChatId::from("c"), Entries::default());
+        let (chat, mut sent) = (ChatId::from("c"), Entries::default());
         let posted = |id: &str| Posted { chat: "c".into(), id: RemoteId(id.into()), at: 10_500 };
         let answers = |id: &str| Reading::Answers(id.into());
-        ledger.prompts.insert("a".into(), posted("A"));
-        assert_eq!(read(&ledger, &chat, " 1 ", None, 11), answers("a"));
+        sent.prompts.insert("a".into(), posted("A"));
+        assert_eq!(read(&sent, &chat, " 1 ", None, 11), answers("a"));
         for (chat, words, quoted, second) in
             [("c", "1 egg", None, 11), ("c", "1", None, 9), ("d", "1", None, 11), ("c", "1", Some("Z"), 11)]
         {
             assert_eq!(
-                read(&ledger, &chat.into(), words, quoted.map(|id| RemoteId(id.into())).as_ref(), second),
+                read(&sent, &chat.into(), words, quoted.map(|id| RemoteId(id.into())).as_ref(), second),
                 Reading::Ordinary
             );
         }
-        ledger.prompts.insert("b".into(), posted("B"));
-        assert_eq!(read(&ledger, &chat, "1", None, 11), Reading::Ambiguous);
-        ledger.passed_over.insert("a".into());
-        assert_eq!(read(&ledger, &chat, "1", None, 11), answers("b"));
-        assert_eq!(read(&ledger, &chat, "1", Some(&RemoteId("A".into())), 11), answers("a"));
+        sent.prompts.insert("b".into(), posted("B"));
+        assert_eq!(read(&sent, &chat, "1", None, 11), Reading::Ambiguous);
+        sent.passed_over.insert("a".into());
+        assert_eq!(read(&sent, &chat, "1", None, 11), answers("b"));
+        assert_eq!(read(&sent, &chat, "1", Some(&RemoteId("A".into())), 11), answers("a"));
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::delivery::insist;
-use super::ledger::Posted;
+use super::sent::Posted;
 use super::{Capabilities, Channel, Post, Runtime, SendError, Sent, Tap};
 use crate::base::paths::file_name;
 use crate::base::watch::Watch;
@@ -34,7 +34,7 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     // Dropping a turn's sender tells its task that the turn is over.
     let mut followed: HashMap<String, oneshot::Sender<()>> = HashMap::new();
     let mut tasks = JoinSet::new();
-    let mut left_over: Vec<_> = runtime.ledger.read().previews.keys().cloned().collect();
+    let mut left_over: Vec<_> = runtime.sent.read().previews.keys().cloned().collect();
     loop {
         tokio::select! {
             _ = watch.changed() => {}
@@ -56,7 +56,7 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
 async fn follow<C: Channel>(runtime: Rc<Runtime<C>>, name: String, mut over: oneshot::Receiver<()>) -> Result<()> {
     let (home, channel) = (&runtime.home, &runtime.channel);
     let path = home.queue().path(Folder::Live, &name);
-    let posted = runtime.ledger.read().previews.get(&name).cloned();
+    let posted = runtime.sent.read().previews.get(&name).cloned();
     let mut preview = Preview {
         runtime: &runtime,
         name: &name,
@@ -92,12 +92,12 @@ async fn follow<C: Channel>(runtime: Rc<Runtime<C>>, name: String, mut over: one
     }
     if let Some(posted) = preview.posted {
         // Filed under another name, as the turn may run again while this is still being deleted.
-        runtime.ledger.change(|ledger| {
-            ledger.previews.remove(&name);
-            ledger.previews.insert(format!("{name}#"), posted.clone());
+        runtime.sent.change(|sent| {
+            sent.previews.remove(&name);
+            sent.previews.insert(format!("{name}#"), posted.clone());
         })?;
         insist(async || channel.delete(&posted.chat, &posted.id).await).await;
-        runtime.ledger.change(|ledger| ledger.previews.retain(|_, other| *other != posted))?;
+        runtime.sent.change(|sent| sent.previews.retain(|_, other| *other != posted))?;
     }
     Ok(())
 }
@@ -131,8 +131,8 @@ impl<C: Channel> Preview<'_, C> {
         };
         pace().hold_previews(Instant::now() + pause);
         self.runtime
-            .ledger
-            .change(|ledger| ledger.previews.extend(self.posted.clone().map(|posted| (self.name.to_owned(), posted))))
+            .sent
+            .change(|sent| sent.previews.extend(self.posted.clone().map(|posted| (self.name.to_owned(), posted))))
     }
 
     async fn show(&mut self, turn: &Snapshot, text: Styled, can: &Capabilities) -> Sent {

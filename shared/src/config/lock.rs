@@ -17,7 +17,7 @@ impl Lock {
         Self(home.state(&format!("{name}.lock")))
     }
 
-    /// Every agent's keeper shares this one, so whoever gets it alone knows that no agent is left.
+    /// Every agent's reaper shares this one, so whoever gets it alone knows that no agent is left.
     pub fn agents(home: &Home) -> Self {
         Self::named(home, "agents")
     }

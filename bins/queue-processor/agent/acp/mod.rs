@@ -1,14 +1,14 @@
 //! The driver for agents that speak the Agent Client Protocol: Codex, OpenCode, and any that a profile names.
 
-mod briefing;
 mod calls;
 mod codex_view;
-mod counsel;
 mod failure;
+mod instructions;
 mod listed;
-mod meter;
+pub mod mcp_bridge;
+mod processor;
+mod proxy;
 mod recipe;
-pub mod relay;
 mod session;
 mod updates;
 
@@ -24,7 +24,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
-use self::counsel::Counsel;
+use self::processor::ProcessorLink;
 use self::recipe::Recipe;
 use self::session::Session;
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
@@ -39,17 +39,17 @@ enum Heard {
 }
 
 pub(super) async fn drive(launch: &Launch, resume: &Resume, orders: Orders, reporter: &Reporter) -> Result<()> {
-    let counsel = Rc::new(Counsel::new(launch, reporter));
-    let (recipe, command) = Recipe::prepare(launch, resume, &counsel).await?;
+    let processor = Rc::new(ProcessorLink::new(launch, reporter));
+    let (recipe, command) = Recipe::prepare(launch, resume, &processor).await?;
     let (process, stdin, stdout) = Process::spawn(command)?;
     let dismissed = connect(stdin, stdout, async |agent, heard| {
-        Session::new(launch, resume, &recipe, agent.clone(), counsel).serve(orders, heard).await;
+        Session::new(launch, resume, &recipe, agent.clone(), processor).serve(orders, heard).await;
         !agent.is_incoming_closed()
     })
     .await;
     let (status, last_words) = process.end().await?;
     if !dismissed {
-        bail!(process::obituary(&shared::base::text::code(launch.profile.program()), status, &last_words));
+        bail!(process::describe_exit(&shared::base::text::code(launch.profile.program()), status, &last_words));
     }
     Ok(())
 }

@@ -16,9 +16,9 @@ use tokio::net::UnixListener;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
-use super::counsel::Counsel;
-use super::meter::Meter;
-use super::{briefing, codex_view, relay};
+use super::processor::ProcessorLink;
+use super::proxy::ModelProxy;
+use super::{codex_view, instructions, mcp_bridge};
 use crate::agent::{Launch, Resume, process};
 use crate::tools::SERVER;
 
@@ -35,39 +35,41 @@ const LONGEST_VARIABLE: usize = 60 << 10;
 pub struct Recipe {
     pub servers: Vec<McpServer>,
     /// To go before the first prompt.
-    pub briefing: Option<String>,
+    pub instructions: Option<String>,
     /// As the agent names it.
     pub model: Option<String>,
     /// The session must be in this one, or the agent would do more unasked than it may.
     pub mode: Option<String>,
-    pub meter: Option<Meter>,
+    pub proxy: Option<ModelProxy>,
     scratch: TempDir,
-    _relay: JoinSet<()>,
+    _bridge: JoinSet<()>,
 }
 
 impl Recipe {
-    pub async fn prepare(launch: &Launch, resume: &Resume, counsel: &Rc<Counsel>) -> Result<(Self, Command)> {
+    pub async fn prepare(launch: &Launch, resume: &Resume, processor: &Rc<ProcessorLink>) -> Result<(Self, Command)> {
         // Not in the home, whose path may be too long for a socket.
         let private = PermissionsExt::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("tinyclaw").permissions(private).tempdir()?;
         let (socket, program) = (scratch.path().join("tools"), paths::program(Service::Processor.name())?);
-        let mut relay = JoinSet::new();
-        relay.spawn_local(relay::listen(
+        let mut bridge = JoinSet::new();
+        bridge.spawn_local(mcp_bridge::listen(
             UnixListener::bind(&socket).context("cannot offer the tools")?,
-            counsel.clone(),
+            processor.clone(),
         ));
-        let server = McpServerStdio::new(SERVER, &program).args(vec![relay::FLAG.into(), socket.display().to_string()]);
+        let server =
+            McpServerStdio::new(SERVER, &program).args(vec![mcp_bridge::FLAG.into(), socket.display().to_string()]);
 
         let mut command = process::fenced_command(launch, &launch.folder, &resume.channel, fence(launch, program))?;
-        let (servers, briefing) = (vec![McpServer::Stdio(server.clone())], Some(briefing::compose(launch, resume)));
+        let (servers, instructions) =
+            (vec![McpServer::Stdio(server.clone())], Some(instructions::compose(launch, resume)));
         let model = launch.profile.model.clone();
-        let meter = match launch.profile.endpoint().filter(|_| launch.profile.provider != Provider::Acp) {
-            Some(_) => Some(Meter::start(&launch.profile, launch.max_turns, &counsel.reporter).await?),
+        let proxy = match launch.profile.endpoint().filter(|_| launch.profile.provider != Provider::Acp) {
+            Some(_) => Some(ModelProxy::start(&launch.profile, launch.max_turns, &processor.reporter).await?),
             None => None,
         };
         let direct = ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
         command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, format!("127.0.0.1,{direct}"))));
-        let mut recipe = Self { servers, briefing, model, mode: None, meter, scratch, _relay: relay };
+        let mut recipe = Self { servers, instructions, model, mode: None, proxy, scratch, _bridge: bridge };
         match launch.profile.provider {
             Provider::Codex => recipe.for_codex(launch, resume, &server, &mut command)?,
             Provider::OpenAi => recipe.for_opencode(launch, &mut command)?,
@@ -100,11 +102,15 @@ impl Recipe {
             }},
         });
         // A resumed session keeps the ones that it began with.
-        let briefing = self.briefing.take_if(|briefing| resume.session.is_none() && briefing.len() <= LONGEST_VARIABLE);
+        let instructions = self
+            .instructions
+            .take_if(|instructions| resume.session.is_none() && instructions.len() <= LONGEST_VARIABLE);
         let effort = profile.effort.map(|effort| effort.to_string());
-        for (key, value) in
-            [("developer_instructions", briefing), ("model", self.model.clone()), ("model_reasoning_effort", effort)]
-        {
+        for (key, value) in [
+            ("developer_instructions", instructions),
+            ("model", self.model.clone()),
+            ("model_reasoning_effort", effort),
+        ] {
             value.into_iter().for_each(|value| config[key] = value.into());
         }
         if !launch.trusted {
@@ -112,9 +118,9 @@ impl Recipe {
                 launch.folder.ancestors().map(|it| (it.to_string_lossy(), json!({ "trust_level": "untrusted" })));
             config["projects"] = folders.collect();
         }
-        if let Some(meter) = &self.meter {
+        if let Some(proxy) = &self.proxy {
             let endpoint = json!({
-                "name": ENDPOINT, "base_url": meter.url, "wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 2,
+                "name": ENDPOINT, "base_url": proxy.url, "wire_api": "responses", "request_max_retries": 0, "stream_max_retries": 2,
             });
             (config["model_provider"], config["model_providers"]) = (ENDPOINT.into(), json!({ ENDPOINT: endpoint }));
             command.env("MODEL_PROVIDER", ENDPOINT);
@@ -130,12 +136,12 @@ impl Recipe {
 
     /// By default it would ask for nothing, load a project's plugins, and serve HTTP without a password.
     fn for_opencode(&mut self, launch: &Launch, command: &mut Command) -> Result<()> {
-        let (profile, instructions) = (&launch.profile, self.scratch.path().join("instructions.md"));
-        std::fs::write(&instructions, self.briefing.take().unwrap_or_default())?;
+        let (profile, instructions_file) = (&launch.profile, self.scratch.path().join("instructions.md"));
+        std::fs::write(&instructions_file, self.instructions.take().unwrap_or_default())?;
         let shell = self.scratch.path().join(SHELL);
         std::fs::write(&shell, include_str!("ticket-shell.sh"))?;
         std::fs::set_permissions(&shell, PermissionsExt::from_mode(0o700))?;
-        let url = self.meter.as_ref().map(|meter| &meter.url);
+        let url = self.proxy.as_ref().map(|proxy| &proxy.url);
         let name = profile.model.clone().unwrap_or_default();
         let model = self.model.insert(format!("{ENDPOINT}/{name}"));
         // The last rule that fits counts. A subagent's requests never arrive, and paths are judged on our side.
@@ -146,7 +152,7 @@ impl Recipe {
         let agent = json!({ "mode": "primary", "permission": permission });
         let options: serde_json::Value = profile.effort.iter().map(|it| ("reasoningEffort", it.to_string())).collect();
         let config = json!({
-            "model": model, "enabled_providers": [ENDPOINT], "instructions": [instructions], "shell": shell,
+            "model": model, "enabled_providers": [ENDPOINT], "instructions": [instructions_file], "shell": shell,
             "provider": { ENDPOINT: {
                 "npm": "@ai-sdk/openai-compatible",
                 "options": { "baseURL": url },
@@ -165,7 +171,7 @@ impl Recipe {
 }
 
 /// These agents have no rule that hides a file from a command, so the whole agent runs where the home is empty.
-fn fence(launch: &Launch, relay: PathBuf) -> Option<View> {
+fn fence(launch: &Launch, bridge: PathBuf) -> Option<View> {
     let (home, config) = (launch.home.root(), resolve(&launch.home.config()));
     let is_inside = |path: &&Path| path.starts_with(home) && *path != home;
     // OpenCode would add files to its folder of settings, and a line to the settings.
@@ -178,6 +184,6 @@ fn fence(launch: &Launch, relay: PathBuf) -> Option<View> {
             .chain(opencodes)
             .collect(),
         writable: [launch.lane_folder.as_path()].into_iter().filter(is_inside).map(Path::to_owned).collect(),
-        readable: vec![relay],
+        readable: vec![bridge],
     })
 }

@@ -17,9 +17,9 @@ use shared::protocol::usage::Usage;
 use shared::store::history::Model;
 use tokio::sync::{mpsc, watch};
 
-use super::counsel::Counsel;
+use super::processor::ProcessorLink;
 use super::recipe::Recipe;
-use super::updates::{self, Turn};
+use super::updates::{self, PromptState};
 use super::{Connection, Heard, failure};
 use crate::agent::{Block, Event, Failure, Launch, Order, Orders, Prompt, Resume, claude};
 
@@ -39,8 +39,8 @@ pub struct Session<'a> {
     resume: &'a Resume,
     recipe: &'a Recipe,
     agent: Connection,
-    counsel: Rc<Counsel>,
-    turn: watch::Sender<Turn>,
+    processor: Rc<ProcessorLink>,
+    turn: watch::Sender<PromptState>,
     stopped: watch::Sender<bool>,
 }
 
@@ -48,7 +48,7 @@ struct Open {
     id: SessionId,
     sees_images: bool,
     /// For an agent that takes instructions no other way.
-    briefing: Option<String>,
+    instructions: Option<String>,
 }
 
 impl<'a> Session<'a> {
@@ -57,9 +57,9 @@ impl<'a> Session<'a> {
         resume: &'a Resume,
         recipe: &'a Recipe,
         agent: Connection,
-        counsel: Rc<Counsel>,
+        processor: Rc<ProcessorLink>,
     ) -> Self {
-        Self { launch, resume, recipe, agent, counsel, turn: Default::default(), stopped: Default::default() }
+        Self { launch, resume, recipe, agent, processor, turn: Default::default(), stopped: Default::default() }
     }
 
     /// Until the orders end, or the agent does.
@@ -79,12 +79,12 @@ impl<'a> Session<'a> {
         while let Some(heard) = heard.recv().await {
             match heard {
                 // Loading a session replays its history.
-                Heard::Update(_) if !self.counsel.in_turn.get() => {}
-                Heard::Update(said) => self.turn.send_modify(|turn| turn.take_in(said.update, &self.counsel)),
+                Heard::Update(_) if !self.processor.in_turn.get() => {}
+                Heard::Update(said) => self.turn.send_modify(|turn| turn.take_in(said.update, &self.processor)),
                 Heard::Request(asked) => {
                     let (request, responder) = *asked;
                     let decision =
-                        updates::decide(request, self.turn.clone(), self.counsel.clone(), self.recipe.tickets());
+                        updates::decide(request, self.turn.clone(), self.processor.clone(), self.recipe.tickets());
                     tokio::task::spawn_local(async { responder.respond(decision.await) });
                 }
             }
@@ -98,11 +98,11 @@ impl<'a> Session<'a> {
                 Order::Compact(tag, _) => Prompt::bare(tag, "/compact"),
                 Order::Interrupt => {
                     self.stopped.send_replace(true);
-                    self.counsel.end_turn();
+                    self.processor.end_turn();
                     continue;
                 }
                 Order::Gate(ref id, _) | Order::Verdict(ref id, _) | Order::Mcp(ref id, _) => {
-                    self.counsel.answer(&id.clone(), order);
+                    self.processor.answer(&id.clone(), order);
                     continue;
                 }
             };
@@ -125,8 +125,8 @@ impl<'a> Session<'a> {
                 Ok(open) => self.run(open, prompt).await,
                 Err(failure) => Err(failure.clone()),
             };
-            self.counsel.end_turn();
-            self.counsel.reporter.send(Event::End { tags, outcome, spent: None });
+            self.processor.end_turn();
+            self.processor.reporter.send(Event::End { tags, outcome, spent: None });
         }
     }
 
@@ -156,14 +156,14 @@ impl<'a> Session<'a> {
                 let new = new.await.map_err(|error| self.failure(&error))?;
                 // Errors do not say that a session is unknown, but a new one working does.
                 if self.resume.session.is_some() {
-                    self.counsel.reporter.send(Event::SessionLost);
+                    self.processor.reporter.send(Event::SessionLost);
                     std::future::pending::<()>().await;
                 }
                 (new.session_id, new.config_options)
             }
         };
         self.configure(&id, &options.unwrap_or_default()).await?;
-        Ok(Open { id, sees_images: can.prompt_capabilities.image, briefing: self.recipe.briefing.clone() })
+        Ok(Open { id, sees_images: can.prompt_capabilities.image, instructions: self.recipe.instructions.clone() })
     }
 
     /// A resumed session has the model that it had, whatever the recipe says.
@@ -181,7 +181,7 @@ impl<'a> Session<'a> {
             };
             if category == Category::Model && profile.provider != Provider::OpenAi {
                 let models = offered.iter().map(|it| Model { id: it.value.to_string(), name: it.name.clone() });
-                self.counsel.reporter.send(Event::Models(models.collect()));
+                self.processor.reporter.send(Event::Models(models.collect()));
             }
             let Some(wanted) = wanted.as_deref().filter(|wanted| *wanted != &*select.current_value.0) else { continue };
             let request = SetSessionConfigOptionRequest::new(session.clone(), option.id.clone(), wanted);
@@ -203,12 +203,12 @@ impl<'a> Session<'a> {
             return Err(Failure::Interrupted);
         }
         // Not before: a session without a prompt has neither the history, nor anything that could be resumed.
-        self.counsel.reporter.send(Event::Session(open.id.to_string()));
-        self.counsel.in_turn.set(true);
-        self.counsel.planning.set(prompt.planning);
+        self.processor.reporter.send(Event::Session(open.id.to_string()));
+        self.processor.in_turn.set(true);
+        self.processor.planning.set(prompt.planning);
         let is_command = matches!(prompt.blocks.as_slice(), [Block::Text(_)]);
         let notes =
-            open.briefing.take_if(|_| !is_command).into_iter().chain(prompt.planning.then(|| PLAN_FIRST.into()));
+            open.instructions.take_if(|_| !is_command).into_iter().chain(prompt.planning.then(|| PLAN_FIRST.into()));
         let content = notes.map(Block::Note).chain(prompt.blocks).filter_map(|it| content_block(it, open.sees_images));
         let (mut content, mut denials) = (content.collect(), 0..MOST_DENIALS);
         loop {
@@ -216,7 +216,7 @@ impl<'a> Session<'a> {
             return match (reason, turn.denial) {
                 _ if *self.stopped.borrow() => Err(Failure::Interrupted),
                 (StopReason::Cancelled, Some(denial)) if denials.next().is_some() => {
-                    self.counsel.reporter.send(Event::Passage(turn.text));
+                    self.processor.reporter.send(Event::Passage(turn.text));
                     content = vec![ContentBlock::from(format!("That tool call was denied. {denial}"))];
                     continue;
                 }
@@ -228,8 +228,12 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn exchange(&self, session: &SessionId, content: Vec<ContentBlock>) -> Result<(StopReason, Turn), Failure> {
-        self.turn.send_replace(Turn::default());
+    async fn exchange(
+        &self,
+        session: &SessionId,
+        content: Vec<ContentBlock>,
+    ) -> Result<(StopReason, PromptState), Failure> {
+        self.turn.send_replace(PromptState::default());
         let mut answer =
             std::pin::pin!(self.agent.send_request(PromptRequest::new(session.clone(), content)).block_task());
         let (mut stopped, mut turn, mut hopeless) = (self.stopped.subscribe(), self.turn.subscribe(), None);
@@ -245,15 +249,15 @@ impl<'a> Session<'a> {
                 answer.await
             }
         };
-        let (turn, metered) =
-            (self.turn.send_replace(Turn::default()), self.recipe.meter.as_ref().and_then(|it| it.end_turn()));
+        let (turn, proxied) =
+            (self.turn.send_replace(PromptState::default()), self.recipe.proxy.as_ref().and_then(|it| it.end_turn()));
         if let Some(used) = answer
             .as_ref()
             .ok()
             .and_then(|answer| answer.usage.as_ref())
             .filter(|_| self.launch.profile.provider != Provider::OpenAi)
         {
-            self.counsel.reporter.send(Event::Usage(Usage {
+            self.processor.reporter.send(Event::Usage(Usage {
                 input: used.input_tokens,
                 cache_write: used.cached_write_tokens.unwrap_or(0),
                 cache_read: used.cached_read_tokens.unwrap_or(0),
@@ -264,10 +268,10 @@ impl<'a> Session<'a> {
         match (answer, hopeless) {
             (_, Some(words)) => Err(failure::of_words(&self.launch.profile, &words)),
             (Ok(_), None) if turn.failed => {
-                Err(metered.unwrap_or_else(|| failure::of_words(&self.launch.profile, &turn.text)))
+                Err(proxied.unwrap_or_else(|| failure::of_words(&self.launch.profile, &turn.text)))
             }
             (Ok(answer), None) => Ok((answer.stop_reason, turn)),
-            (Err(error), None) => Err(metered.unwrap_or_else(|| self.failure(&error))),
+            (Err(error), None) => Err(proxied.unwrap_or_else(|| self.failure(&error))),
         }
     }
 

@@ -13,7 +13,7 @@ use shared::config::providers::Provider;
 use tokio::sync::watch;
 
 use super::calls::{Call, part_id};
-use super::counsel::Counsel;
+use super::processor::ProcessorLink;
 use crate::agent::{Event, TextBreak, Verdict};
 use crate::tools;
 
@@ -21,7 +21,7 @@ use crate::tools;
 const ARGUMENTS_AWAITED: std::time::Duration = std::time::Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Turn {
+pub struct PromptState {
     /// What has been written since the last tool call.
     pub text: String,
     /// The next text begins a paragraph.
@@ -35,16 +35,16 @@ pub struct Turn {
     pub agent_gave_cost: bool,
 }
 
-impl Turn {
-    pub fn take_in(&mut self, update: SessionUpdate, counsel: &Counsel) {
-        let (report, metered) = (&counsel.reporter, counsel.launch.profile.provider == Provider::OpenAi);
+impl PromptState {
+    pub fn take_in(&mut self, update: SessionUpdate, processor: &ProcessorLink) {
+        let (report, proxied) = (&processor.reporter, processor.launch.profile.provider == Provider::OpenAi);
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 let ContentBlock::Text(more) = chunk.content else { return };
                 // Codex's own remarks come as parts of no message.
                 if chunk.message_id.is_none()
                     && more.text.starts_with("Warning: ")
-                    && counsel.launch.profile.provider == Provider::Codex
+                    && processor.launch.profile.provider == Provider::Codex
                 {
                     return tracing::info!("Codex: {}", more.text.trim());
                 }
@@ -64,10 +64,10 @@ impl Turn {
             }
             SessionUpdate::ToolCall(call) => {
                 self.calls.retain(|id, known| **id != *call.tool_call_id.0 || known.announced == 0);
-                self.on_call(call.into(), counsel);
+                self.on_call(call.into(), processor);
             }
-            SessionUpdate::ToolCallUpdate(update) => self.on_call(update, counsel),
-            SessionUpdate::UsageUpdate(usage) if !metered => {
+            SessionUpdate::ToolCallUpdate(update) => self.on_call(update, processor),
+            SessionUpdate::UsageUpdate(usage) if !proxied => {
                 report.send(Event::Context { used: usage.used, size: Some(usage.size) });
                 // An agent that has no prices says zero.
                 if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD" && cost.amount > 0.0) {
@@ -89,25 +89,26 @@ impl Turn {
         }
     }
 
-    fn on_call(&mut self, update: ToolCallUpdate, counsel: &Counsel) {
+    fn on_call(&mut self, update: ToolCallUpdate, processor: &ProcessorLink) {
         self.retries.clear();
         let id = update.tool_call_id.0.to_string();
         if !self.text.is_empty() && !self.calls.contains_key(&id) {
             self.follows_text = true;
-            counsel.reporter.send(Event::Passage(std::mem::take(&mut self.text)));
-            counsel.reporter.send(Event::Break(TextBreak::ToolCall));
+            processor.reporter.send(Event::Passage(std::mem::take(&mut self.text)));
+            processor.reporter.send(Event::Break(TextBreak::ToolCall));
         }
         let call = self.calls.entry(id.clone()).or_default();
         call.merge(update.fields);
-        // The relay puts TinyClaw's own tools on record.
+        // The bridge puts TinyClaw's own tools on record.
         if call.announced == 0 && call.status != ToolCallStatus::Pending && !is_ours(&call.title) {
-            let parts = call.parts(&id, &counsel.launch.folder);
+            let parts = call.parts(&id, &processor.launch.folder);
             call.announced = parts.len();
-            parts.into_iter().for_each(|part| counsel.announce(part));
+            parts.into_iter().for_each(|part| processor.announce(part));
         }
         if let ToolCallStatus::Completed | ToolCallStatus::Failed = call.status {
             let failed = call.status == ToolCallStatus::Failed;
-            (0..call.announced).for_each(|n| counsel.reporter.send(Event::ToolDone { call: part_id(&id, n), failed }));
+            (0..call.announced)
+                .for_each(|n| processor.reporter.send(Event::ToolDone { call: part_id(&id, n), failed }));
             self.calls.remove(&id);
         }
     }
@@ -120,13 +121,14 @@ fn is_ours(title: &str) -> bool {
 /// Always "once": what is allowed for good is TinyClaw's to remember.
 pub async fn decide(
     mut request: RequestPermissionRequest,
-    turn: watch::Sender<Turn>,
-    counsel: Rc<Counsel>,
+    turn: watch::Sender<PromptState>,
+    processor: Rc<ProcessorLink>,
     tickets: Option<PathBuf>,
 ) -> RequestPermissionResponse {
     let id = request.tool_call.tool_call_id.0.to_string();
-    if counsel.launch.profile.provider == Provider::OpenAi {
-        let has_begun = |turn: &Turn| turn.calls.get(&id).is_some_and(|call| call.status != ToolCallStatus::Pending);
+    if processor.launch.profile.provider == Provider::OpenAi {
+        let has_begun =
+            |turn: &PromptState| turn.calls.get(&id).is_some_and(|call| call.status != ToolCallStatus::Pending);
         let _ = tokio::time::timeout(ARGUMENTS_AWAITED, turn.subscribe().wait_for(has_begun)).await;
     }
     let mut parts = Vec::new();
@@ -134,12 +136,12 @@ pub async fn decide(
         let call = turn.calls.entry(id.clone()).or_default();
         request.tool_call.fields.status = None;
         call.merge(request.tool_call.fields);
-        parts = call.parts(&id, &counsel.launch.folder);
+        parts = call.parts(&id, &processor.launch.folder);
         call.announced = parts.len();
     });
     let mut kind = Some(PermissionOptionKind::AllowOnce);
     for part in parts {
-        kind = match counsel.permit(&part).await {
+        kind = match processor.permit(&part).await {
             Some(Verdict::Deny(reason)) => {
                 turn.send_modify(|turn| turn.denial = Some(reason));
                 Some(PermissionOptionKind::RejectOnce)

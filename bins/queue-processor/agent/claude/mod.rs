@@ -52,7 +52,7 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
     tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
     let (status, last_words) = process.end().await?;
     if died {
-        bail!(process::obituary("Claude Code", status, &last_words));
+        bail!(process::describe_exit("Claude Code", status, &last_words));
     }
     Ok(())
 }

@@ -193,7 +193,7 @@ impl Settings {
     }
 
     /// Says which of the caps do not hold with this profile, and why.
-    pub fn idle_caps(&self, profile: &Profile) -> Option<String> {
+    pub fn unenforceable_caps(&self, profile: &Profile) -> Option<String> {
         let agent = &self.agent;
         let (cause, counts_tokens) = match profile.provider {
             Provider::Command => ("reports no usage", false),

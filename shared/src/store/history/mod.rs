@@ -104,7 +104,7 @@ impl History {
     }
 
     /// One transaction that survives a power cut, as every write outside a transaction does.
-    pub fn durably<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn with_sync<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction = self.0.unchecked_transaction()?;
         let outcome = work()?;
         transaction.commit()?;
@@ -113,9 +113,9 @@ impl History {
 
     /// One transaction that survives a killed process at once, and a power cut from the next durable write on.
     /// For bookkeeping on which no promise rests.
-    pub fn lightly<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn without_sync<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.0.pragma_update(None, "synchronous", "NORMAL")?;
-        let outcome = self.durably(work);
+        let outcome = self.with_sync(work);
         self.0.pragma_update(None, "synchronous", "FULL")?;
         outcome
     }

@@ -10,12 +10,12 @@ const NUDGES: [&str; 2] = ["Output token limit hit", "Stop hook feedback"];
 
 /// The latest text that the user typed, and the tool results since.
 #[derive(Debug, Default, PartialEq)]
-pub struct Turn {
+pub struct Exchange {
     pub typed: String,
     pub results: Vec<String>,
 }
 
-impl Turn {
+impl Exchange {
     pub fn latest(messages: &[Value]) -> Self {
         let mut turn = Self::default();
         for message in messages.iter().filter(|message| message["role"] == "user") {
@@ -120,12 +120,12 @@ mod tests {
             result("new<system-reminder>be careful</system-reminder>"),
             user(&["[Request interrupted by user]", "<system-reminder>todo</system-reminder>"]),
         ];
-        assert_eq!(Turn::latest(&messages), Turn { typed: "second".into(), results: vec!["new".into()] });
+        assert_eq!(Exchange::latest(&messages), Exchange { typed: "second".into(), results: vec!["new".into()] });
     }
 
     #[test]
     fn an_unanswered_message_is_not_part_of_the_next() {
-        assert_eq!(Turn::latest(&[user(&["failed\n", "look at", "this"])]).typed, "look at\nthis");
+        assert_eq!(Exchange::latest(&[user(&["failed\n", "look at", "this"])]).typed, "look at\nthis");
     }
 
     #[test]

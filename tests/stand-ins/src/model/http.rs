@@ -8,7 +8,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::answer::Answer;
-use super::conversation::{self, Turn};
+use super::conversation::{self, Exchange};
 use super::failure::Failure;
 use super::script::{Action, Step};
 use super::{Model, State};
@@ -52,5 +52,5 @@ fn choose_step(state: &mut State, headers: &HeaderMap, request: &Value) -> Resul
     state.admit(headers, request)?;
     let messages = request["messages"].as_array().map(Vec::as_slice).unwrap_or_default();
     conversation::validate(messages).map_err(Failure::Invalid)?;
-    Ok(state.script.step(&Turn::latest(messages)))
+    Ok(state.script.step(&Exchange::latest(messages)))
 }

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::answer::{fresh_id, words};
-use super::conversation::{Turn, without_reminders};
+use super::conversation::{Exchange, without_reminders};
 use super::failure::Failure;
 use super::script::{Action, Gate, Reply, Step};
 use super::{Model, State};
@@ -55,8 +55,8 @@ async fn answer(
     }
 }
 
-fn latest_turn(request: &Value) -> Result<Turn, Failure> {
-    let (mut turn, mut unanswered) = (Turn::default(), Vec::new());
+fn latest_turn(request: &Value) -> Result<Exchange, Failure> {
+    let (mut turn, mut unanswered) = (Exchange::default(), Vec::new());
     for item in request["messages"].as_array().or(request["input"].as_array()).into_iter().flatten() {
         let kind = item["type"].as_str().unwrap_or_default();
         unanswered.extend(item["tool_calls"].as_array().into_iter().flatten().map(|call| &call["id"]));
@@ -66,7 +66,7 @@ fn latest_turn(request: &Value) -> Result<Turn, Failure> {
             unanswered.retain(|id| ![&item["call_id"], &item["tool_call_id"]].contains(id));
             turn.results.push(text(item.get("output").unwrap_or(&item["content"])));
         } else if item["role"] == "user" {
-            turn = Turn { typed: text(&item["content"]), results: Vec::new() };
+            turn = Exchange { typed: text(&item["content"]), results: Vec::new() };
         }
     }
     unanswered.first().map_or(Ok(turn), |id| Err(Failure::Invalid(format!("No tool output found for the call {id}."))))

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::conversation::Turn;
+use super::conversation::Exchange;
 
 /// A phrase from the prompt with which the CLI compacts a session.
 const COMPACTION_CUE: &str = "create a detailed summary of the conversation";
@@ -114,7 +114,7 @@ impl Script {
         self.0.insert(cue.to_owned(), steps);
     }
 
-    pub fn step(&self, turn: &Turn) -> Step {
+    pub fn step(&self, turn: &Exchange) -> Step {
         if turn.typed.contains(COMPACTION_CUE) {
             return Step::say(SUMMARY);
         }
@@ -149,7 +149,7 @@ mod tests {
         script.set("list", vec![Step::tool("Glob", json!({})), Step::tool("Read", json!({}))]);
         script.set("wish list", vec![Step::say("a pony")]);
         script.set("greet", vec![Step::say("hello")]);
-        let turn = Turn { typed: typed.to_owned(), results: results.iter().map(ToString::to_string).collect() };
+        let turn = Exchange { typed: typed.to_owned(), results: results.iter().map(ToString::to_string).collect() };
         assert_eq!(script.step(&turn).action, expected.action);
     }
 

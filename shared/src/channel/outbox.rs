@@ -17,8 +17,8 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
     let mut inbox = Inbox::<Outgoing>::open(queue.clone(), Some(C::NAME))?;
     let may_go_on =
         |name: &str| [Folder::Outgoing, Folder::Failed].iter().any(|folder| queue.path(*folder, name).exists());
-    runtime.ledger.change(|ledger| ledger.progress.retain(|name, _| may_go_on(name)))?;
-    for posted in runtime.ledger.read().spent.iter().cloned() {
+    runtime.sent.change(|sent| sent.progress.retain(|name, _| may_go_on(name)))?;
+    for posted in runtime.sent.read().spent.iter().cloned() {
         delivery::remove_buttons_soon(runtime, posted);
     }
     // A chat is here for as long as one of its files is on its way.

@@ -1,8 +1,8 @@
-//! The keeper stands between the processor and each agent process, so that neither the agent nor anything that it
+//! The reaper stands between the processor and each agent process, so that neither the agent nor anything that it
 //! started outlives the processor, even one that was killed.
 //!
 //! Its stderr is a socket whose other end the processor holds: the leash. When the leash ends, or the agent does, the
-//! keeper ends every process below it, and exits as the agent did.
+//! reaper ends every process below it, and exits as the agent did.
 
 use std::ffi::OsString;
 use std::os::fd::AsFd;

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::listed;
 use crate::agent::{Ask, Event, Gate, Launch, Order, Reporter, RequestId, ToolCall, Verdict};
 
-pub struct Counsel {
+pub struct ProcessorLink {
     pub reporter: Reporter,
     pub launch: Launch,
     /// Outside a turn, and once it is being stopped, nothing is allowed.
@@ -19,7 +19,7 @@ pub struct Counsel {
 }
 
 /// Takes a question back if its asker goes away.
-struct Pending<'a>(&'a Counsel, RequestId);
+struct Pending<'a>(&'a ProcessorLink, RequestId);
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
@@ -29,7 +29,7 @@ impl Drop for Pending<'_> {
     }
 }
 
-impl Counsel {
+impl ProcessorLink {
     pub fn new(launch: &Launch, reporter: &Reporter) -> Self {
         let (in_turn, planning, asked, waiting) = Default::default();
         Self { reporter: reporter.clone(), launch: launch.clone(), in_turn, planning, asked, waiting }

@@ -44,13 +44,13 @@ impl Entries {
     }
 }
 
-pub struct Ledger {
+pub struct SentState {
     home: Home,
     path: PathBuf,
     entries: RefCell<Entries>,
 }
 
-impl Ledger {
+impl SentState {
     pub fn open(home: &Home, channel: &str) -> Self {
         let path = home.state(&format!("{channel}.ledger.json"));
         Self { home: home.clone(), entries: RefCell::new(state::read(&path).unwrap_or_default()), path }

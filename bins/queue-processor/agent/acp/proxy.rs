@@ -1,4 +1,4 @@
-//! A relay on loopback between an agent and the model's endpoint.
+//! A forward on loopback between an agent and the model's endpoint.
 //!
 //! OpenCode and Codex both let commands see their key, so it is added here. OpenCode also retries failures in silence
 //! for ever, and counts only a turn's last call: its tokens are counted here, and a failure that lasts is made final.
@@ -30,7 +30,7 @@ use crate::agent::{Event, Failure, Outage, Reporter};
 /// OpenCode waits two seconds before the second.
 const ATTEMPTS: usize = 2;
 
-pub struct Meter {
+pub struct ModelProxy {
     /// Its path is a secret, so that no other user of the machine can spend the key.
     pub url: String,
     endpoint: Arc<Endpoint>,
@@ -43,17 +43,17 @@ struct Endpoint {
     client: reqwest::Client,
     reporter: Reporter,
     most_calls: Option<u32>,
-    turn: Mutex<Turn>,
+    turn: Mutex<Requests>,
 }
 
 #[derive(Default)]
-struct Turn {
+struct Requests {
     calls: u32,
     /// For OpenCode, since the last call that ended well.
     failures: Vec<Failure>,
 }
 
-impl Turn {
+impl Requests {
     fn may_call(&mut self, most: Option<u32>) -> bool {
         if self.failures.len() >= ATTEMPTS {
             return false;
@@ -65,7 +65,7 @@ impl Turn {
     }
 }
 
-impl Meter {
+impl ModelProxy {
     pub async fn start(profile: &Profile, most_calls: Option<u32>, reporter: &Reporter) -> Result<Self> {
         let mut headers = HeaderMap::new();
         if let Some(key) = profile.key() {
@@ -102,7 +102,7 @@ impl Meter {
 }
 
 impl Endpoint {
-    fn turn(&self) -> MutexGuard<'_, Turn> {
+    fn turn(&self) -> MutexGuard<'_, Requests> {
         self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -1,4 +1,4 @@
-//! TinyClaw's own tools for an ACP agent. It starts `queue-processor --relay SOCKET` as an MCP server, which only
+//! TinyClaw's own tools for an ACP agent. It starts `queue-processor --bridge SOCKET` as an MCP server, which only
 //! passes lines on. Each call is judged on this side, whether or not the agent asks.
 
 use std::collections::HashMap;
@@ -14,12 +14,12 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::counsel::Counsel;
+use super::processor::ProcessorLink;
 use crate::agent::process::MAX_OUTPUT_BYTES;
 use crate::agent::{Ask, Event, Order, ToolCall, Verdict};
 use crate::tools::{self, mcp};
 
-pub const FLAG: &str = "--relay";
+pub const FLAG: &str = "--bridge";
 
 /// Claude Code has this one built in.
 const PRESENT_PLAN: &str = "ExitPlanMode";
@@ -34,14 +34,14 @@ pub async fn pass_on(socket: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) async fn listen(listener: UnixListener, counsel: Rc<Counsel>) {
+pub(super) async fn listen(listener: UnixListener, processor: Rc<ProcessorLink>) {
     let mut connections = JoinSet::new();
     while let Ok((connection, _)) = listener.accept().await {
-        connections.spawn_local(serve(connection, counsel.clone()));
+        connections.spawn_local(serve(connection, processor.clone()));
     }
 }
 
-async fn serve(connection: UnixStream, counsel: Rc<Counsel>) -> Option<()> {
+async fn serve(connection: UnixStream, processor: Rc<ProcessorLink>) -> Option<()> {
     let (input, mut output) = connection.into_split();
     let mut lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES as usize));
     let (mut answers, mut by_id) = (JoinSet::new(), HashMap::new());
@@ -50,7 +50,7 @@ async fn serve(connection: UnixStream, counsel: Rc<Counsel>) -> Option<()> {
             line = lines.next() => {
                 let message: Value = serde_json::from_str(&line?.ok()?).unwrap_or_default();
                 if let Some(id) = message.get("id").map(Value::to_string) {
-                    by_id.insert(id, answers.spawn_local(answer(message, counsel.clone())));
+                    by_id.insert(id, answers.spawn_local(answer(message, processor.clone())));
                 } else if let Some(cancelled) = by_id.remove(&message["params"]["requestId"].to_string()) {
                     cancelled.abort();
                 }
@@ -63,33 +63,33 @@ async fn serve(connection: UnixStream, counsel: Rc<Counsel>) -> Option<()> {
     }
 }
 
-async fn answer(request: Value, counsel: Rc<Counsel>) -> Value {
+async fn answer(request: Value, processor: Rc<ProcessorLink>) -> Value {
     let (name, input) = (request["params"]["name"].as_str().unwrap_or_default(), &request["params"]["arguments"]);
     let refuse = |verdict| match verdict {
         Some(Verdict::Deny(reason)) => mcp::tool_result(&request["id"], Err(reason)),
         _ => mcp::tool_result(&request["id"], Err("The turn has ended.".into())),
     };
-    let forward = async || match counsel.consult(|id| Event::Mcp(id, request.clone())).await {
+    let forward = async || match processor.consult(|id| Event::Mcp(id, request.clone())).await {
         Some(Order::Mcp(_, answer)) => answer,
         _ => refuse(None),
     };
     match request["method"].as_str() {
         Some("tools/call") if name == PRESENT_PLAN => {
             let plan = Ask::Plan(input["plan"].as_str().unwrap_or_default().to_owned());
-            match if counsel.planning.get() { counsel.ask(plan).await } else { Some(Verdict::Allow) } {
+            match if processor.planning.get() { processor.ask(plan).await } else { Some(Verdict::Allow) } {
                 Some(Verdict::Allow) => {
-                    counsel.planning.set(false);
+                    processor.planning.set(false);
                     mcp::tool_result(&request["id"], Ok("Go ahead.".into()))
                 }
                 verdict => refuse(verdict),
             }
         }
         Some("tools/call") => {
-            let (id, action) = (format!("own/{}", request["id"]), tools::action(name, input, &counsel.launch.folder));
+            let (id, action) = (format!("own/{}", request["id"]), tools::action(name, input, &processor.launch.folder));
             let call = ToolCall { id, name: format!("mcp__{}__{name}", tools::SERVER), input: input.clone(), action };
-            let verdict = counsel.permit(&call).await;
+            let verdict = processor.permit(&call).await;
             let answer = if verdict == Some(Verdict::Allow) { forward().await } else { refuse(verdict) };
-            counsel.reporter.send(Event::ToolDone { call: call.id, failed: answer["result"]["isError"] == true });
+            processor.reporter.send(Event::ToolDone { call: call.id, failed: answer["result"]["isError"] == true });
             answer
         }
         _ => {

@@ -114,7 +114,7 @@ struct Spooled<S> {
     open_until: Option<Instant>,
 }
 
-pub struct Intake<S> {
+pub struct Inbound<S> {
     folder: PathBuf,
     /// By file name, and so by age.
     spool: RefCell<BTreeMap<String, Spooled<S>>>,
@@ -124,7 +124,7 @@ pub struct Intake<S> {
     guests_turn: Mutex<()>,
 }
 
-impl<S: serde::de::DeserializeOwned> Intake<S> {
+impl<S: serde::de::DeserializeOwned> Inbound<S> {
     pub fn open(home: &Home, channel: &str) -> Result<Self> {
         let folder = home.state(&format!("{channel}.spool"));
         std::fs::create_dir_all(&folder).and_then(|()| durable::sync_folder_of(&folder))?;
@@ -145,7 +145,7 @@ impl<S: serde::de::DeserializeOwned> Intake<S> {
 impl<C: Channel> Runtime<C> {
     /// Once this returns, the message is on disk and may be acknowledged.
     pub fn receive(&self, received: Received<C::Source>) -> Result<()> {
-        let mut spool = self.intake.spool.borrow_mut();
+        let mut spool = self.inbound.spool.borrow_mut();
         let message = &received.message;
         let in_chat = |spooled: &Spooled<C::Source>| spooled.batch.whole.message.from.is_same_chat(&message.from);
         if spool.values().any(|it| in_chat(it) && it.batch.parts.contains(&message.message_id)) {
@@ -175,10 +175,10 @@ impl<C: Channel> Runtime<C> {
         };
         if let Some(Spooled { batch, open_until }) = spool.get_mut(&name) {
             *open_until = Some(Instant::now() + batch.whole.gather.as_ref().map_or(Duration::ZERO, |_| GATHERING));
-            state::write(&self.home, &self.intake.folder.join(&name), batch)?;
+            state::write(&self.home, &self.inbound.folder.join(&name), batch)?;
         }
         crash::point("spooled");
-        self.intake.changed.notify_waiters();
+        self.inbound.changed.notify_waiters();
         Ok(())
     }
 
@@ -205,15 +205,15 @@ fn may_overtake(message: &Incoming) -> bool {
 }
 
 pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
-    let (intake, mut tasks) = (&runtime.intake, JoinSet::new());
+    let (inbound, mut tasks) = (&runtime.inbound, JoinSet::new());
     loop {
-        let changed = intake.changed.notified();
-        for (name, spooled) in intake.spool.borrow_mut().iter_mut() {
+        let changed = inbound.changed.notified();
+        for (name, spooled) in inbound.spool.borrow_mut().iter_mut() {
             if spooled.open_until.take_if(|until| *until <= Instant::now()).is_some() {
                 tasks.spawn_local(complete(Rc::clone(runtime), name.clone(), spooled.batch.whole.clone()));
             }
         }
-        let next = intake.spool.borrow().values().filter_map(|spooled| spooled.open_until).min();
+        let next = inbound.spool.borrow().values().filter_map(|spooled| spooled.open_until).min();
         tokio::select! {
             () = changed => {}
             () = clock::until(next) => {}
@@ -224,12 +224,12 @@ pub async fn run<C: Channel>(runtime: &Rc<Runtime<C>>) -> Result<()> {
 
 /// Downloads a batch's files, transcribes its voice notes, and enqueues it in its turn.
 async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Received<C::Source>) -> Result<()> {
-    let (home, intake, started) = (&runtime.home, &runtime.intake, Instant::now());
+    let (home, inbound, started) = (&runtime.home, &runtime.inbound, Instant::now());
     let Received { mut message, attachments, is_addressed, is_forwarded, .. } = whole;
     let (mut failures, mut is_spoken) = (Vec::new(), false);
     let (guest, mut is_capped) = (guests::id(&message), false);
     for Attachment { name, source, is_voice } in attachments.iter().filter(|_| is_addressed) {
-        let _guests_turn = if guest.is_some() { Some(intake.guests_turn.lock().await) } else { None };
+        let _guests_turn = if guest.is_some() { Some(inbound.guests_turn.lock().await) } else { None };
         let settings = settings::load(home).unwrap_or_default().settings;
         is_capped = guest.as_ref().is_some_and(|guest| Capped::read(home).covers(guest, settings.now().date()));
         if is_capped {
@@ -243,7 +243,7 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
         }
         let bytes = download(&runtime.channel, source).await.map_err(anyhow::Error::from);
         if let (true, Ok(audio)) = (is_voice, &bytes) {
-            match intake.transcriber.hear(home, &message, audio).await {
+            match inbound.transcriber.hear(home, &message, audio).await {
                 Ok(Some(words)) => {
                     runtime.tell(&message, Kind::Notice, &format!("🎤 {words}"))?;
                     (message.message, is_spoken) = (voice::as_typed(&message.message, &words, is_forwarded), true);
@@ -270,7 +270,7 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
             }
         }
     }
-    wait_for_turn(intake, &name, &message, started).await;
+    wait_for_turn(inbound, &name, &message, started).await;
     // A caption is about its file, so without any file there is nothing to ask the agent.
     let is_void = !attachments.is_empty() && message.files.is_empty() && !is_spoken;
     if !failures.is_empty() {
@@ -284,19 +284,19 @@ async fn complete<C: Channel>(runtime: Rc<Runtime<C>>, name: String, whole: Rece
     if is_addressed && (is_capped || !is_void) {
         runtime.enqueue(&message)?;
     }
-    durable::remove(&intake.folder.join(&name))?;
-    intake.spool.borrow_mut().remove(&name);
-    intake.changed.notify_waiters();
+    durable::remove(&inbound.folder.join(&name))?;
+    inbound.spool.borrow_mut().remove(&name);
+    inbound.changed.notify_waiters();
     Ok(())
 }
 
 /// Waits, within limits, until the chat's earlier messages have been enqueued.
-async fn wait_for_turn<S>(intake: &Intake<S>, name: &str, message: &Incoming, started: Instant) {
+async fn wait_for_turn<S>(inbound: &Inbound<S>, name: &str, message: &Incoming, started: Instant) {
     let mut deadline = started + PATIENCE;
     loop {
-        let changed = intake.changed.notified();
+        let changed = inbound.changed.notified();
         let (is_behind, is_behind_voice) = {
-            let spool = intake.spool.borrow();
+            let spool = inbound.spool.borrow();
             let earlier = spool.range(..name.to_owned()).map(|(_, it)| &it.batch.whole);
             let is_building = voice::needs_build();
             let earlier = earlier.filter(|it| it.message.from == message.from && !(is_building && it.has_voice()));
