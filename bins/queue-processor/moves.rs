@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::protocol::message::{LaneId, Outgoing};
-use shared::service::Service;
+use shared::protocol::message::LaneId;
 use shared::store::files;
 use shared::store::history::Note;
-use shared::store::queue::{self, Folder};
+use shared::store::queue::Folder;
 
 use crate::approvals::rules::Rule;
-use crate::desk::Desk;
+use crate::store::Store;
 
 const KEY: &str = "last";
 
@@ -31,32 +30,32 @@ struct Move<'a> {
 }
 
 /// A crash half-way leads here again, as the new places are recorded last.
-pub fn follow(desk: &Desk) -> Result<()> {
-    let now = Places { home: desk.home.root().to_owned(), workspace: desk.lane_folder(&LaneId::main()) };
-    let before = match desk.history.note::<Places>(KEY)? {
+pub fn follow(store: &Store) -> Result<()> {
+    let now = Places { home: store.home.root().to_owned(), workspace: store.lane_folder(&LaneId::main()) };
+    let before = match store.history.note::<Places>(KEY)? {
         Some(recorded) if recorded == now => return Ok(()),
         Some(recorded) => Some(recorded),
-        None => guess(desk, &now)?,
+        None => guess(store, &now)?,
     };
     if let Some(before) = &before {
         tracing::info!("following the move from {} to {}", before.workspace.display(), now.workspace.display());
         let moved = Move { from: before, to: &now };
-        moved.rewrite_messages(desk)?;
-        desk.history.with_sync(|| moved.rewrite_history(desk))?;
+        moved.rewrite_messages(store)?;
+        store.history.with_sync(|| moved.rewrite_history(store))?;
     }
-    rewrite_replies(desk)?;
-    desk.history.set_note(KEY, &now)
+    store.repoint_replies_to_scripts()?;
+    store.history.set_note(KEY, &now)
 }
 
 /// The first release kept no record, but its rules and uploads name the folder that a lane had.
-fn guess(desk: &Desk, now: &Places) -> Result<Option<Places>> {
-    let mut uploads = desk.history.all_files()?;
-    for (_, message) in messages_in(desk, &[Folder::Incoming, Folder::Failed])? {
-        uploads.extend(message.files.into_iter().filter(|file| files::given_name(file).is_some()));
-    }
-    let rules = desk.history.notes::<Rule>()?.into_iter().map(|rule| PathBuf::from(rule.folder));
-    let projects = desk.history.projects()?;
-    let is_project = |folder: &PathBuf| projects.contains(folder) || desk.settings().allows_project(&desk.home, folder);
+fn guess(store: &Store, now: &Places) -> Result<Option<Places>> {
+    let mut uploads = store.history.all_files()?;
+    let waiting = store.files_named_in(&[Folder::Incoming, Folder::Failed])?;
+    uploads.extend(waiting.into_iter().filter(|file| files::given_name(file).is_some()));
+    let rules = store.history.notes::<Rule>()?.into_iter().map(|rule| PathBuf::from(rule.folder));
+    let projects = store.history.projects()?;
+    let is_project =
+        |folder: &PathBuf| projects.contains(folder) || store.settings().allows_project(&store.home, folder);
     let folders = uploads.iter().filter_map(|file| Some(file.ancestors().nth(2)?.to_owned()));
     let within_home = now.workspace.strip_prefix(&now.home).ok();
     let places = |folder: PathBuf| {
@@ -67,28 +66,6 @@ fn guess(desk: &Desk, now: &Places) -> Result<Option<Places>> {
         Some(Places { workspace: within_home.map_or_else(|| now.workspace.clone(), |it| home.join(it)), home })
     };
     Ok(folders.chain(rules.filter(|folder| !is_project(folder))).find_map(places))
-}
-
-/// Both shapes have `files`, and the outgoing one asks for nothing more.
-fn messages_in(desk: &Desk, folders: &[Folder]) -> Result<Vec<(PathBuf, Outgoing)>> {
-    let mut found = Vec::new();
-    for folder in folders {
-        let paths = desk.queue.names(*folder)?.into_iter().map(|name| desk.queue.path(*folder, name));
-        let messages = paths.filter_map(|path| Some((queue::read::<Outgoing>(&path).ok()?, path)));
-        found.extend(messages.filter(|(message, _)| !message.files.is_empty()).map(|(message, path)| (path, message)));
-    }
-    Ok(found)
-}
-
-/// Our own channels find a reply's files by themselves, and may be sending it just now.
-fn rewrite_replies(desk: &Desk) -> Result<()> {
-    for (path, reply) in messages_in(desk, &[Folder::Outgoing])? {
-        let files: Vec<_> = reply.files.iter().map(|file| desk.queue.find_copy(file)).collect();
-        if files != reply.files && Service::of_channel(&reply.to.channel).is_none() {
-            desk.queue.write(&path, &Outgoing { files, ..reply })?;
-        }
-    }
-    Ok(())
 }
 
 impl Move<'_> {
@@ -107,29 +84,18 @@ impl Move<'_> {
         [self.path(old)].into_iter().chain(in_home).find(|path| path.exists()).unwrap_or_else(|| old.to_owned())
     }
 
-    fn rewrite_messages(&self, desk: &Desk) -> Result<()> {
-        for (path, _) in messages_in(desk, &[Folder::Incoming, Folder::Failed])? {
-            let message = queue::read_incoming(&path).ok().filter(|_| !queue::is_our_reply(&path));
-            let Some(mut message) = message else { continue };
-            let (named, lane_folder) = (message.files.clone(), desk.lane_folder(&message.lane_id()));
-            for (file, named) in message.files.iter_mut().zip(&named) {
-                *file = self.file(named);
-                let was_left =
-                    named.starts_with(self.from.workspace.join(files::FOLDER)) && !file.starts_with(&lane_folder);
-                if was_left && let Some(brought) = bring(file, &lane_folder) {
-                    *file = brought;
-                }
-            }
-            if message.files != named {
-                desk.queue.write(&path, &message)?;
-            }
-        }
-        Ok(())
+    fn rewrite_messages(&self, store: &Store) -> Result<()> {
+        store.repoint_files(&[Folder::Incoming, Folder::Failed], |named, lane| {
+            let (file, lane_folder) = (self.file(named), store.lane_folder(lane));
+            let was_left =
+                named.starts_with(self.from.workspace.join(files::FOLDER)) && !file.starts_with(&lane_folder);
+            was_left.then(|| bring(&file, &lane_folder)).flatten().unwrap_or(file)
+        })
     }
 
-    fn rewrite_history(&self, desk: &Desk) -> Result<()> {
-        desk.history.move_files(|old| self.file(old))?;
-        for old in desk.history.notes::<Rule>()? {
+    fn rewrite_history(&self, store: &Store) -> Result<()> {
+        store.history.move_files(|old| self.file(old))?;
+        for old in store.history.notes::<Rule>()? {
             let word = |word: &str| {
                 let bare = word.trim_matches(['"', '\'']);
                 word.replace(bare, &self.path(Path::new(bare)).to_string_lossy())
@@ -139,8 +105,8 @@ impl Move<'_> {
                 _ => old.subject.split(' ').map(word).collect::<Vec<_>>().join(" "),
             };
             let folder = self.path(Path::new(&old.folder)).to_string_lossy().into_owned();
-            old.remove_from(&desk.history)?;
-            Rule { folder, subject, right: old.right }.add_to(&desk.history)?;
+            old.remove_from(&store.history)?;
+            Rule { folder, subject, right: old.right }.add_to(&store.history)?;
         }
         Ok(())
     }

@@ -13,6 +13,12 @@ use shared::store::history::Model;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tag(pub String);
 
+impl Tag {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RequestId(pub String);
 
@@ -246,6 +252,10 @@ pub enum Action {
 }
 
 impl Action {
+    pub fn reaches_the_machine(&self) -> bool {
+        matches!(self, Self::Run { .. } | Self::Edit(..) | Self::Read(_) | Self::Fetch { .. } | Self::Foreign)
+    }
+
     pub fn fetch(url: &str) -> Self {
         let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned));
         Self::Fetch { host: host.unwrap_or_else(|| url.to_owned()), url: url.to_owned() }

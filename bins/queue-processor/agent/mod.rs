@@ -5,6 +5,7 @@ pub mod claude;
 mod command;
 mod environment;
 mod events;
+pub mod own_tools;
 mod process;
 pub mod project;
 pub mod reaper;
@@ -162,4 +163,12 @@ fn locate(path: &Path) -> PathBuf {
         }
     }
     shared::base::paths::resolve(&folded)
+}
+/// Whether a real path is one of TinyClaw's own, which no agent may read. `config` may lie outside the home.
+pub fn is_protected(path: &Path, home: &Path, config: &Path, lane_folder: &Path) -> bool {
+    let in_own_folder = path.starts_with(lane_folder) && !home.starts_with(lane_folder);
+    // A service's environment may hold a token.
+    let process =
+        path.starts_with("/proc") && path.iter().nth(2).is_none_or(|pid| pid.to_string_lossy().parse::<u32>().is_ok());
+    (path.starts_with(home) && !in_own_folder) || path == config || process
 }

@@ -24,10 +24,15 @@ pub struct Transcript {
 }
 
 impl Transcript {
+    /// Does what needs no other program. An agent may still write on its way out, so `delete` must follow.
+    pub fn delete_files(&self) -> std::io::Result<()> {
+        if self.profile.provider == Provider::Claude { claude::sessions::delete(&self.session) } else { Ok(()) }
+    }
+
     /// Codex and OpenCode keep theirs in databases, so each is asked to do it.
     pub async fn delete(&self, home: &Home) -> Result<()> {
         let arguments: &[&str] = match self.profile.provider {
-            Provider::Claude => return Ok(claude::sessions::delete(&self.session)?),
+            Provider::Claude => return Ok(self.delete_files()?),
             Provider::Codex => &["cli", "delete", "--force"],
             Provider::OpenAi => &["session", "delete"],
             Provider::Acp | Provider::Command => return Ok(()),

@@ -6,7 +6,7 @@ use shared::base::paths::resolve;
 use shared::config::sandbox::CAN_FENCE;
 use shared::config::settings::Approvals;
 
-use crate::agent::{Action, Gate, Launch, claude};
+use crate::agent::{self, Action, Gate, Launch, claude};
 
 const UNTIL_THE_PLAN: &str = "Nothing may change until the plan is approved. Present it with ExitPlanMode.";
 
@@ -92,11 +92,7 @@ impl Scope {
     }
 
     fn is_protected(&self, path: &Path) -> bool {
-        let in_own_folder = path.starts_with(&self.lane_folder) && !self.home.starts_with(&self.lane_folder);
-        // A service's environment may hold a token.
-        let process = path.starts_with("/proc")
-            && path.iter().nth(2).is_none_or(|pid| pid.to_string_lossy().parse::<u32>().is_ok());
-        (path.starts_with(&self.home) && !in_own_folder) || path == self.config || process
+        agent::is_protected(path, &self.home, &self.config, &self.lane_folder)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use shared::protocol::choices::{Form, Selection};
 use shared::protocol::message::{PROMPT_MARK, QUESTION_MARK};
 
 use crate::agent::Question;
-use crate::prompts::{Answer, View};
 
 pub struct Questionnaire {
     questions: Vec<Question>,
@@ -18,7 +18,7 @@ impl Questionnaire {
         Self { questions, answers: Vec::new(), ticked: BTreeSet::new() }
     }
 
-    pub fn view(&self) -> View {
+    pub fn form(&self) -> Form {
         let (mut text, mut choices) = (format!("{QUESTION_MARK} "), Vec::new());
         if let Some(question) = self.questions.get(self.answers.len()) {
             text += &question.text;
@@ -33,14 +33,14 @@ impl Questionnaire {
                 "\n\nPick one, or write your own answer."
             };
         }
-        View { text: text.replace(PROMPT_MARK, ""), choices, free_answer: true, files: Vec::new() }
+        Form { text: text.replace(PROMPT_MARK, ""), choices, free_answer: true, files: Vec::new() }
     }
 
     /// All the answers, once this was the last. Where several may be picked, a tap only ticks its option.
-    pub fn take(&mut self, answer: Answer, tapped: bool) -> Option<Vec<String>> {
+    pub fn take(&mut self, answer: Selection, tapped: bool) -> Option<Vec<String>> {
         if let Some(question) = self.questions.get(self.answers.len()) {
             let own_words = match answer {
-                Answer::Chosen(chosen) => {
+                Selection::Chosen(chosen) => {
                     let options: BTreeSet<_> =
                         chosen.into_iter().filter(|index| *index < question.options.len()).collect();
                     if question.multiple && tapped && !options.is_empty() {
@@ -50,7 +50,7 @@ impl Questionnaire {
                     self.ticked.extend(options);
                     None
                 }
-                Answer::Words(words) => Some(words),
+                Selection::Words(words) => Some(words),
             };
             let labels = std::mem::take(&mut self.ticked).into_iter().filter_map(|index| question.options.get(index));
             self.answers.push(labels.map(|(label, _)| label.clone()).chain(own_words).collect::<Vec<_>>().join(", "));

@@ -9,7 +9,7 @@ use shared::base::{secrets, text};
 
 use super::rules::Rule;
 use crate::agent::{Action, Change, ToolCall};
-use crate::desk::Desk;
+use crate::store::Store;
 
 /// A longer diff also comes as a file.
 const DIFF_CHARACTERS: usize = 2500;
@@ -36,7 +36,7 @@ pub fn summary(call: &ToolCall) -> String {
 }
 
 /// Exactly what the owner is asked to allow, and any file that goes with it.
-pub fn request(desk: &Desk, call: &ToolCall, rule: &Rule) -> Result<(String, Vec<PathBuf>)> {
+pub fn request(store: &Store, call: &ToolCall, rule: &Rule) -> Result<(String, Vec<PathBuf>)> {
     let block = |language, what: &str| text::code_block(language, &visible(what));
     let mut files = Vec::new();
     let (question, detail) = match &call.action {
@@ -51,7 +51,7 @@ pub fn request(desk: &Desk, call: &ToolCall, rule: &Rule) -> Result<(String, Vec
             let mut detail =
                 format!("{}\n{}", block("", &rule.subject), block("diff", text::head(&diff, DIFF_CHARACTERS)));
             if text::head(&diff, DIFF_CHARACTERS).len() < diff.len() {
-                files.push(desk.queue.attach("change.diff", diff.as_bytes())?);
+                files.push(store.attach("change.diff", diff.as_bytes())?);
                 detail += "\nThat is only the start. The whole change comes as a file.";
             }
             (if path.exists() { "Change this file?" } else { "Create this file?" }, detail)
@@ -68,7 +68,7 @@ pub fn request(desk: &Desk, call: &ToolCall, rule: &Rule) -> Result<(String, Vec
             ("Use this tool?", format!("{}\n{}", block("", &call.name), block("json", &format!("{:#}", call.input))))
         }
     };
-    let asker = match Path::new(&rule.folder).strip_prefix(desk.home.root().join("guests")) {
+    let asker = match Path::new(&rule.folder).strip_prefix(store.home.root().join("guests")) {
         Ok(guest) => format!("For the guest or group {}", text::code(&guest.to_string_lossy())),
         Err(_) => format!("In {}", text::code(&visible(&rule.folder))),
     };

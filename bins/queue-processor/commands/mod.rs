@@ -5,7 +5,6 @@ mod knowledge;
 mod models;
 mod modes;
 mod money;
-pub mod picker;
 mod projects;
 mod retry;
 mod schedules;
@@ -17,25 +16,30 @@ mod work;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use shared::protocol::commands::{self as table, Command, Parsed, Spec};
-use shared::protocol::message::{Incoming, Kind, LaneId, Outgoing, PromptId, Role};
+use shared::protocol::commands::{Command, Spec};
+use shared::protocol::message::{Incoming, LaneId, Role};
 use shared::store::history::Conversation;
 
-use self::picker::Picker;
-use crate::Processor;
-use crate::desk::Filed;
-use crate::prompts::{self, Prompt, Purpose};
+use crate::lanes::Stop;
+use crate::prompts::Picker;
+use crate::store::Store;
+use crate::view::StateView;
 
-pub struct Call<'a> {
-    pub message: &'a Incoming,
-    pub lane: LaneId,
-    pub arguments: &'a str,
+struct Call<'a> {
+    state: StateView<'a>,
+    message: &'a Incoming,
+    lane: LaneId,
     spec: &'static Spec,
+    arguments: &'a str,
 }
 
-impl Call<'_> {
-    fn conversation(&self, p: &Processor) -> Result<Conversation> {
-        p.desk.history.current_conversation(&self.lane)
+impl<'a> Call<'a> {
+    fn store(&self) -> &'a Store {
+        self.state.store
+    }
+
+    fn conversation(&self) -> Result<Conversation> {
+        self.store().history.current_conversation(&self.lane)
     }
 
     /// The first argument in lower case, and the others.
@@ -54,7 +58,13 @@ impl Call<'_> {
     }
 }
 
-pub enum Response {
+pub struct Response {
+    pub reply: Reply,
+    /// The dispatcher carries these out, in order, before the reply leaves.
+    pub effects: Vec<Effect>,
+}
+
+pub enum Reply {
     Text(String),
     /// Something else in the chat says it already.
     Quiet(String),
@@ -64,41 +74,55 @@ pub enum Response {
     Turn(Box<Incoming>, String),
 }
 
-impl<T: Into<String>> From<T> for Response {
-    fn from(text: T) -> Self {
-        Self::Text(text.into())
+pub enum Effect {
+    Interrupt(LaneId, Stop),
+    ReleaseAgent(LaneId),
+    DropWaiting {
+        file: String,
+        quiet: bool,
+    },
+    Delete(Box<Conversation>),
+    /// Try the profiles that are on hold now.
+    RetryHeld,
+    /// Ask again about a project that the owner has turned down.
+    ForgetDeclined(LaneId),
+    Enqueue(Box<Incoming>),
+}
+
+impl Response {
+    fn with(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
+        self.effects.extend(effects);
+        self
     }
 }
 
-/// Runs the command in a claimed message, and ends that message. The reply takes the place of the prompt `chosen_in`.
-pub fn run(p: &mut Processor, filed: &Filed, chosen_in: Option<PromptId>) -> Result<()> {
-    let message = &filed.message;
-    prompts::close_typed_pickers(p, &message.from)?;
-    let reply = match respond(p, message) {
-        Ok(Response::Text(text)) => message.respond(Kind::Reply, text),
-        Ok(Response::Quiet(text)) => message.respond(Kind::Reply, text).quietly(),
-        Ok(Response::File(text, file)) => Outgoing { files: vec![file], ..message.respond(Kind::Reply, text) },
-        Ok(Response::Picker(picker)) => {
-            let (lane, about, chat) = (message.lane_id(), message.message_id.clone(), message.from.clone());
-            prompts::open(p, Prompt { lane, about, chat, purpose: Purpose::Picker(picker) })?;
-            message.respond(Kind::Reply, "Answer with a number.").quietly()
-        }
-        Ok(Response::Turn(instead, note)) => {
-            p.desk.queue.publish(Outgoing { prompt_id: chosen_in, ..message.respond(Kind::Notice, note) })?;
-            return p.desk.reword(&filed.name, &instead);
-        }
-        Err(refusal) => message.respond(Kind::Error, format!("{refusal:#}")),
-    };
-    p.desk.answer(&filed.name, Outgoing { prompt_id: chosen_in, ..reply })
+impl From<Reply> for Response {
+    fn from(reply: Reply) -> Self {
+        Self { reply, effects: Vec::new() }
+    }
 }
 
-fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
-    let call = match table::parse(&message.message) {
-        Parsed::Command(spec, arguments) => Call { message, lane: message.lane_id(), arguments, spec },
-        Parsed::Typo(near) => bail!("There is no such command. Did you mean /{}? /help lists them.", near.name()),
-        Parsed::Text => bail!("There is no such command. /help lists them."),
-    };
-    let spec = call.spec;
+impl From<Picker> for Response {
+    fn from(picker: Picker) -> Self {
+        Reply::Picker(picker).into()
+    }
+}
+
+impl From<String> for Response {
+    fn from(text: String) -> Self {
+        Reply::Text(text).into()
+    }
+}
+
+impl From<&str> for Response {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+/// An error is in words for the chat.
+pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, arguments: &str) -> Result<Response> {
+    let call = Call { state, message, lane: message.lane_id(), spec, arguments };
     ensure!(spec.allows(message.role), "Only the owner can use /{}.", spec.name());
     ensure!(
         spec.needs == Role::Guest || call.is_private(),
@@ -145,5 +169,5 @@ fn respond(p: &mut Processor, message: &Incoming) -> Result<Response> {
         Command::Restart | Command::Upgrade => upgrade::hand_off,
         Command::Compact => bail!("/compact runs as a turn."),
     };
-    handler(p, &call)
+    handler(&call)
 }

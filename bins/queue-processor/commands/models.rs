@@ -6,18 +6,17 @@ use shared::config::agents;
 use shared::config::settings::Profile;
 use shared::store::history::{Model, Models};
 
-use super::picker::Picker;
-use super::{Call, Response};
-use crate::{Processor, hold};
+use super::{Call, Effect, Response};
+use crate::prompts::Picker;
 
 const DEFAULT: &str = "default";
 
-pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
-    let (conversation, settings) = (call.conversation(p)?, p.desk.settings());
-    let current = p.desk.profile(&conversation);
-    let Models(offered) = p.desk.history.note(&current.name)?.unwrap_or_default();
+pub fn model(call: &Call) -> Result<Response> {
+    let (conversation, settings) = (call.conversation()?, call.store().settings());
+    let current = call.store().profile(&conversation);
+    let Models(offered) = call.store().history.note(&current.name)?.unwrap_or_default();
     if call.arguments.is_empty() {
-        return Ok(Response::Picker(picker(&settings.all_profiles(), &current, &offered)));
+        return Ok(Response::from(picker(&settings.all_profiles(), &current, &offered)));
     }
     let is_named = |it: &&Model| [&it.id, &it.name].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
     let (first, rest) = call.subcommand();
@@ -34,18 +33,18 @@ pub fn model(p: &mut Processor, call: &Call) -> Result<Response> {
     };
     // Choosing what the settings say lets the conversation follow them again.
     let profile = profile.filter(|name| model.is_some() || *name != settings.default_profile().name);
-    let chosen = p.desk.profile(&shared::store::history::Conversation {
+    let chosen = call.store().profile(&shared::store::history::Conversation {
         profile: profile.clone(),
         model: model.map(str::to_owned),
         ..conversation
     });
-    if let Some(obstacle) = agents::obstacle(&p.desk.home, &chosen) {
+    if let Some(obstacle) = agents::obstacle(&call.store().home, &chosen) {
         bail!(obstacle);
     }
-    p.desk.history.set_profile(conversation.id, profile.as_deref(), model)?;
+    call.store().history.set_profile(conversation.id, profile.as_deref(), model)?;
     let caveat = settings.unenforceable_caps(&chosen).map(|caveat| format!("\n\n{caveat}")).unwrap_or_default();
-    hold::retry_now(p);
-    Ok(format!("From the next message on, {} answers here.{caveat}", text::code(&chosen.label())).into())
+    let done = format!("From the next message on, {} answers here.{caveat}", text::code(&chosen.label()));
+    Ok(Response::from(done).with([Effect::RetryHeld]))
 }
 
 fn picker(profiles: &[Profile], current: &Profile, offered: &[Model]) -> Picker {

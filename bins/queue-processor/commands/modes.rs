@@ -4,10 +4,9 @@ use anyhow::{Context, Result, ensure};
 use shared::base::text;
 use shared::config::settings::{Approvals, WhenBusy};
 
-use super::picker::Picker;
 use super::{Call, Response};
-use crate::Processor;
 use crate::approvals::rules::Rule;
+use crate::prompts::Picker;
 
 const MAX_INSTRUCTION_BYTES: usize = 16 << 10;
 
@@ -23,8 +22,8 @@ const WHEN_BUSY: [(WhenBusy, &str); 3] = [
     (WhenBusy::Interrupt, "a new message ends the running turn"),
 ];
 
-pub fn approve(p: &mut Processor, call: &Call) -> Result<Response> {
-    let history = &p.desk.history;
+pub fn approve(call: &Call) -> Result<Response> {
+    let history = &call.store().history;
     let rules = history.notes::<Rule>()?;
     match call.subcommand() {
         (word, _) if word == "list" && rules.is_empty() => Ok("Nothing is always allowed.".into()),
@@ -44,18 +43,18 @@ pub fn approve(p: &mut Processor, call: &Call) -> Result<Response> {
             rule.remove_from(history)?;
             Ok(format!("No longer always allowed: {}", rule.describe()).into())
         }
-        _ => choose(call, "Approvals", &APPROVALS, p.desk.approvals(&call.lane)?, |mode| {
+        _ => choose(call, "Approvals", &APPROVALS, call.store().approvals(&call.lane)?, |mode| {
             // Choosing what the settings say lets the lane follow them again.
-            let own = Some(mode).filter(|mode| *mode != p.desk.settings().agent.approvals);
+            let own = Some(mode).filter(|mode| *mode != call.store().settings().agent.approvals);
             history.change_lane(&call.lane, |lane| lane.approvals = own)
         }),
     }
 }
 
-pub fn when_busy(p: &mut Processor, call: &Call) -> Result<Response> {
-    choose(call, "When busy", &WHEN_BUSY, p.desk.when_busy(&call.lane)?, |mode| {
-        let own = Some(mode).filter(|mode| *mode != p.desk.settings().agent.when_busy);
-        p.desk.history.change_lane(&call.lane, |lane| lane.when_busy = own)
+pub fn when_busy(call: &Call) -> Result<Response> {
+    choose(call, "When busy", &WHEN_BUSY, call.store().when_busy(&call.lane)?, |mode| {
+        let own = Some(mode).filter(|mode| *mode != call.store().settings().agent.when_busy);
+        call.store().history.change_lane(&call.lane, |lane| lane.when_busy = own)
     })
 }
 
@@ -71,7 +70,7 @@ fn choose<T: Copy + PartialEq + std::fmt::Display>(
         let entry = |(mode, about): &(T, &str)| {
             (Picker::label(&format!("{mode}: {about}"), *mode == current), format!("/{} {mode}", call.spec.name()))
         };
-        return Ok(Response::Picker(Picker::new(format!("{title}: {current}"), modes.iter().map(entry))));
+        return Ok(Response::from(Picker::new(format!("{title}: {current}"), modes.iter().map(entry))));
     }
     let named = modes.iter().find(|(mode, _)| mode.to_string().eq_ignore_ascii_case(call.arguments));
     let (mode, about) = named.ok_or_else(|| call.misuse())?;
@@ -79,10 +78,10 @@ fn choose<T: Copy + PartialEq + std::fmt::Display>(
     Ok(format!("{title}: **{mode}**. From now on, {about}.").into())
 }
 
-pub fn instructions(p: &mut Processor, call: &Call) -> Result<Response> {
-    let set = |text: &str| p.desk.history.change_lane(&call.lane, |lane| text.clone_into(&mut lane.instructions));
+pub fn instructions(call: &Call) -> Result<Response> {
+    let set = |text: &str| call.store().history.change_lane(&call.lane, |lane| text.clone_into(&mut lane.instructions));
     match call.arguments {
-        "" => Ok(match p.desk.history.lane(&call.lane)?.instructions.as_str() {
+        "" => Ok(match call.store().history.lane(&call.lane)?.instructions.as_str() {
             "" => "This lane has no standing instructions. `/prompt TEXT` sets some.".into(),
             standing => {
                 format!("Standing instructions:\n{}\n`/prompt clear` removes them.", text::code_block("", standing))

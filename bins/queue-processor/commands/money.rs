@@ -4,12 +4,11 @@ use anyhow::Result;
 use jiff::ToSpan;
 use shared::base::text;
 
-use super::{Call, Response};
-use crate::caps::{self, Payer};
-use crate::{Processor, hold};
+use super::{Call, Effect, Response};
+use crate::limits::{Payer, budgets};
 
-pub fn cost(p: &mut Processor, call: &Call) -> Result<Response> {
-    let (settings, payer) = (p.desk.settings(), Payer::of(call.message));
+pub fn cost(call: &Call) -> Result<Response> {
+    let (settings, payer) = (call.store().settings(), Payer::of(call.message));
     let today = settings.now().date();
     let monday = today.checked_sub(today.weekday().to_monday_zero_offset().days())?;
     let (only, cap) = match &payer {
@@ -19,20 +18,20 @@ pub fn cost(p: &mut Processor, call: &Call) -> Result<Response> {
     };
     let mut lines = Vec::new();
     for (period, first) in [("Today", today), ("This week", monday), ("This month", today.first_of_month())] {
-        let spent = p.desk.history.spent(first, today, only)?;
+        let spent = call.store().history.spent(first, today, only)?;
         lines.push(format!("{period}: {} · {} tokens", spent.money(), text::tokens(spent.tokens)));
     }
     lines.extend(cap.map(|cap| format!("Daily cap: {}", text::money(Some(cap)))));
-    let profile = p.desk.profile(&call.conversation(p)?);
+    let profile = call.store().profile(&call.conversation()?);
     lines.extend(settings.unenforceable_caps(&profile).filter(|_| call.is_private()));
     Ok(lines.join("\n").into())
 }
 
-pub fn lift(p: &mut Processor, _: &Call) -> Result<Response> {
-    hold::retry_now(p);
-    Ok(match (caps::lift(&p.desk)?.as_slice(), p.holds.is_empty()) {
+pub fn lift(call: &Call) -> Result<Response> {
+    let done = match (budgets::lift(call.store())?.as_slice(), call.state.holds.is_empty()) {
         ([], false) => "No cap of mine is reached. I am trying the model again now.".into(),
         ([], true) => "No cap is reached.".into(),
-        (lifted, _) => format!("Lifted until midnight: `{}`. Send again what was refused.", lifted.join("`, `")).into(),
-    })
+        (lifted, _) => format!("Lifted until midnight: `{}`. Send again what was refused.", lifted.join("`, `")),
+    };
+    Ok(Response::from(done).with([Effect::RetryHeld]))
 }

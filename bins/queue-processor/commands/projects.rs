@@ -8,14 +8,13 @@ use shared::base::paths::resolve;
 use shared::base::text;
 use shared::config::settings::NO_ROOTS;
 
-use super::picker::Picker;
-use super::{Call, Response, conversations};
-use crate::Processor;
-use crate::desk::Desk;
+use super::{Call, Effect, Response, conversations};
+use crate::prompts::Picker;
+use crate::store::Store;
 
-pub fn project(p: &mut Processor, call: &Call) -> Result<Response> {
-    let first_root = p.desk.settings().real_project_roots().into_iter().next().context(NO_ROOTS)?;
-    let all = all(&p.desk);
+pub fn project(call: &Call) -> Result<Response> {
+    let first_root = call.store().settings().real_project_roots().into_iter().next().context(NO_ROOTS)?;
+    let all = all(call.store());
     let name_of = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let named = |matches: &dyn Fn(String) -> bool| all.iter().filter(|it| matches(name_of(it))).collect::<Vec<_>>();
     let exact = named(&|name| name == call.arguments);
@@ -23,47 +22,47 @@ pub fn project(p: &mut Processor, call: &Call) -> Result<Response> {
         if exact.is_empty() { named(&|name| name.to_lowercase() == call.arguments.to_lowercase()) } else { exact };
     let offered = match (call.subcommand(), found.as_slice()) {
         ((word, name), _) if word == "new" && name.is_empty() => {
-            return Ok(Response::Picker(Picker::asking("What should the new project be called?", "/project new")));
+            return Ok(Response::from(Picker::asking("What should the new project be called?", "/project new")));
         }
-        ((word, name), []) if word == "new" => return create(p, call, &first_root, name),
+        ((word, name), []) if word == "new" => return create(call, &first_root, name),
         _ if call.arguments.is_empty() => all.iter().collect(),
-        (_, [only]) => return enter(p, call, Some(only)),
+        (_, [only]) => return enter(call, Some(only)),
         (_, []) => bail!("There is no project {}. /projects lists them.", text::code(call.arguments)),
         _ => found,
     };
-    let current = call.conversation(p)?.project;
+    let current = call.conversation()?.project;
     let entries = offered.into_iter().map(|folder| {
         let ambiguous = named(&|name| name == name_of(folder)).len() > 1;
         let label = if ambiguous { text::tail(&folder.to_string_lossy(), 50).to_owned() } else { name_of(folder) };
         (Picker::label(&label, current == Some(resolve(folder))), format!("/bind {}", folder.display()))
     });
     let new = ("＋ New project".to_owned(), "/project new".to_owned());
-    Ok(Response::Picker(Picker::new("Projects", [new].into_iter().chain(entries))))
+    Ok(Response::from(Picker::new("Projects", [new].into_iter().chain(entries))))
 }
 
-pub fn bind(p: &mut Processor, call: &Call) -> Result<Response> {
+pub fn bind(call: &Call) -> Result<Response> {
     ensure!(!call.arguments.is_empty(), call.misuse());
-    enter(p, call, Some(Path::new(call.arguments.trim_matches(['"', '\'']))))
+    enter(call, Some(Path::new(call.arguments.trim_matches(['"', '\'']))))
 }
 
-pub fn unbind(p: &mut Processor, call: &Call) -> Result<Response> {
-    enter(p, call, None)
+pub fn unbind(call: &Call) -> Result<Response> {
+    enter(call, None)
 }
 
 /// Goes on with the lane's latest conversation in that folder, or begins one there.
-fn enter(p: &mut Processor, call: &Call, project: Option<&Path>) -> Result<Response> {
-    let project = project.map(|path| p.desk.settings().find_project(&p.desk.home, path)).transpose()?;
-    let history = &p.desk.history;
+fn enter(call: &Call, project: Option<&Path>) -> Result<Response> {
+    let project = project.map(|path| call.store().settings().find_project(&call.store().home, path)).transpose()?;
+    let history = &call.store().history;
     let conversation = match history.latest_conversation_in(&call.lane, project.as_deref())? {
         Some(latest) => history.switch_to(&latest).map(|()| latest)?,
         None => history.begin_conversation(&call.lane, None, project.as_deref())?,
     };
-    p.lanes.lane(&call.lane).distrusted = None;
     let place = if project.is_some() { conversations::place(&conversation) } else { ", in the workspace".into() };
-    Ok(format!("Now in {}{place}.", text::code(&conversation.title())).into())
+    let done = Response::from(format!("Now in {}{place}.", text::code(&conversation.title())));
+    Ok(done.with([Effect::ForgetDeclined(call.lane.clone())]))
 }
 
-fn create(p: &mut Processor, call: &Call, root: &Path, name: &str) -> Result<Response> {
+fn create(call: &Call, root: &Path, name: &str) -> Result<Response> {
     let plain = name.len() <= 100
         && name.starts_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
@@ -71,23 +70,26 @@ fn create(p: &mut Processor, call: &Call, root: &Path, name: &str) -> Result<Res
     let folder = root.join(name);
     let shown = text::code(&folder.to_string_lossy());
     ensure!(!folder.exists(), "{shown} exists already. /projects lists it.");
-    ensure!(p.desk.settings().allows_project(&p.desk.home, &folder), "{shown} lies in TinyClaw's own folder.");
+    ensure!(
+        call.store().settings().allows_project(&call.store().home, &folder),
+        "{shown} lies in TinyClaw's own folder."
+    );
     fs::create_dir_all(&folder).with_context(|| format!("I cannot create {shown}"))?;
     let git =
         std::process::Command::new("git").arg("init").current_dir(&folder).stdin(std::process::Stdio::null()).output();
-    let entered = enter(p, call, Some(&folder))?;
+    let entered = enter(call, Some(&folder))?;
     let made = git.is_ok_and(|done| done.status.success());
     Ok(if made { entered } else { format!("Now in {shown}, but `git init` failed there. Is git installed?").into() })
 }
 
 /// The folders directly under the roots, by name.
-fn all(desk: &Desk) -> Vec<PathBuf> {
-    let roots = desk.settings().real_project_roots();
+fn all(store: &Store) -> Vec<PathBuf> {
+    let roots = store.settings().real_project_roots();
     let entries = roots.iter().flat_map(|root| root.read_dir().into_iter().flatten().flatten());
     let visible =
         entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path());
     let mut folders: Vec<_> = visible
-        .filter(|folder| folder.is_dir() && desk.settings().allows_project(&desk.home, &resolve(folder)))
+        .filter(|folder| folder.is_dir() && store.settings().allows_project(&store.home, &resolve(folder)))
         .collect();
     folders.sort_by_cached_key(|folder| folder.file_name().map(|name| name.to_string_lossy().to_lowercase()));
     folders

@@ -5,22 +5,21 @@ use shared::base::text;
 use shared::protocol::message::LaneId;
 use shared::store::schedule::{Schedule, Schedules};
 
-use super::picker::Picker;
 use super::{Call, Response};
-use crate::Processor;
+use crate::prompts::Picker;
 
 const LISTED: usize = 50;
 const NONE: &str = "Nothing is scheduled. Just ask, as in “remind me to call mom in 20 minutes”.";
 
-pub fn pick(p: &mut Processor, _: &Call) -> Result<Response> {
-    let schedules = p.desk.schedules();
+pub fn pick(call: &Call) -> Result<Response> {
+    let schedules = call.store().schedules();
     let names = schedules.names();
     let entries = names.iter().map(|name| (Picker::label(name, false), format!("/cron show {name}")));
-    Ok(if names.is_empty() { NONE.into() } else { Response::Picker(Picker::new("Schedules", entries)) })
+    Ok(if names.is_empty() { NONE.into() } else { Response::from(Picker::new("Schedules", entries)) })
 }
 
-pub fn cron(p: &mut Processor, call: &Call) -> Result<Response> {
-    let (schedules, settings) = (p.desk.schedules(), p.desk.settings());
+pub fn cron(call: &Call) -> Result<Response> {
+    let (schedules, settings) = (call.store().schedules(), call.store().settings());
     let (verb, name) = call.subcommand();
     Ok(match (verb.as_str(), call.arguments.split_once('|')) {
         ("" | "list", _) => list(&schedules).into(),
@@ -33,7 +32,7 @@ pub fn cron(p: &mut Processor, call: &Call) -> Result<Response> {
             };
             let actions = [toggle, ("Run now", "run"), ("Delete", "rm")]
                 .map(|(label, verb)| (label.to_owned(), format!("/cron {verb} {name}")));
-            Response::Picker(Picker::new(
+            Response::from(Picker::new(
                 entry.map_or_else(|problem| format!("{problem:#}"), |it| it.describe(settings)),
                 actions,
             ))
@@ -44,7 +43,7 @@ pub fn cron(p: &mut Processor, call: &Call) -> Result<Response> {
         (_, Some((expression, prompt))) => {
             let (cron, prompt) = (Some(expression.trim().to_owned()), Some(prompt.trim().to_owned()));
             let (lane, project) =
-                (Some(call.lane.clone()).filter(|lane| *lane != LaneId::main()), call.conversation(p)?.project);
+                (Some(call.lane.clone()).filter(|lane| *lane != LaneId::main()), call.conversation()?.project);
             let mut schedule = Schedule { cron, prompt, lane, project, ..Schedule::default() };
             schedule.deliver_in(&call.message.from);
             schedules.add(None, schedule)?.describe(settings).into()

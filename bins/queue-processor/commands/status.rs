@@ -7,12 +7,12 @@ use shared::protocol::message::Role;
 use shared::store::history::{Receipt, ReceiptState};
 
 use super::{Call, Response, work};
-use crate::agent::{Activity, claude};
-use crate::{Processor, waiting};
+use crate::agent::claude;
+use crate::lanes::WarmAgent;
 
 const EXPLAINED: u32 = 5;
 
-pub fn help(_: &mut Processor, call: &Call) -> Result<Response> {
+pub fn help(call: &Call) -> Result<Response> {
     let role = if call.is_private() { call.message.role } else { Role::Guest };
     let lines =
         TABLE.iter().filter(|spec| spec.allows(role)).map(|spec| format!("\n- {}: {}", spec.usage(), spec.about));
@@ -20,31 +20,35 @@ pub fn help(_: &mut Processor, call: &Call) -> Result<Response> {
         .into())
 }
 
-pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
-    let (conversation, asking) = (call.conversation(p)?, p.prompts.holds_up(&call.lane));
-    let lane = p.lanes.lane(&call.lane);
-    let mut doing = match (&lane.turn, &lane.warm) {
+pub fn status(call: &Call) -> Result<Response> {
+    let (conversation, asking) = (call.conversation()?, call.state.prompts.holds_up(&call.lane));
+    let lanes = call.state.lanes;
+    let mut doing = match lanes.turn(&call.lane) {
         _ if asking => "Waiting for an answer to a prompt".to_owned(),
-        (Some(turn), _) => format!("Working for {}", clock::span(turn.began.elapsed())),
-        (None, Some(warm)) if warm.activity == Activity::Background => "Working in the background".into(),
-        (None, _) => "Idle".into(),
+        Some(turn) => format!("Working for {}", clock::span(turn.age())),
+        None if lanes.agent(&call.lane).is_some_and(WarmAgent::works_in_background) => {
+            "Working in the background".into()
+        }
+        None => "Idle".into(),
     };
-    if !lane.waiting.is_empty() {
-        doing += &format!(", {} waiting", text::count(lane.waiting.len(), "message"));
+    if let waiting @ 1.. = lanes.waiting_in(&call.lane).count() {
+        doing += &format!(", {} waiting", text::count(waiting, "message"));
     }
-    let (desk, settings) = (&p.desk, p.desk.settings());
+    let (store, settings) = (call.store(), call.store().settings());
     let mut lines = vec![format!("**{doing}**"), format!("Conversation: {}", text::code(&conversation.title()))];
-    let profile = desk.profile(&conversation);
-    lines.extend(p.holds.get(&profile.name).map(|hold| format!("⏸ {}", hold.explain(&settings.timezone))));
+    let profile = store.profile(&conversation);
+    lines.extend(call.state.holds.get(&profile.name).map(|hold| format!("⏸ {}", hold.explain(&settings.timezone))));
     if call.is_private() {
-        let folder = desk.folder(&conversation);
-        let (approvals, when_busy) = (desk.approvals(&call.lane)?, desk.when_busy(&call.lane)?);
-        lines.extend(work::elsewhere(p, &call.lane));
+        let folder = store.folder(&conversation);
+        let (approvals, when_busy) = (store.approvals(&call.lane)?, store.when_busy(&call.lane)?);
+        lines.extend(work::elsewhere(call));
         lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
         lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), text::literal(&profile.label())));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));
-        lines.push(desk.sandbox_obstacle.map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")));
-        lines.extend(desk.current.loaded().problem.iter().map(|problem| format!("⚠️ {problem}")));
+        lines.push(
+            store.sandbox_obstacle().map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")),
+        );
+        lines.extend(store.settings_problem().map(|problem| format!("⚠️ {problem}")));
         let session = conversation.session.filter(|_| profile.runs_claude_code());
         let command = session.and_then(|session| claude::sessions::desk_command(&folder, &session));
         lines
@@ -53,24 +57,23 @@ pub fn status(p: &mut Processor, call: &Call) -> Result<Response> {
     Ok(lines.join("\n").into())
 }
 
-pub fn why(p: &mut Processor, call: &Call) -> Result<Response> {
-    let receipts = p.desk.history.latest_receipts(&call.lane, EXPLAINED)?;
-    let stories = receipts.iter().rev().map(|receipt| story(p, call, receipt)).collect::<Result<Vec<_>>>()?;
+pub fn why(call: &Call) -> Result<Response> {
+    let receipts = call.store().history.latest_receipts(&call.lane, EXPLAINED)?;
+    let stories = receipts.iter().rev().map(|receipt| story(call, receipt)).collect::<Result<Vec<_>>>()?;
     Ok(if stories.is_empty() { "No message has come yet.".into() } else { stories.join("\n\n").into() })
 }
 
-fn story(p: &mut Processor, call: &Call, receipt: &Receipt) -> Result<String> {
-    let (waits, cause) = (p.lanes.waiting(&receipt.file).is_some(), waiting::cause(p, &call.lane));
-    let desk = &p.desk;
-    let time = |at| clock::local(at, &desk.settings().timezone);
-    let turn = receipt.turn.map(|turn| desk.history.turn(turn)).transpose()?.flatten();
-    let prompt =
-        desk.read(&receipt.file).ok().map(|it| it.message.message).or(turn.as_ref().and_then(|it| it.prompt.clone()));
+fn story(call: &Call, receipt: &Receipt) -> Result<String> {
+    let (waits, cause) = (call.state.lanes.waiting(&receipt.file).is_some(), call.state.cause_of_wait(&call.lane)?);
+    let store = call.store();
+    let time = |at| clock::local(at, &store.settings().timezone);
+    let turn = receipt.turn.map(|turn| store.history.turn(turn)).transpose()?.flatten();
+    let prompt = store.peek(&receipt.file).ok().map(|it| it.message).or(turn.as_ref().and_then(|it| it.prompt.clone()));
     let ended = turn.as_ref().and_then(|turn| turn.ended_at).map(|at| format!(" {}", time(at))).unwrap_or_default();
     let mut steps = vec![format!("received {}", time(receipt.received_at))];
     steps.push(match receipt.state {
         _ if waits => format!("waiting for {cause}"),
-        ReceiptState::Running | ReceiptState::Steered if p.prompts.holds_up(&call.lane) => {
+        ReceiptState::Running | ReceiptState::Steered if call.state.prompts.holds_up(&call.lane) => {
             format!("waiting for {cause}")
         }
         ReceiptState::Running | ReceiptState::Steered => "running".into(),
@@ -78,7 +81,7 @@ fn story(p: &mut Processor, call: &Call, receipt: &Receipt) -> Result<String> {
         ReceiptState::Failed => format!("ended in an error{ended}"),
         ReceiptState::Waiting | ReceiptState::Held | ReceiptState::SetAside => "taken out of the queue".into(),
     });
-    steps.extend(receipt.reply_file.iter().map(|file| desk.queue.fate_of_reply(file).describe().to_owned()));
+    steps.extend(receipt.reply_file.iter().map(|file| store.fate_of_reply(file).describe().to_owned()));
     steps.extend(turn.and_then(|turn| turn.usage).map(|usage| text::money(usage.cost)));
     let prompt = prompt.map_or("A message".into(), |prompt| text::code(&text::excerpt(&prompt, 40)));
     Ok(format!("{prompt}\n{}", steps.join(" · ")))

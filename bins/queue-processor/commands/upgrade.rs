@@ -8,10 +8,9 @@ use shared::config::lock::Lock;
 use shared::protocol::commands::Command;
 
 use super::{Call, Response};
-use crate::Processor;
 
-pub fn hand_off(p: &mut Processor, call: &Call) -> Result<Response> {
-    ensure!(!Lock::upgrade(&p.desk.home).is_held(), "An upgrade or a restart is under way already.");
+pub fn hand_off(call: &Call) -> Result<Response> {
+    ensure!(!Lock::upgrade(&call.store().home).is_held(), "An upgrade or a restart is under way already.");
     let only_restart = call.spec.command == Command::Restart;
     let source = Some(call.arguments.trim_matches(['"', '\''])).filter(|source| !source.is_empty());
     let mut command = tokio::process::Command::new(paths::program("tinyclaw")?);

@@ -2,109 +2,100 @@
 
 use anyhow::{Context, Result, ensure};
 use shared::base::{clock, text};
-use shared::protocol::message::{Kind, LaneId, Outgoing, Role};
+use shared::protocol::message::{LaneId, Role};
 
-use super::{Call, Response};
-use crate::agent::Activity;
-use crate::lanes::{Lane, Waiting};
-use crate::turn::{self, Stop};
-use crate::{Processor, hold, jobs, waiting};
+use super::{Call, Effect, Reply, Response};
+use crate::lanes::{Stop, Turn, Waiting};
 
 const LISTED: usize = 20;
 
-pub fn stop(p: &mut Processor, call: &Call) -> Result<Response> {
-    let is_named = |lane: &LaneId| ["all", lane.name()].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
-    let named: Vec<_> =
-        p.lanes.all().filter(|(id, lane)| lane.turn.is_some() && is_named(id)).map(|it| it.0.clone()).collect();
+pub fn stop(call: &Call) -> Result<Response> {
+    let (lanes, lane) = (call.state.lanes, &call.lane);
+    let running: Vec<_> = lanes.turns().map(|(id, _)| id.clone()).collect();
+    let is_named = |id: &&LaneId| ["all", id.name()].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
+    let named: Vec<_> = running.iter().filter(is_named).cloned().collect();
     if call.is_private() && !named.is_empty() {
-        return stop_in(p, &named);
+        return Ok(stop_in(&named));
     }
-    let held = hold::on(p, &call.lane).is_some();
-    let lane = p.lanes.lane(&call.lane);
-    if let Some(turn) = &lane.turn {
+    let stopped = |lane: &LaneId| Effect::Interrupt(lane.clone(), Stop::asked("⏹ Stopped."));
+    if let Some(turn) = lanes.turn(lane) {
         ensure!(turn.may_be_ended_by(call.message), "That is somebody else's turn, so I let it run.");
         let chat = &call.message.from;
-        let told_here =
-            !chat.abilities.fleeting && turn.jobs.iter().any(|job| job.filed.message.from.is_same_chat(chat));
-        turn::interrupt(p, &call.lane, Stop::asked("⏹ Stopped."))?;
-        return Ok(if told_here { Response::Quiet("Stopped.".into()) } else { "Stopped.".into() });
+        let is_told_here = !chat.abilities.fleeting && turn.messages().any(|message| message.from.is_same_chat(chat));
+        let reply = if is_told_here { Reply::Quiet } else { Reply::Text };
+        return Ok(Response::from(reply("Stopped.".into())).with([stopped(lane)]));
     }
     // Between two tries of a held message nothing runs, but it is the one that the sender means.
-    if let Some(first) = lane.waiting.values().next().filter(|_| held).cloned() {
-        return discard(p, call, &[first]);
+    if let (Some(first), Some(_)) = (lanes.waiting_in(lane).next(), call.state.hold_on(lane)?) {
+        return Ok(discard(call, &[first]));
     }
-    if lane.warm.as_ref().is_some_and(|warm| warm.activity == Activity::Background || warm.aside.is_some()) {
-        turn::release(p, &call.lane)?;
-        return Ok("Stopped the work in the background.".into());
+    if lanes.agent(lane).is_some_and(|agent| agent.works_in_background() || agent.unprompted().is_some()) {
+        return Ok(Response::from("Stopped the work in the background.").with([Effect::ReleaseAgent(lane.clone())]));
     }
-    if !call.is_private() {
-        return Ok("Nothing is running.".into());
-    }
-    let scheduled = jobs::running(p, false);
-    scheduled.iter().try_for_each(|lane| turn::interrupt(p, lane, Stop::asked("⏹ Stopped.")))?;
-    let others: Vec<_> = p.lanes.all().filter(|(_, lane)| lane.turn.is_some()).map(|(id, _)| id.clone()).collect();
-    match (scheduled.is_empty(), others.is_empty()) {
-        (false, _) => Ok("Stopped the scheduled work that was running.".into()),
-        (true, true) => Ok("Nothing is running.".into()),
-        (true, false) if others.iter().all(LaneId::is_confined) => stop_in(p, &others),
-        (true, false) => Ok(format!("Nothing is running here.\n{}", elsewhere(p, &call.lane).join("\n")).into()),
-    }
+    let scheduled = lanes.running(|message| message.background);
+    Ok(if running.is_empty() || !call.is_private() {
+        "Nothing is running.".into()
+    } else if !scheduled.is_empty() {
+        Response::from("Stopped the scheduled work that was running.").with(scheduled.iter().map(stopped))
+    } else if running.iter().all(LaneId::is_confined) {
+        stop_in(&running)
+    } else {
+        format!("Nothing is running here.\n{}", elsewhere(call).join("\n")).into()
+    })
 }
 
-fn stop_in(p: &mut Processor, lanes: &[LaneId]) -> Result<Response> {
-    lanes.iter().try_for_each(|lane| turn::interrupt(p, lane, Stop::asked("⏹ The owner stopped this.")))?;
+fn stop_in(lanes: &[LaneId]) -> Response {
     let names: Vec<_> = lanes.iter().map(|lane| text::code(lane.name())).collect();
-    Ok(format!("Stopped what was running in {}.", names.join(", ")).into())
+    let stop = |lane: &LaneId| Effect::Interrupt(lane.clone(), Stop::asked("⏹ The owner stopped this."));
+    Response::from(format!("Stopped what was running in {}.", names.join(", "))).with(lanes.iter().map(stop))
 }
 
-/// A line for each turn outside this lane, with the command that ends it.
-pub fn elsewhere(p: &Processor, here: &LaneId) -> Vec<String> {
-    let line = |(id, lane): (&LaneId, &Lane)| {
-        let turn = lane.turn.as_ref().filter(|_| id != here)?;
-        let message = &turn.jobs.first()?.filed.message;
+/// A line for each turn outside the caller's lane, with the command that ends it.
+pub fn elsewhere(call: &Call) -> Vec<String> {
+    let line = |(id, turn): (&LaneId, &Turn)| {
+        let message = turn.messages().next()?;
         let whose = match message.role {
             Role::Guest => format!("a turn of the guest {}", text::code(&text::excerpt(&message.sender, 40))),
             Role::Owner if message.background => "scheduled work".into(),
             Role::Owner => "a turn of yours".into(),
         };
-        let (age, command) = (clock::span(turn.began.elapsed()), text::code(&format!("/stop {}", id.name())));
+        let (age, command) = (clock::span(turn.age()), text::code(&format!("/stop {}", id.name())));
         Some(format!("Running meanwhile: {whose}, for {age}. {command} ends it."))
     };
-    p.lanes.all().filter_map(line).collect()
+    call.state.lanes.turns().filter(|(id, _)| **id != call.lane).filter_map(line).collect()
 }
 
-pub fn queue(p: &mut Processor, call: &Call) -> Result<Response> {
-    let cause = waiting::cause(p, &call.lane);
-    let lane = p.lanes.lane(&call.lane);
-    let shown = |message: &str| text::code(&text::excerpt(message, 60));
-    let running = lane.turn.iter().flat_map(|turn| &turn.jobs);
-    let mut answer: String = running.map(|job| format!("Running: {}\n\n", shown(&job.filed.message.message))).collect();
-    if lane.waiting.is_empty() {
+pub fn queue(call: &Call) -> Result<Response> {
+    let (lanes, shown) = (call.state.lanes, |message: &str| text::code(&text::excerpt(message, 60)));
+    let running = lanes.turn(&call.lane).into_iter().flat_map(Turn::messages);
+    let mut answer: String = running.map(|message| format!("Running: {}\n\n", shown(&message.message))).collect();
+    let waiting: Vec<_> = lanes.waiting_in(&call.lane).collect();
+    if waiting.is_empty() {
         return Ok((answer + "No message waits.").into());
     }
-    answer += &format!("{} waiting for {cause}:\n", text::count(lane.waiting.len(), "message"));
-    for (place, number) in lane.waiting.keys().take(LISTED).zip(1..) {
-        answer +=
-            &format!("\n{number}. {}", p.desk.read(&place.name).map_or("…".into(), |it| shown(&it.message.message)));
+    answer +=
+        &format!("{} waiting for {}:\n", text::count(waiting.len(), "message"), call.state.cause_of_wait(&call.lane)?);
+    for (waiting, number) in waiting.iter().take(LISTED).zip(1..) {
+        let message = call.store().peek(&waiting.place.name);
+        answer += &format!("\n{number}. {}", message.map_or("…".into(), |it| shown(&it.message)));
     }
     Ok((answer + "\n\n`/drop NUMBER` drops one, and `/drop all` all.").into())
 }
 
-pub fn drop_waiting(p: &mut Processor, call: &Call) -> Result<Response> {
-    let lane = p.lanes.lane(&call.lane);
+pub fn drop_waiting(call: &Call) -> Result<Response> {
+    let mut waiting = call.state.lanes.waiting_in(&call.lane);
     // A Stop button and Ctrl-C name their message, so that they cannot hit a later one.
     if let Some(id) = call.arguments.strip_prefix("id:") {
-        if lane.turn.iter().flat_map(|turn| &turn.jobs).any(|job| job.filed.message.message_id.as_str() == id) {
-            return stop(p, call);
+        if call.state.lanes.running(|message| message.message_id.as_str() == id).contains(&call.lane) {
+            return stop(call);
         }
-        let named: Vec<_> = lane.waiting.values().filter(|it| it.message_id.as_str() == id).cloned().collect();
-        return if named.is_empty() {
-            Ok(Response::Quiet("That has ended already.".into()))
+        let named: Vec<_> = waiting.filter(|it| it.message_id.as_str() == id).collect();
+        return Ok(if named.is_empty() {
+            Reply::Quiet("That has ended already.".into()).into()
         } else {
-            discard(p, call, &named)
-        };
+            discard(call, &named)
+        });
     }
-    let mut waiting = lane.waiting.values().cloned();
     let chosen: Vec<_> = match call.subcommand().0.as_str() {
         "" => waiting.next_back().into_iter().collect(),
         "all" => waiting.collect(),
@@ -114,26 +105,15 @@ pub fn drop_waiting(p: &mut Processor, call: &Call) -> Result<Response> {
             vec![waiting.nth(index).context("No waiting message has that number. /queue lists them.")?]
         }
     };
-    if chosen.is_empty() {
-        Ok("No message waits. /stop ends a running turn.".into())
-    } else {
-        discard(p, call, &chosen)
-    }
+    Ok(if chosen.is_empty() { "No message waits. /stop ends a running turn.".into() } else { discard(call, &chosen) })
 }
 
-fn discard(p: &mut Processor, call: &Call, chosen: &[Waiting]) -> Result<Response> {
-    let mut dropped = 0;
-    for name in chosen.iter().map(|waiting| &waiting.place.name) {
-        if let Ok(filed) = p.desk.read(name)
-            && call.message.may_cancel(&filed.message)
-            && p.desk.claim(name)?
-        {
-            p.lanes.step_out(name);
-            dropped += 1;
-            let quiet = filed.message.from.is_same_chat(&call.message.from) || filed.message.background;
-            let error = filed.message.respond(Kind::Error, "That message was dropped before it was answered.");
-            p.desk.answer(name, Outgoing { quiet, ..error })?;
-        }
-    }
-    Ok(format!("Dropped {}.", text::count(dropped, "message")).into())
+fn discard(call: &Call, chosen: &[&Waiting]) -> Response {
+    let drop_if_allowed = |waiting: &&Waiting| {
+        let message = call.store().peek(&waiting.place.name).ok().filter(|it| call.message.may_cancel(it))?;
+        let quiet = message.from.is_same_chat(&call.message.from) || message.background;
+        Some(Effect::DropWaiting { file: waiting.place.name.clone(), quiet })
+    };
+    let dropped: Vec<_> = chosen.iter().filter_map(drop_if_allowed).collect();
+    Response::from(format!("Dropped {}.", text::count(dropped.len(), "message"))).with(dropped)
 }

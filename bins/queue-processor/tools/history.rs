@@ -1,51 +1,69 @@
 //! The agent's tools for reading the history.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use shared::base::{clock, text};
 use shared::store::history::{Hit, TurnId};
 
-use super::Caller;
-use crate::Processor;
+use super::{Caller, Done, Tool};
 
 const HITS: u32 = 20;
 const PAGE: u32 = 40;
 const CHARACTERS: usize = 600;
 
-pub fn search(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    let only = Some(&caller.lane).filter(|lane| lane.is_confined());
-    let hits = p.desk.history.search(arguments["words"].as_str().unwrap_or_default(), only, HITS)?;
-    let line = |hit: &Hit| {
-        let found = format!("{}: {}", hit.heading(&p.desk.settings().timezone), hit.snippet);
-        let is_foreign = hit.lane.is_confined() && hit.lane != caller.lane;
-        if is_foreign { text::somebody_elses("From the conversation of a guest or a group", &found) } else { found }
-    };
-    let lines: Vec<_> = hits.iter().map(line).collect();
-    Ok(if lines.is_empty() { "Nothing has all of those words.".into() } else { lines.join("\n") })
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    words: String,
 }
 
-/// It feeds the owner's memory, so what guests and groups have said is left out.
-pub fn recent(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    ensure!(!caller.lane.is_confined(), "this is only for the owner's conversations");
-    let period: jiff::Span = arguments["period"]
-        .as_str()
-        .unwrap_or("7d")
-        .to_lowercase()
-        .parse()
-        .context("`period` is not like 7d or 12h")?;
-    let since = p.desk.settings().now().checked_sub(period.abs())?.timestamp().as_millisecond();
-    let after = TurnId(arguments["after"].as_str().and_then(|after| after.parse().ok()).unwrap_or(0));
-    let turns = p.desk.history.owners_turns(since, after, PAGE)?;
-    let said = |words: &Option<String>| text::excerpt(words.as_deref().unwrap_or_default(), CHARACTERS);
-    let zone = &p.desk.settings().timezone;
-    let page: String = turns
-        .iter()
-        .map(|it| {
-            format!("{}\nUser: {}\nYou: {}\n\n", clock::local(it.started_at, zone), said(&it.prompt), said(&it.reply))
+impl Tool for Search {
+    const NAME: &str = "search_history";
+    const ABOUT: &str = "Finds the turns of earlier conversations that have all the words, best first.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        let (store, only) = (caller.store(), Some(&caller.lane).filter(|lane| lane.is_confined()));
+        let line = |hit: &Hit| {
+            let found = format!("{}: {}", hit.heading(&store.settings().timezone), hit.snippet);
+            let is_foreign = hit.lane.is_confined() && hit.lane != caller.lane;
+            if is_foreign { text::somebody_elses("From the conversation of a guest or a group", &found) } else { found }
+        };
+        let lines: Vec<_> = store.history.search(&self.words, only, HITS)?.iter().map(line).collect();
+        Ok(if lines.is_empty() { "Nothing has all of those words.".into() } else { lines.join("\n").into() })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recent {
+    /// Such as 7d
+    period: Option<String>,
+    /// Where the last page ended
+    after: Option<String>,
+}
+
+impl Tool for Recent {
+    const NAME: &str = "recent_history";
+    const ABOUT: &str = "Reads the owner's recent conversations, oldest first.";
+
+    /// It feeds the owner's memory, so what guests and groups have said is left out.
+    fn run(self, caller: &Caller) -> Result<Done> {
+        ensure!(!caller.lane.is_confined(), "this is only for the owner's conversations");
+        let (store, period) = (caller.store(), self.period.as_deref().unwrap_or("7d").to_lowercase());
+        let period: jiff::Span = period.parse().context("`period` is not like 7d or 12h")?;
+        let since = store.settings().now().checked_sub(period.abs())?.timestamp().as_millisecond();
+        let after = TurnId(self.after.and_then(|after| after.parse().ok()).unwrap_or(0));
+        let turns = store.history.owners_turns(since, after, PAGE)?;
+        let said = |words: &Option<String>| text::excerpt(words.as_deref().unwrap_or_default(), CHARACTERS);
+        let mut page = String::new();
+        for turn in &turns {
+            let time = clock::local(turn.started_at, &store.settings().timezone);
+            page += &format!("{time}\nUser: {}\nYou: {}\n\n", said(&turn.prompt), said(&turn.reply));
+        }
+        Ok(match turns.get(PAGE as usize - 1) {
+            Some(last) => format!("{page}There may be more: call again with after=\"{}\".", last.id).into(),
+            None => (page + "That is all.").into(),
         })
-        .collect();
-    Ok(match turns.get(PAGE as usize - 1) {
-        Some(last) => format!("{page}There may be more: call again with after=\"{}\".", last.id),
-        None => page + "That is all.",
-    })
+    }
 }

@@ -1,147 +1,138 @@
-//! TinyClaw's own tools for the agent. They know no provider: a driver only carries MCP messages to `mcp::handle`.
+//! TinyClaw's own tools for the agent. They know no provider: a driver only carries their MCP messages.
 
 mod history;
 pub mod mcp;
 mod schedules;
 mod sending;
 
-use std::path::Path;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use shared::base::paths::{expand, resolve};
-use shared::protocol::message::{Address, LaneId, MessageId};
-use shared::store::history::Conversation;
+use shared::protocol::message::{Address, LaneId, MessageId, Outgoing};
+use shared::store::history::{Conversation, ConversationId};
 
-use crate::Processor;
-use crate::agent::Action;
+use crate::store::Store;
+use crate::view::StateView;
 
-pub const SERVER: &str = "tinyclaw";
+const TOOLS: &[Entry] = &[
+    Entry::of::<schedules::Create>(),
+    Entry::of::<schedules::List>(),
+    Entry::of::<schedules::Change>(),
+    Entry::of::<schedules::Cancel>(),
+    Entry::of::<sending::SendFile>(),
+    Entry::of::<sending::SendMessage>(),
+    Entry::of::<history::Search>(),
+    Entry::of::<history::Recent>(),
+];
 
 /// For whom the agent is working. A tool acts for this lane and in this chat, and takes neither as an argument.
-pub struct Caller {
+pub struct Caller<'a> {
+    state: StateView<'a>,
     /// The lane whose agent calls. In a scheduled run, that is not `for_lane`.
-    pub lane: LaneId,
-    pub for_lane: LaneId,
-    pub conversation: Conversation,
-    pub chat: Address,
-    pub about: MessageId,
+    lane: LaneId,
+    for_lane: LaneId,
+    conversation: Conversation,
+    chat: Address,
+    about: MessageId,
 }
 
-struct Tool {
-    name: &'static str,
-    about: &'static str,
-    /// Each is a name, a JSON type and a description.
-    arguments: &'static [(&'static str, &'static str, &'static str)],
-    required: &'static [&'static str],
-    run: fn(&mut Processor, &Caller, Value) -> Result<String>,
-}
-
-const NAME: (&str, &str, &str) = ("name", "string", "A short name");
-const SCHEDULE: &[(&str, &str, &str)] = &[
-    NAME,
-    ("at", "string", "Once: a delay such as 20m, a local time such as 2027-03-01 09:00, or RFC 3339"),
-    ("every", "string", "An interval such as 2h"),
-    ("cron", "string", "Five fields, such as 0 9 * * 1-5"),
-    ("text", "string", "A plain reminder, sent as it is at no cost. Prefer this"),
-    ("prompt", "string", "Work for you to do then, in a fresh conversation, so include all that it needs"),
-    ("tz", "string", "An IANA zone, if not the user's"),
-    ("expires", "string", "When it ends, in the forms of `at`"),
-    ("check", "string", "A shell command to run first; if it prints nothing, the run is skipped. Needs approval"),
-    ("continue", "boolean", "Run the prompt in this conversation instead"),
-    ("paused", "boolean", ""),
-];
-
-const TOOLS: &[Tool] = &[
-    Tool {
-        name: "create_schedule",
-        about: "Sets a reminder or a recurring task that lasts across restarts. Give one of at, every and cron, and one of text and prompt.",
-        arguments: SCHEDULE,
-        required: &[],
-        run: schedules::create,
-    },
-    Tool {
-        name: "list_schedules",
-        about: "Lists the reminders and recurring tasks.",
-        arguments: &[],
-        required: &[],
-        run: schedules::list,
-    },
-    Tool {
-        name: "change_schedule",
-        about: "Changes the given fields of a schedule. An empty string removes a field.",
-        arguments: SCHEDULE,
-        required: &["name"],
-        run: schedules::change,
-    },
-    Tool {
-        name: "cancel_schedule",
-        about: "Deletes a schedule.",
-        arguments: &[NAME],
-        required: &["name"],
-        run: schedules::cancel,
-    },
-    Tool {
-        name: "send_file",
-        about: "Sends a file to the chat. One from outside the working directory needs approval.",
-        arguments: &[("path", "string", ""), ("caption", "string", "")],
-        required: &["path"],
-        run: sending::file,
-    },
-    Tool {
-        name: "send_message",
-        about: "Sends a message to the chat now, while you go on working. Your final answer is sent anyway.",
-        arguments: &[("text", "string", "Markdown")],
-        required: &["text"],
-        run: sending::message,
-    },
-    Tool {
-        name: "search_history",
-        about: "Finds the turns of earlier conversations that have all the words, best first.",
-        arguments: &[("words", "string", "")],
-        required: &["words"],
-        run: history::search,
-    },
-    Tool {
-        name: "recent_history",
-        about: "Reads the owner's recent conversations, oldest first.",
-        arguments: &[("period", "string", "Such as 7d"), ("after", "string", "Where the last page ended")],
-        required: &[],
-        run: history::recent,
-    },
-];
-
-/// What a call would do, for the same approvals as any other tool.
-pub fn action(tool: &str, arguments: &Value, folder: &Path) -> Action {
-    let text = |field: &str| arguments[field].as_str().filter(|text| !text.is_empty());
-    match (tool, text("check")) {
-        ("send_file", _) => Action::Send(resolve(&folder.join(expand(Path::new(text("path").unwrap_or_default()))))),
-        ("list_schedules" | "send_message" | "search_history" | "recent_history", _) => Action::Own { changes: false },
-        (_, Some(check)) => Action::Check(check.to_owned()),
-        _ => Action::Own { changes: true },
-    }
-}
-
-impl Tool {
-    fn listing(&self) -> Value {
-        let properties =
-            self.arguments.iter().map(|(name, kind, about)| (*name, json!({ "type": kind, "description": about })));
-        json!({
-            "name": self.name,
-            "description": self.about,
-            "inputSchema": { "type": "object", "properties": properties.collect::<Value>(), "required": self.required },
-            // Otherwise Claude Code hides the tool until the model thinks of searching for it.
-            "_meta": { "anthropic/alwaysLoad": true },
+impl<'a> Caller<'a> {
+    pub fn new(state: StateView<'a>, lane: &LaneId, conversation: ConversationId) -> Result<Self> {
+        let job = state.lanes.turn(lane).and_then(|turn| turn.messages().find_map(|message| message.job.clone()));
+        let audience = state.audience(lane)?;
+        Ok(Self {
+            state,
+            lane: lane.clone(),
+            for_lane: job.as_ref().map_or_else(|| lane.clone(), |job| job.for_lane.clone()),
+            conversation: state.store.history.conversation(conversation)?.context("the conversation is gone")?,
+            chat: job.and_then(|job| job.to).unwrap_or(audience.chat),
+            about: audience.about,
         })
     }
 
-    /// An argument that is not listed could be one that a schedule's file may have, such as another chat or lane.
-    fn call(&self, p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-        for (name, value) in arguments.as_object().into_iter().flatten() {
-            let fits = |kind: &str| if kind == "string" { value.is_string() } else { value.is_boolean() };
-            let is_listed = self.arguments.iter().any(|(listed, kind, _)| listed == name && fits(kind));
-            anyhow::ensure!(is_listed, "`{name}` is not an argument of this tool, or has the wrong type");
+    pub fn is_scheduled(&self) -> bool {
+        self.lane != self.for_lane
+    }
+
+    fn store(&self) -> &'a Store {
+        self.state.store
+    }
+}
+
+/// What a tool has to say to the agent, and what the dispatcher is to send for it.
+pub struct Done {
+    pub text: String,
+    pub notice: Option<Outgoing>,
+}
+
+impl<T: Into<String>> From<T> for Done {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), notice: None }
+    }
+}
+
+/// A tool's arguments. The comments on their fields are what the model reads. Each type refuses unknown fields, as such
+/// a field could be one that a schedule's file may have, like another chat or lane.
+trait Tool: DeserializeOwned + JsonSchema {
+    const NAME: &str;
+    const ABOUT: &str;
+    fn run(self, caller: &Caller) -> Result<Done>;
+}
+
+struct Entry {
+    name: &'static str,
+    listing: fn() -> Value,
+    run: fn(&Caller, &Value) -> Result<Done>,
+}
+
+impl Entry {
+    const fn of<T: Tool>() -> Self {
+        Self { name: T::NAME, listing: listing::<T>, run: |caller, arguments| T::deserialize(arguments)?.run(caller) }
+    }
+}
+
+pub fn run(caller: &Caller, call: &mcp::Call) -> Result<Done> {
+    let tool = TOOLS.iter().find(|tool| tool.name == call.tool).context("there is no such tool")?;
+    (tool.run)(caller, &call.arguments)
+}
+
+fn listing<T: Tool>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut properties = schema["properties"].as_object().cloned().unwrap_or_default();
+    // Not every vendor takes `["string", "null"]`, and leaving an argument out says the same.
+    for property in properties.values_mut().filter(|property| property["type"].is_array()) {
+        property["type"] = property["type"][0].take();
+    }
+    json!({
+        "name": T::NAME,
+        "description": T::ABOUT,
+        "inputSchema": { "type": "object", "properties": properties, "required": schema.get("required").unwrap_or(&json!([])) },
+        // Otherwise Claude Code hides the tool until the model thinks of searching for it.
+        "_meta": { "anthropic/alwaysLoad": true },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[test]
+    fn a_tool_lists_its_arguments_plainly_and_takes_no_others() {
+        let listed = listing::<schedules::Change>();
+        assert_eq!(listed["inputSchema"]["required"], json!(["name"]));
+        assert_eq!(
+            listed["inputSchema"]["properties"]["every"],
+            json!({ "type": "string", "description": "An interval such as 2h" })
+        );
+        for (arguments, is_taken) in
+            [(json!({ "at": "5m" }), true), (json!({ "lane": "other" }), false), (json!({ "at": 5 }), false)]
+        {
+            assert_eq!(schedules::Create::deserialize(&arguments).is_ok(), is_taken, "{arguments}");
         }
-        (self.run)(p, caller, arguments)
     }
 }

@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use shared::config::settings::Settings;
 use shared::protocol::message::LaneId;
 use shared::store::schedule::{Entry, Schedule, Schedules};
 
-use super::Caller;
-use crate::Processor;
+use super::{Caller, Done, Tool};
 
 /// How many a lane may have, and how close their runs may be. A model in a loop, or a guest, must not flood a chat.
 fn limits(lane: &LaneId) -> (usize, SignedDuration) {
@@ -30,42 +31,114 @@ fn check_pace(schedule: &Schedule, settings: &Settings) -> Result<()> {
 /// Setting one of a group takes the place of the others.
 const RIVALS: [&[&str]; 2] = [&["at", "every", "cron"], &["text", "prompt"]];
 
-pub fn create(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    let (schedules, lane) = (p.desk.schedules(), &caller.for_lane);
-    ensure!(own(&schedules, lane).count() < limits(lane).0, "this lane has {} schedules; cancel some", limits(lane).0);
-    let mut schedule = overlay(&Schedule::default(), &arguments)?;
-    schedule.deliver_in(&caller.chat);
-    schedule.lane = Some(lane.clone()).filter(|lane| *lane != LaneId::main());
-    schedule.project = caller.conversation.project.clone().filter(|_| schedule.prompt.is_some() && !schedule.continues);
-    check_pace(&schedule, schedules.settings)?;
-    // A guest who could choose a name would learn which ones the owner has.
-    let name = arguments["name"].as_str().filter(|name| !name.is_empty() && !lane.is_confined());
-    let tagged = lane.is_confined().then(|| format!("guest-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]));
-    Ok(schedules.add(name.or(tagged.as_deref()), schedule)?.describe(schedules.settings))
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    /// A short name
+    #[serde(skip_serializing)]
+    name: Option<String>,
+    /// Once: a delay such as 20m, a local time such as 2027-03-01 09:00, or RFC 3339
+    at: Option<String>,
+    /// An interval such as 2h
+    every: Option<String>,
+    /// Five fields, such as 0 9 * * 1-5
+    cron: Option<String>,
+    /// A plain reminder, sent as it is at no cost. Prefer this
+    text: Option<String>,
+    /// Work for you to do then, in a fresh conversation, so include all that it needs
+    prompt: Option<String>,
+    /// An IANA zone, if not the user's
+    tz: Option<String>,
+    /// When it ends, in the forms of `at`
+    expires: Option<String>,
+    /// A shell command to run first; if it prints nothing, the run is skipped. Needs approval
+    check: Option<String>,
+    /// Run the prompt in this conversation instead
+    #[serde(rename = "continue")]
+    continues: Option<bool>,
+    paused: Option<bool>,
 }
 
-pub fn list(p: &mut Processor, caller: &Caller, _: Value) -> Result<String> {
-    let schedules = p.desk.schedules();
-    let lines: Vec<_> = own(&schedules, &caller.for_lane).map(|entry| entry.describe(schedules.settings)).collect();
-    Ok(if lines.is_empty() { "There are none.".into() } else { lines.join("\n") })
+#[derive(Deserialize, JsonSchema)]
+pub struct Create(Fields);
+
+impl Tool for Create {
+    const NAME: &str = "create_schedule";
+    const ABOUT: &str = "Sets a reminder or a recurring task that lasts across restarts. Give one of at, every and cron, \
+        and one of text and prompt.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        let (Self(fields), schedules, lane) = (self, caller.store().schedules(), &caller.for_lane);
+        let (most, _) = limits(lane);
+        ensure!(own(&schedules, lane).count() < most, "this lane has {most} schedules; cancel some");
+        let mut schedule = overlay(&Schedule::default(), &fields)?;
+        schedule.deliver_in(&caller.chat);
+        schedule.lane = Some(lane.clone()).filter(|lane| *lane != LaneId::main());
+        schedule.project =
+            caller.conversation.project.clone().filter(|_| schedule.prompt.is_some() && !schedule.continues);
+        check_pace(&schedule, schedules.settings)?;
+        // A guest who could choose a name would learn which ones the owner has.
+        let name = if lane.is_confined() {
+            Some(format!("guest-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]))
+        } else {
+            fields.name.filter(|name| !name.is_empty())
+        };
+        Ok(schedules.add(name.as_deref(), schedule)?.describe(schedules.settings).into())
+    }
 }
 
-pub fn change(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    let schedules = p.desk.schedules();
-    let Entry { name, schedule, .. } = named(&schedules, caller, &arguments)?;
-    let mut changed = overlay(&schedule, &arguments)?;
-    changed.check_sandbox.take_if(|_| changed.check != schedule.check);
-    ensure!(
-        schedule.check.is_none() || arguments.get("check").is_some(),
-        "this one has a `check`: give that again, for the owner to approve"
-    );
-    check_pace(&changed, schedules.settings)?;
-    Ok(schedules.change(&name, &schedule, changed)?.describe(schedules.settings))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {}
+
+impl Tool for List {
+    const NAME: &str = "list_schedules";
+    const ABOUT: &str = "Lists the reminders and recurring tasks.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        let schedules = caller.store().schedules();
+        let lines: Vec<_> = own(&schedules, &caller.for_lane).map(|entry| entry.describe(schedules.settings)).collect();
+        Ok(if lines.is_empty() { "There are none.".into() } else { lines.join("\n").into() })
+    }
 }
 
-pub fn cancel(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    let schedules = p.desk.schedules();
-    schedules.remove(&named(&schedules, caller, &arguments)?.name).map(|()| "Cancelled.".into())
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("required" = ["name"]))]
+pub struct Change(Fields);
+
+impl Tool for Change {
+    const NAME: &str = "change_schedule";
+    const ABOUT: &str = "Changes the given fields of a schedule. An empty string removes a field.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        let (Self(fields), schedules) = (self, caller.store().schedules());
+        let Entry { name, schedule, .. } = named(&schedules, caller, fields.name.as_deref().unwrap_or_default())?;
+        let mut changed = overlay(&schedule, &fields)?;
+        changed.check_sandbox.take_if(|_| changed.check != schedule.check);
+        ensure!(
+            schedule.check.is_none() || fields.check.is_some(),
+            "this one has a `check`: give that again, for the owner to approve"
+        );
+        check_pace(&changed, schedules.settings)?;
+        Ok(schedules.change(&name, &schedule, changed)?.describe(schedules.settings).into())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cancel {
+    name: String,
+}
+
+impl Tool for Cancel {
+    const NAME: &str = "cancel_schedule";
+    const ABOUT: &str = "Deletes a schedule.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        let schedules = caller.store().schedules();
+        schedules.remove(&named(&schedules, caller, &self.name)?.name)?;
+        Ok("Cancelled.".into())
+    }
 }
 
 fn own(schedules: &Schedules, lane: &LaneId) -> impl Iterator<Item = Entry> {
@@ -76,16 +149,16 @@ fn own(schedules: &Schedules, lane: &LaneId) -> impl Iterator<Item = Entry> {
         .filter(move |it| it.schedule.lane() == *lane)
 }
 
-fn named(schedules: &Schedules, caller: &Caller, arguments: &Value) -> Result<Entry> {
-    let entry = schedules.read(arguments["name"].as_str().unwrap_or_default()).ok();
+fn named(schedules: &Schedules, caller: &Caller, name: &str) -> Result<Entry> {
+    let entry = schedules.read(name).ok();
     entry
         .filter(|it| it.schedule.lane() == caller.for_lane)
         .context("there is no such schedule; list_schedules has the names")
 }
 
-fn overlay(schedule: &Schedule, arguments: &Value) -> Result<Schedule> {
-    let mut fields = serde_json::to_value(schedule)?;
-    let given = || arguments.as_object().into_iter().flatten();
+fn overlay(schedule: &Schedule, changes: &Fields) -> Result<Schedule> {
+    let (mut fields, changes) = (serde_json::to_value(schedule)?, serde_json::to_value(changes)?);
+    let given = || changes.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     for rivals in
         RIVALS.iter().filter(|group| given().any(|(name, value)| group.contains(&name.as_str()) && value != ""))
     {

@@ -1,49 +1,65 @@
 //! The agent's tools for sending something before its turn ends.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use shared::base::handle::open_resolved;
 use shared::protocol::message::{Kind, Outgoing, without_prompt_mark};
 use shared::store::files;
 
-use super::Caller;
-use crate::agent::{Action, Gate};
-use crate::{Processor, approvals, deletion, jobs};
+use super::{Caller, Done, Tool};
+use crate::agent::{Action, Gate, own_tools};
 
-pub fn message(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    let text = arguments["text"].as_str().filter(|text| !text.trim().is_empty()).context("`text` is empty")?;
-    send(p, caller, notice(caller, text))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendMessage {
+    /// Markdown
+    text: String,
 }
 
-pub fn file(p: &mut Processor, caller: &Caller, arguments: Value) -> Result<String> {
-    // The call was gated before, but a link on the way may have changed since.
-    let action = super::action("send_file", &arguments, &p.desk.folder(&caller.conversation));
-    let path = match (approvals::gate(p, &caller.lane, &action, false), action) {
-        (Gate::Deny(reason), _) => bail!(reason),
-        (_, Action::Send(path)) => path,
-        _ => bail!("`path` is missing"),
-    };
-    let (given, warm) = (arguments["path"].as_str().unwrap_or_default(), &p.lanes.lane(&caller.lane).warm);
-    ensure!(warm.as_ref().is_some_and(|warm| warm.sendable.allows(given, &path)), "that path leads elsewhere now");
-    let content = open_resolved(&path).with_context(|| format!("cannot open {}", path.display()))?;
-    let about = content.metadata()?;
-    ensure!(about.len() > 0, "that file is empty");
-    ensure!(about.len() <= files::MAX_BYTES, "that is larger than 100 MB");
-    let files = vec![p.desk.queue.attach(path.file_name().unwrap_or_default(), content)?];
-    send(p, caller, Outgoing { files, ..notice(caller, arguments["caption"].as_str().unwrap_or_default()) })
+impl Tool for SendMessage {
+    const NAME: &str = "send_message";
+    const ABOUT: &str = "Sends a message to the chat now, while you go on working. Your final answer is sent anyway.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        ensure!(!self.text.trim().is_empty(), "`text` is empty");
+        Ok(sending(notice(caller, &self.text)))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendFile {
+    path: String,
+    caption: Option<String>,
+}
+
+impl Tool for SendFile {
+    const NAME: &str = "send_file";
+    const ABOUT: &str = "Sends a file to the chat. One from outside the working directory needs approval.";
+
+    fn run(self, caller: &Caller) -> Result<Done> {
+        // The call was gated before, but a link on the way may have changed since.
+        let path = own_tools::file_to_send(&self.path, &caller.store().folder(&caller.conversation));
+        if let Gate::Deny(reason) = caller.state.gate(&caller.lane, &Action::Send(path.clone()), false) {
+            bail!(reason);
+        }
+        let agent = caller.state.lanes.agent(&caller.lane);
+        ensure!(agent.is_some_and(|agent| agent.sendable().allows(&self.path, &path)), "that path leads elsewhere now");
+        let content = open_resolved(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        let size = content.metadata()?.len();
+        ensure!(size > 0, "that file is empty");
+        ensure!(size <= files::MAX_BYTES, "that is larger than 100 MB");
+        let files = vec![caller.store().attach(path.file_name().unwrap_or_default(), content)?];
+        Ok(sending(Outgoing { files, ..notice(caller, &self.caption.unwrap_or_default()) }))
+    }
 }
 
 fn notice(caller: &Caller, text: &str) -> Outgoing {
-    Outgoing {
-        message_id: caller.about.clone(),
-        ..Outgoing::new(caller.chat.clone(), Kind::Notice, without_prompt_mark(text))
-    }
+    let notice = Outgoing::new(caller.chat.clone(), Kind::Notice, without_prompt_mark(text));
+    Outgoing { message_id: caller.about.clone(), ..notice }
 }
 
-fn send(p: &Processor, caller: &Caller, notice: Outgoing) -> Result<String> {
-    deletion::note_sent_files(&p.desk, caller.conversation.id, &notice)?;
-    if caller.lane != caller.for_lane {
-        jobs::remember(&p.desk, &notice, None)?;
-    }
-    p.desk.queue.publish(notice).map(|()| "It is on its way.".into())
+fn sending(notice: Outgoing) -> Done {
+    Done { text: "It is on its way.".into(), notice: Some(notice) }
 }

@@ -8,8 +8,7 @@ use shared::base::paths::resolve;
 use shared::config::providers::Provider;
 use shared::store::skills;
 
-use crate::agent::{Launch, Resume, standing_instructions};
-use crate::approvals;
+use crate::agent::{Launch, Resume, is_protected, standing_instructions};
 
 const FILE_BYTES: u64 = 32 << 10;
 
@@ -41,7 +40,8 @@ pub fn compose(launch: &Launch, resume: &Resume) -> String {
 /// The agent could have put a link in a file's place, and this runs outside its fence.
 fn read(launch: &Launch, file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    let file = open_resolved(file).ok().filter(|_| approvals::may_load(launch, file))?;
+    let is_closed = is_protected(file, launch.home.root(), &resolve(&launch.home.config()), &launch.lane_folder);
+    let file = open_resolved(file).ok().filter(|_| !is_closed)?;
     file.take(FILE_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -15,9 +15,9 @@ use tokio::task::JoinSet;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::processor::ProcessorLink;
+use crate::agent::own_tools;
 use crate::agent::process::MAX_OUTPUT_BYTES;
 use crate::agent::{Ask, Event, Order, ToolCall, Verdict};
-use crate::tools::{self, mcp};
 
 pub const FLAG: &str = "--bridge";
 
@@ -66,8 +66,8 @@ async fn serve(connection: UnixStream, processor: Rc<ProcessorLink>) -> Option<(
 async fn answer(request: Value, processor: Rc<ProcessorLink>) -> Value {
     let (name, input) = (request["params"]["name"].as_str().unwrap_or_default(), &request["params"]["arguments"]);
     let refuse = |verdict| match verdict {
-        Some(Verdict::Deny(reason)) => mcp::tool_result(&request["id"], Err(reason)),
-        _ => mcp::tool_result(&request["id"], Err("The turn has ended.".into())),
+        Some(Verdict::Deny(reason)) => own_tools::tool_result(&request["id"], Err(reason)),
+        _ => own_tools::tool_result(&request["id"], Err("The turn has ended.".into())),
     };
     let forward = async || match processor.consult(|id| Event::Mcp(id, request.clone())).await {
         Some(Order::Mcp(_, answer)) => answer,
@@ -79,14 +79,16 @@ async fn answer(request: Value, processor: Rc<ProcessorLink>) -> Value {
             match if processor.planning.get() { processor.ask(plan).await } else { Some(Verdict::Allow) } {
                 Some(Verdict::Allow) => {
                     processor.planning.set(false);
-                    mcp::tool_result(&request["id"], Ok("Go ahead.".into()))
+                    own_tools::tool_result(&request["id"], Ok("Go ahead.".into()))
                 }
                 verdict => refuse(verdict),
             }
         }
         Some("tools/call") => {
-            let (id, action) = (format!("own/{}", request["id"]), tools::action(name, input, &processor.launch.folder));
-            let call = ToolCall { id, name: format!("mcp__{}__{name}", tools::SERVER), input: input.clone(), action };
+            let (id, action) =
+                (format!("own/{}", request["id"]), own_tools::action(name, input, &processor.launch.folder));
+            let call =
+                ToolCall { id, name: format!("mcp__{}__{name}", own_tools::SERVER), input: input.clone(), action };
             let verdict = processor.permit(&call).await;
             let answer = if verdict == Some(Verdict::Allow) { forward().await } else { refuse(verdict) };
             processor.reporter.send(Event::ToolDone { call: call.id, failed: answer["result"]["isError"] == true });

@@ -19,8 +19,8 @@ use tokio::task::JoinSet;
 use super::processor::ProcessorLink;
 use super::proxy::ModelProxy;
 use super::{codex_view, instructions, mcp_bridge};
+use crate::agent::own_tools::SERVER;
 use crate::agent::{Launch, Resume, process};
-use crate::tools::SERVER;
 
 /// The name under which an agent knows the profile's endpoint.
 const ENDPOINT: &str = "tinyclaw";

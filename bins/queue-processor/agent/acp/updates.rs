@@ -14,8 +14,8 @@ use tokio::sync::watch;
 
 use super::calls::{Call, part_id};
 use super::processor::ProcessorLink;
+use crate::agent::own_tools;
 use crate::agent::{Event, TextBreak, Verdict};
-use crate::tools;
 
 /// How long OpenCode gets to send a call's arguments, which may follow the request that they belong to.
 const ARGUMENTS_AWAITED: std::time::Duration = std::time::Duration::from_secs(2);
@@ -115,7 +115,7 @@ impl PromptState {
 }
 
 fn is_ours(title: &str) -> bool {
-    title.strip_prefix(tools::SERVER).is_some_and(|rest| rest.starts_with(['_', ':']))
+    title.strip_prefix(own_tools::SERVER).is_some_and(|rest| rest.starts_with(['_', ':']))
 }
 
 /// Always "once": what is allowed for good is TinyClaw's to remember.

@@ -67,7 +67,7 @@ impl Protocol {
         // Every tool call waits for this hook, and so is on record before it runs.
         let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
         protocol
-            .request(START, json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::tools::SERVER], "appendSystemPrompt": instructions }));
+            .request(START, json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::agent::own_tools::SERVER], "appendSystemPrompt": instructions }));
         protocol.measure(BASELINE);
         protocol
     }

@@ -7,8 +7,8 @@ use shared::base::claude_settings;
 use shared::base::paths::expand;
 
 use super::{items, string};
+use crate::agent::own_tools;
 use crate::agent::{Action, Ask, Change, Question, ToolCall, locate};
-use crate::tools;
 
 /// Reads a hook's input or a permission request. Relative paths start at `folder`.
 pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
@@ -43,8 +43,8 @@ pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
         "Skill" => Action::Skill(text("skill").trim_start_matches('/').to_owned()),
         "WebSearch" => Action::WebSearch(text("query")),
         "SandboxNetworkAccess" => Action::Connect(text("host")),
-        _ if name.starts_with("mcp__") => match name.strip_prefix(&format!("mcp__{}__", tools::SERVER)) {
-            Some(own) => tools::action(own, input, folder),
+        _ if name.starts_with("mcp__") => match name.strip_prefix(&format!("mcp__{}__", own_tools::SERVER)) {
+            Some(own) => own_tools::action(own, input, folder),
             None => Action::Foreign,
         },
         _ => Action::Other,

@@ -56,7 +56,7 @@ impl Queued for Outgoing {
 pub struct Place {
     pub sent: Millis,
     pub written: SystemTime,
-    seen: u64,
+    pub seen: u64,
     pub name: String,
 }
 

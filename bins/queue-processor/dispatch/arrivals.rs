@@ -1,0 +1,185 @@
+//! New files in `incoming/`: each is dealt with at once, or lined up in its lane.
+
+use anyhow::Result;
+use shared::config::settings::WhenBusy;
+use shared::protocol::commands::Spec;
+use shared::protocol::message::{Incoming, Kind, LaneId, MessageId, Outgoing, Relay, Role, without_prompt_mark};
+use shared::store::guests;
+use shared::store::history::{Conversation, ReceiptState};
+use shared::store::queue::{Arrival, Place, TooLong};
+
+use super::Dispatcher;
+use crate::intake::{self, Intake};
+use crate::lanes::attempt::{CRASHED_TOO_OFTEN, MAX_ATTEMPTS};
+use crate::lanes::{Stop, Task, Waiting};
+use crate::limits::Payer;
+use crate::prepare::skills;
+use crate::store::{Claimed, unseen};
+
+impl Dispatcher {
+    pub(super) fn on_arrivals(&mut self, arrivals: Vec<Arrival>) -> Result<()> {
+        if self.store.settings_were_edited() {
+            self.on_settings_changed()?;
+        }
+        for arrival in arrivals {
+            match arrival {
+                Arrival::Ready(place) => self.admit(place)?,
+                Arrival::Gone(name) => self.lanes.step_out(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Somebody has taken a waiting message out of the queue.
+    pub(super) fn vanished(&self, waiting: &Waiting) -> Result<()> {
+        let error =
+            Outgoing::new(waiting.from.clone(), Kind::Error, "That message was dropped from the queue before it ran.");
+        let error = Outgoing { message_id: waiting.message_id.clone(), quiet: waiting.background, ..error };
+        self.store.end_vanished(&waiting.place.name, error)
+    }
+
+    fn admit(&mut self, place: Place) -> Result<()> {
+        let name = place.name.clone();
+        // If it has changed since it was seen, the inbox will report it again.
+        let Ok(message) = self.store.peek(&name) else { return Ok(()) };
+        if self.lanes.waiting(&name).is_some_and(|(_, waiting)| waiting.message_id == message.message_id) {
+            return Ok(());
+        }
+        self.lanes.step_out(&name);
+        if self.store.drop_if_repeat(&name, &message)? {
+            return Ok(());
+        }
+        if self.store.roster().bars(&message) {
+            return self.claim_at_once(&name, message)?.map_or(Ok(()), |claimed| self.refuse_removed(claimed));
+        }
+        self.store.note_owner(&message)?;
+        match intake::classify(&message, place.written, &self.prompts) {
+            Intake::Agent(task) => self.line_up(place, message, task),
+            Intake::Typo(_) if self.calls_skill(&message)? => self.line_up(place, message, Task::Chat),
+            other => self.claim_at_once(&name, message)?.map_or(Ok(()), |claimed| self.end_at_once(claimed, other)),
+        }
+    }
+
+    fn calls_skill(&self, message: &Incoming) -> Result<bool> {
+        let conversation = self.store.history.current_conversation(&message.lane_id())?;
+        Ok(skills::called(&skills::find(&self.store, &conversation, true), &message.message).is_some())
+    }
+
+    /// Claims a message that never waits in a lane. `None` if it has gone, or has been given up on.
+    fn claim_at_once(&mut self, name: &str, message: Incoming) -> Result<Option<Claimed>> {
+        // What was sent before it may be what it is about.
+        self.start_turns()?;
+        let Some(claimed) = self.store.claim(name, message)? else { return Ok(None) };
+        if self.store.admit_at_once(&claimed)? >= MAX_ATTEMPTS {
+            self.store.set_aside(claimed, CRASHED_TOO_OFTEN, false)?;
+            return Ok(None);
+        }
+        Ok(Some(claimed))
+    }
+
+    fn end_at_once(&mut self, claimed: Claimed, intake: Intake) -> Result<()> {
+        match intake {
+            Intake::Command(spec, arguments) => {
+                let message = claimed.message().clone();
+                self.run_command(claimed, &message, (spec, &arguments), None)
+            }
+            Intake::Typo(near) => self.refuse_typo(claimed, near),
+            Intake::Answer(prompt, selection) => self.on_answer(claimed, &prompt, selection),
+            Intake::Edit(earlier) => self.edit(claimed, &earlier),
+            Intake::Relay(relay) => self.relay(claimed, relay),
+            Intake::TooLong => self.store.set_aside(claimed, &TooLong.to_string(), false),
+            Intake::Empty | Intake::Agent(_) => self.store.refuse(claimed, "That message was empty."),
+        }
+    }
+
+    fn refuse_typo(&mut self, claimed: Claimed, near: &Spec) -> Result<()> {
+        self.close_typed_pickers(&claimed.message().from)?;
+        self.store
+            .refuse(claimed, &format!("There is no such command. Did you mean /{}? /help lists them.", near.name()))
+    }
+
+    fn line_up(&mut self, place: Place, message: Incoming, task: Task) -> Result<()> {
+        if message.role == Role::Guest && self.lanes.waiting_of(&Payer::of(&message)) >= guests::MOST_WAITING {
+            let claimed = self.claim_at_once(&place.name, message)?;
+            return claimed.map_or(Ok(()), |claimed| self.store.refuse(claimed, guests::TOO_MANY_WAITING));
+        }
+        let (lane, (receipt, conversation)) = (message.lane_id(), self.store.admit_to_lane(&place.name, &message)?);
+        let waiting = Waiting::new(place, &message, task, conversation.id, self.store.folder(&conversation));
+        self.lanes.line_up(&lane, waiting.clone());
+        if message.background {
+            let is_routine = message.yields() || message.is_probe();
+            return if is_routine { self.forget_earlier_runs(&lane, &conversation) } else { Ok(()) };
+        }
+        if !lane.is_confined() {
+            for heartbeat in self.lanes.running(|running| running.background && running.yields()) {
+                self.interrupt(&heartbeat, Stop::asked("It gave way to a person."))?;
+            }
+        }
+        self.close_typed_pickers(&message.from)?;
+        self.holds.person_wrote(self.store.settings());
+        let is_new = receipt.state == ReceiptState::Waiting;
+        if is_new {
+            self.lanes.announce_wait(&waiting.place.name, tokio::time::Instant::now());
+        }
+        let may_interrupt = self.lanes.turn(&lane).is_some_and(|turn| turn.may_be_ended_by(&message));
+        match self.store.when_busy(&lane)? {
+            WhenBusy::Steer if is_new => self.steer(&lane, waiting),
+            WhenBusy::Interrupt if may_interrupt => {
+                self.interrupt(&lane, Stop::asked("Interrupted by the next message."))
+            }
+            WhenBusy::Queue | WhenBusy::Steer | WhenBusy::Interrupt => Ok(()),
+        }
+    }
+
+    /// A heartbeat every few minutes would fill the disk with conversations that nobody reads, so only the latest stays.
+    fn forget_earlier_runs(&mut self, lane: &LaneId, latest: &Conversation) -> Result<()> {
+        if self.lanes.turn(lane).is_some() {
+            return Ok(());
+        }
+        for earlier in self.store.history.conversations(Some(lane), 10)?.iter().filter(|it| it.id.0 < latest.id.0) {
+            self.delete_conversation(earlier)?;
+        }
+        Ok(())
+    }
+
+    /// Delivers the message's own text, with no model call.
+    fn relay(&self, claimed: Claimed, Relay { to, footer, lane }: Relay) -> Result<()> {
+        let (message, to) = (claimed.message(), to.map_or_else(|| self.store.owners_chat(), Ok)?);
+        let words = Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message));
+        unseen::remember(&self.store, &words, lane)?;
+        // No `send` waits for this id, so there it is for whichever comes by.
+        let message_id = if words.to.abilities.fleeting { MessageId::default() } else { message.message_id.clone() };
+        let reply = Outgoing { message_id, files: message.files.clone(), footer, ..words };
+        self.store.reply(claimed, reply)
+    }
+
+    /// Rewords a message that still waits.
+    fn edit(&mut self, claimed: Claimed, earlier: &MessageId) -> Result<()> {
+        let (edit, history) = (claimed.message(), &self.store.history);
+        let receipt = history.receipt(&edit.from, earlier)?;
+        let turn = receipt.as_ref().and_then(|it| it.turn).map(|turn| history.turn(turn)).transpose()?.flatten();
+        // Chat services also report changes that leave the text alone.
+        let is_unchanged = turn.is_some_and(|turn| turn.prompt.as_ref() == Some(&edit.message));
+        let file = receipt.filter(|it| it.state == ReceiptState::Waiting).map(|receipt| receipt.file);
+        let waiting = file.and_then(|file| Some(self.lanes.waiting(&file)?.1.clone()));
+        let original = waiting.and_then(|waiting| Some((self.store.peek(&waiting.place.name).ok()?, waiting)));
+        let reply = match original.filter(|(original, _)| original.sender_id == edit.sender_id) {
+            Some((original, waiting)) => {
+                let reworded = Incoming { message: edit.message.clone(), ..original };
+                self.store.rewrite_waiting(&waiting.place.name, &reworded)?;
+                let task = match intake::of_text(&reworded) {
+                    Intake::Agent(task) => task,
+                    _ => Task::Chat,
+                };
+                self.lanes.line_up(&reworded.lane_id(), Waiting { task, ..waiting });
+                edit.respond(Kind::Reply, "Changed the waiting message.").quietly()
+            }
+            None if is_unchanged => edit.respond(Kind::Reply, "Nothing has changed.").quietly(),
+            None => edit.respond(
+                Kind::Reply,
+                "That edit came too late, as I had the message already. Send it anew to change it.",
+            ),
+        };
+        self.store.reply(claimed, reply)
+    }
+}

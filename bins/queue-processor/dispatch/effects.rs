@@ -1,0 +1,109 @@
+//! Carries out what commands and tools have decided.
+
+use anyhow::Result;
+use serde_json::Value;
+use shared::protocol::commands::Spec;
+use shared::protocol::message::{Incoming, Kind, LaneId, Outgoing, PromptId};
+use shared::store::history::{Conversation, ConversationId};
+
+use super::{Dispatcher, refusal};
+use crate::commands::{self, Effect, Reply, Response};
+use crate::prompts::{Prompt, Purpose};
+use crate::store::{Claimed, deletion, unseen};
+use crate::tools::{self, Done, mcp};
+
+impl Dispatcher {
+    /// Ends the claimed message. `message` differs from it, and `chosen_in` is given, if a picker stood for the command.
+    pub(super) fn run_command(
+        &mut self,
+        claimed: Claimed,
+        message: &Incoming,
+        (spec, arguments): (&'static Spec, &str),
+        chosen_in: Option<PromptId>,
+    ) -> Result<()> {
+        self.close_typed_pickers(&message.from)?;
+        let respond = |kind, text: String| Outgoing { prompt_id: chosen_in.clone(), ..message.respond(kind, text) };
+        let Response { reply, effects } = match commands::respond(self.view(), message, spec, arguments) {
+            Ok(response) => response,
+            Err(error) => return self.store.reply(claimed, respond(Kind::Error, refusal(error)?)),
+        };
+        for effect in effects {
+            self.carry_out(effect)?;
+        }
+        let reply = match reply {
+            Reply::Text(text) => respond(Kind::Reply, text),
+            Reply::Quiet(text) => respond(Kind::Reply, text).quietly(),
+            Reply::File(text, file) => Outgoing { files: vec![file], ..respond(Kind::Reply, text) },
+            Reply::Picker(picker) => {
+                let (lane, about, chat) = (message.lane_id(), message.message_id.clone(), message.from.clone());
+                self.open_prompt(Prompt { lane, about, chat, purpose: Purpose::Picker(picker) })?;
+                respond(Kind::Reply, "Answer with a number.".into()).quietly()
+            }
+            Reply::Turn(instead, note) => {
+                self.store.publish(respond(Kind::Notice, note))?;
+                return self.store.reword(claimed, &instead);
+            }
+        };
+        self.store.reply(claimed, reply)
+    }
+
+    fn carry_out(&mut self, effect: Effect) -> Result<()> {
+        match effect {
+            Effect::Interrupt(lane, stop) => self.interrupt(&lane, stop)?,
+            Effect::ReleaseAgent(lane) => self.release(&lane)?,
+            Effect::DropWaiting { file, quiet } => {
+                if let Some(claimed) = self.claim_waiting(&file)? {
+                    let error =
+                        claimed.message().respond(Kind::Error, "That message was dropped before it was answered.");
+                    self.store.reply(claimed, Outgoing { quiet, ..error })?;
+                }
+            }
+            Effect::Delete(conversation) => self.delete_conversation(&conversation)?,
+            Effect::RetryHeld => self.holds.retry_now(),
+            Effect::ForgetDeclined(lane) => self.lanes.open(&lane).forget_declined(),
+            Effect::Enqueue(message) => self.store.enqueue(&message)?,
+        }
+        Ok(())
+    }
+
+    /// Takes a message out of its line, to end it without a turn.
+    pub(super) fn claim_waiting(&mut self, file: &str) -> Result<Option<Claimed>> {
+        let Ok(message) = self.store.peek(file) else { return Ok(None) };
+        Ok(self.store.claim(file, message)?.inspect(|_| drop(self.lanes.step_out(file))))
+    }
+
+    pub(super) fn delete_conversation(&mut self, conversation: &Conversation) -> Result<()> {
+        let transcripts = deletion::delete(&self.store, conversation)?;
+        let (home, owner) = (self.store.home.clone(), self.store.owners_chat()?);
+        // An agent writes to its transcript once more on its way out.
+        self.lanes.open(&conversation.lane).after_agent(deletion::delete_transcripts(transcripts, home, owner));
+        Ok(())
+    }
+
+    /// Answers a message to TinyClaw's own MCP server.
+    pub(super) fn serve_tools(
+        &mut self,
+        lane: &LaneId,
+        conversation: ConversationId,
+        request: &Value,
+    ) -> Result<Value> {
+        let call = match mcp::read(request) {
+            mcp::Message::Answered(answer) => return Ok(answer),
+            mcp::Message::Call(call) => call,
+        };
+        let caller = tools::Caller::new(self.view(), lane, conversation);
+        let outcome = caller.and_then(|caller| Ok((tools::run(&caller, &call)?, caller.is_scheduled())));
+        let (Done { text, notice }, is_scheduled) = match outcome {
+            Ok(done) => done,
+            Err(error) => return Ok(call.answer(Err(refusal(error)?))),
+        };
+        if let Some(notice) = notice {
+            deletion::note_sent_files(&self.store, conversation, &notice)?;
+            if is_scheduled {
+                unseen::remember(&self.store, &notice, None)?;
+            }
+            self.store.publish(notice)?;
+        }
+        Ok(call.answer(Ok(text)))
+    }
+}

@@ -1,0 +1,156 @@
+//! Handing waiting messages to agents.
+
+use anyhow::Result;
+use shared::base::crash;
+use shared::config::lock::Lock;
+use shared::config::settings::Approvals;
+use shared::protocol::message::{Address, Kind, LaneId, Outgoing, Role};
+use shared::store::guests;
+use shared::store::history::ReceiptState;
+use shared::store::queue::Unreadable;
+
+use super::{Dispatcher, refusal};
+use crate::agent::Tag;
+use crate::approvals::Trust;
+use crate::lanes::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
+use crate::lanes::{Room, Running, Task, Turn, Waiting};
+use crate::limits::{Payer, budgets};
+use crate::prepare::compose::{self, Opening};
+use crate::store::{Claimed, handover, unseen};
+
+impl Dispatcher {
+    /// Starts every turn for which there is room.
+    pub(super) fn start_turns(&mut self) -> Result<()> {
+        self.review_holds()?;
+        loop {
+            let (held, settings) = (self.view().held_lanes()?, &self.store.settings().agent);
+            let is_paused = self.closing || (self.lanes.anybody_waits() && Lock::pause(&self.store.home).is_held());
+            let turns = if is_paused { 0 } else { settings.max_parallel.get() };
+            match self.lanes.next(Room { turns, shared_folders: settings.parallel_in_folder }, &held) {
+                Some((lane, waiting)) => self.start(&lane, waiting)?,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn start(&mut self, lane: &LaneId, mut waiting: Waiting) -> Result<()> {
+        let history = &self.store.history;
+        let conversation = history.conversation(waiting.conversation)?;
+        let conversation = conversation.map_or_else(|| history.current_conversation(lane), Ok)?;
+        waiting.conversation = conversation.id;
+        let chosen = self.store.profile(&conversation);
+        let serving = self.view().serving(&conversation).filter(|_| waiting.task != Task::Probe);
+        let profile = serving.unwrap_or_else(|| chosen.clone());
+        let is_trusted = match self.view().trust(&conversation, &profile)? {
+            Trust::Unasked(project) => return self.ask_for_trust(lane, &waiting, project),
+            trust => trust == Trust::Given,
+        };
+        let Some(claimed) = self.claim_for_model(&waiting)? else { return Ok(()) };
+        if profile.name != chosen.name && !waiting.background {
+            self.tell_of_hold(&chosen.name, Some(&profile.name), (&waiting.from, &waiting.message_id))?;
+        }
+
+        let (receipt, history) = (self.store.receipt_of(&claimed, conversation.id)?, &self.store.history);
+        let conversation = handover::to(history, conversation, &profile)?;
+        let tools = receipt.turn.map(|turn| history.tool_calls(turn)).transpose()?.unwrap_or_default();
+        let is_handed_over = handover::knows_up_to(history, conversation.id)?.is_some();
+        let has_session = conversation.session.is_some() && !is_handed_over;
+        let approach = attempt::approach(&receipt, !tools.is_empty(), has_session, &profile);
+        let unseen = match approach {
+            Approach::GiveUp => return self.store.set_aside(claimed, CRASHED_TOO_OFTEN, false),
+            Approach::Abandon => {
+                tracing::warn!("{} cannot run: {CANNOT_REPLAY}", claimed.name());
+                return self.store.refuse(claimed, CANNOT_REPLAY);
+            }
+            Approach::Fresh if profile.has_model() && waiting.task == Task::Chat => unseen::of_lane(&self.store, lane)?,
+            Approach::Fresh | Approach::Retry | Approach::Resume => Vec::new(),
+        };
+
+        let (message, tag) = (claimed.message(), Tag::random());
+        let opening = Opening { message, conversation: &conversation, approach, tools: &tools, unseen: &unseen };
+        let launch = self.ensure_agent(&conversation, profile.clone(), is_trusted, &message.from.channel);
+        let order =
+            launch.and_then(|launch| compose::order(&self.store, &launch, &opening, &waiting.task, tag.clone()));
+        let order = match order {
+            Ok(order) => order,
+            Err(error) => {
+                let reason = refusal(error)?;
+                tracing::warn!("a turn in {lane} cannot begin: {reason}");
+                return self.store.fail(claimed, &reason);
+            }
+        };
+        if opening.has_lost_session(&profile) && !is_handed_over {
+            let news = "I could not continue the earlier session, so I began a fresh one with our recent history.";
+            self.store.tell_sender(message, news)?;
+        }
+        let record = self.store.begin_attempt(&claimed, receipt, conversation.id, ReceiptState::Running, &profile)?;
+        crash::point("begun");
+        let (running, folder) = (Running { claimed, waiting, record, tag }, self.store.folder(&conversation));
+        let lane = self.lanes.open(lane);
+        lane.order(order);
+        lane.begin_turn(Turn::new(running, folder, profile, !tools.is_empty(), unseen));
+        Ok(())
+    }
+
+    /// Lets a message that has just arrived join the lane's running turn, if it can. If not, it waits as usual.
+    pub(super) fn steer(&mut self, lane: &LaneId, waiting: Waiting) -> Result<()> {
+        let may_join = self.lanes.turn(lane).is_some_and(|turn| turn.may_be_joined_by(&waiting));
+        let Some(launch) = self.lanes.agent(lane).filter(|_| may_join).map(|agent| agent.launch().clone()) else {
+            return Ok(());
+        };
+        // A message that came too late would run as a turn of its own, under a plan that was approved without it.
+        let needs_plan = self.store.approvals(lane)? == Approvals::Plan;
+        if needs_plan || self.lanes.waiting_in(lane).count() > 1 || self.holds.get(&launch.profile.name).is_some() {
+            return Ok(());
+        }
+        let Some(claimed) = self.claim_for_model(&waiting)? else { return Ok(()) };
+        let (store, conversation, tag) = (&self.store, waiting.conversation, Tag::random());
+        let order = match compose::steering_order(store, &launch, claimed.message(), tag.clone()) {
+            Ok(order) => order,
+            Err(error) => return store.refuse(claimed, &refusal(error)?),
+        };
+        let receipt = store.receipt_of(&claimed, conversation)?;
+        let record = store.begin_attempt(&claimed, receipt, conversation, ReceiptState::Steered, &launch.profile)?;
+        self.lanes.order(lane, order);
+        if let Some(turn) = self.lanes.turn_mut(lane) {
+            turn.join(Running { claimed, waiting, record, tag });
+        }
+        Ok(())
+    }
+
+    /// The one way in for a message that is to reach a model. One whose sender is over a limit ends here.
+    fn claim_for_model(&mut self, waiting: &Waiting) -> Result<Option<Claimed>> {
+        let name = &waiting.place.name;
+        self.lanes.step_out(name);
+        let claimed = match self.store.peek(name) {
+            Ok(message) => self.store.claim(name, message)?,
+            Err(Unreadable::Gone) => None,
+            // Somebody is writing to it. The inbox will see it again, or set it aside.
+            Err(_) => return Ok(None),
+        };
+        let Some(claimed) = claimed else { return self.vanished(waiting).map(|()| None) };
+        let message = claimed.message();
+        let is_full = message.role == Role::Guest && !guests::has_room(&waiting.folder, 0);
+        // The owner's messages wait for a probe, so the cap on background work must not stop it.
+        let payer = if waiting.task == Task::Probe { Payer::Owner } else { Payer::of(message) };
+        let Some(reason) = self.reached_cap(&payer, &message.from)?.or(is_full.then(|| guests::NO_ROOM.into())) else {
+            return Ok(Some(claimed));
+        };
+        // The owner has been told once, and background work would tell them again at every run.
+        let error = Outgoing { quiet: message.background, ..message.respond(Kind::Error, reason) };
+        self.store.reply(claimed, error).map(|()| None)
+    }
+
+    /// The words for `chat`, if the payer may spend no more today. The owner hears of each cap once.
+    pub(super) fn reached_cap(&self, payer: &Payer, chat: &Address) -> Result<Option<String>> {
+        let Some(reached) = budgets::check(&self.store, payer)? else { return Ok(None) };
+        if reached.is_news {
+            let owner = self.store.owners_chat()?;
+            if *payer != Payer::Owner || !(owner.is_same_chat(chat) || chat.abilities.fleeting) {
+                self.store.tell(owner, format!("💸 {}", reached.words_for(&Payer::Owner)))?;
+            }
+            reached.record(&self.store)?;
+        }
+        Ok(Some(reached.words_for(payer)))
+    }
+}

@@ -1,0 +1,236 @@
+//! A turn: the messages that an agent is working on, and how far it has got.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use shared::config::settings::Profile;
+use shared::protocol::message::Incoming;
+use shared::protocol::progress::Snapshot;
+use shared::protocol::usage::Usage;
+use shared::store::history::{ConversationId, TurnId};
+use tokio::time::Instant;
+
+use super::preview::Preview;
+use crate::agent::{Action, Event, Tag};
+use crate::lanes::{Task, Waiting};
+use crate::limits::Payer;
+use crate::store::Claimed;
+
+/// How long an agent gets to obey an interrupt before it is ended.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// How often the folder is measured while a guest's commands may be writing to it.
+const MEASURE_EVERY: Duration = Duration::from_millis(250);
+
+/// A claimed message that the agent has been given.
+pub struct Running {
+    pub claimed: Claimed,
+    /// As it was in line, where it may go back.
+    pub waiting: Waiting,
+    pub record: TurnId,
+    pub tag: Tag,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stop {
+    pub why: String,
+    /// The owner knows, so for background work this is no failure to report.
+    pub is_known: bool,
+}
+
+impl Stop {
+    pub fn asked(why: impl Into<String>) -> Self {
+        Self { why: why.into(), is_known: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Due {
+    /// The agent has not obeyed an interrupt.
+    Kill,
+    Timeout,
+    Preview,
+    MeasureFolder,
+    ReleaseAgent,
+}
+
+pub struct Turn {
+    /// The message that began it, and those that steer it.
+    messages: Vec<Running>,
+    conversation: ConversationId,
+    folder: PathBuf,
+    profile: Profile,
+    payer: Payer,
+    began: Instant,
+    usage: Option<Usage>,
+    used_tools: bool,
+    /// The model has shown a sign of life.
+    was_heard: bool,
+    /// What it was told of reminders and alerts that were sent meanwhile.
+    caught_up_on: Vec<String>,
+    /// Those that the agent has picked, in order.
+    skills: Vec<String>,
+    preview: Preview,
+    measure_at: Option<Instant>,
+    /// Why it is being cut short, and by when it must be over.
+    stopping: Option<(Stop, Instant)>,
+}
+
+impl Turn {
+    /// `used_tools` is about an earlier attempt at the message.
+    pub fn new(first: Running, folder: PathBuf, profile: Profile, used_tools: bool, caught_up_on: Vec<String>) -> Self {
+        Self {
+            conversation: first.waiting.conversation,
+            payer: first.waiting.payer.clone(),
+            preview: Preview::new(first.claimed.message(), first.record, profile.has_model()),
+            messages: vec![first],
+            folder,
+            profile,
+            began: Instant::now(),
+            usage: None,
+            used_tools,
+            was_heard: false,
+            caught_up_on,
+            skills: Vec::new(),
+            measure_at: None,
+            stopping: None,
+        }
+    }
+
+    pub fn running(&self) -> &[Running] {
+        &self.messages
+    }
+
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Incoming> {
+        self.messages.iter().map(|running| running.claimed.message())
+    }
+
+    pub fn conversation(&self) -> ConversationId {
+        self.conversation
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub fn payer(&self) -> &Payer {
+        &self.payer
+    }
+
+    pub fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    pub fn used_tools(&self) -> bool {
+        self.used_tools
+    }
+
+    pub fn was_heard(&self) -> bool {
+        self.was_heard
+    }
+
+    pub fn caught_up_on(&self) -> &[String] {
+        &self.caught_up_on
+    }
+
+    pub fn skills(&self) -> &[String] {
+        &self.skills
+    }
+
+    pub fn preview(&self) -> &Preview {
+        &self.preview
+    }
+
+    pub fn stop(&self) -> Option<&Stop> {
+        self.stopping.as_ref().map(|(stop, _)| stop)
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.messages().any(|message| message.background)
+    }
+
+    pub fn may_be_ended_by(&self, message: &Incoming) -> bool {
+        self.messages().all(|own| message.may_cancel(own))
+    }
+
+    pub fn has_any(&self, tags: &[Tag]) -> bool {
+        self.messages.iter().any(|running| tags.contains(&running.tag))
+    }
+
+    /// One payer has the whole turn on their bill.
+    pub fn may_be_joined_by(&self, waiting: &Waiting) -> bool {
+        self.profile.descriptor().steers
+            && self.stopping.is_none()
+            && !self.is_background()
+            && waiting.task == Task::Chat
+            && (self.conversation, &self.payer) == (waiting.conversation, &waiting.payer)
+    }
+
+    pub fn join(&mut self, message: Running) {
+        self.messages.push(message);
+    }
+
+    /// Returns whether the event shows the model at work.
+    pub fn take_in(&mut self, event: &Event) -> bool {
+        let is_alive = self.preview.show(event);
+        self.was_heard |= is_alive;
+        is_alive
+    }
+
+    pub fn snapshot(&mut self, awaits_answer: bool) -> Snapshot {
+        self.preview.snapshot(awaits_answer)
+    }
+
+    pub fn note_tool(&mut self, action: &Action) {
+        self.used_tools = true;
+        if matches!(self.payer, Payer::Guest(_)) {
+            self.measure_at.get_or_insert_with(Instant::now);
+        }
+        if let Action::Skill(name) = action {
+            self.skills.push(name.clone());
+        }
+    }
+
+    pub fn note_folder_measured(&mut self, has_room: bool) {
+        self.measure_at = has_room.then(|| Instant::now() + MEASURE_EVERY);
+    }
+
+    pub fn add_usage(&mut self, usage: Usage) {
+        self.usage = Some(self.usage.unwrap_or_default().plus(usage));
+    }
+
+    /// Returns false if it is being stopped already.
+    pub fn begin_to_stop(&mut self, stop: Stop) -> bool {
+        let is_first = self.stopping.is_none();
+        self.stopping.get_or_insert((stop, Instant::now() + PATIENCE));
+        is_first
+    }
+
+    pub fn next_due(&self, timeout: Duration) -> (Instant, Due) {
+        let end = match &self.stopping {
+            Some((_, deadline)) => (*deadline, Due::Kill),
+            None => (self.began + timeout, Due::Timeout),
+        };
+        let others = [(self.preview.due(), Due::Preview), (self.measure_at, Due::MeasureFolder)];
+        others.into_iter().filter_map(|(at, due)| Some((at?, due))).fold(end, |a, b| if b.0 <= a.0 { b } else { a })
+    }
+
+    /// Gives the messages that have been answered. One that came too late to steer runs on as a turn of its own.
+    pub fn split_off(mut self, answered: &[Tag]) -> (Vec<Running>, Option<Self>) {
+        let done = self.messages.extract_if(.., |running| answered.contains(&running.tag)).collect();
+        let Some(next) = self.messages.first() else { return (done, None) };
+        let preview = Preview::new(next.claimed.message(), next.record, true);
+        (done, Some(Self { preview, began: Instant::now(), usage: None, ..self }))
+    }
+
+    pub fn into_running(self) -> Vec<Running> {
+        self.messages
+    }
+}

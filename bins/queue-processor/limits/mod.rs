@@ -1,0 +1,9 @@
+//! What keeps a message from the model: outages, daily budgets, and a guest's share of the owner's attention.
+
+pub mod budgets;
+mod guest_requests;
+mod holds;
+
+pub use budgets::Payer;
+pub use guest_requests::GuestRequests;
+pub use holds::{Hold, Holds};

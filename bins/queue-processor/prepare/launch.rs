@@ -1,0 +1,98 @@
+//! How a conversation's agent is started.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use shared::base::paths::{resolve, user_home};
+use shared::base::text;
+use shared::config::sandbox::{CAN_FENCE, View};
+use shared::config::settings::Profile;
+use shared::protocol::message::LaneId;
+use shared::store::history::Conversation;
+
+use super::skills;
+use crate::agent::{Knowledge, Launch, Resume};
+use crate::store::Store;
+
+/// Not every agent can keep a guest from the owner's files. The owner may vouch for a script.
+pub fn may_serve(profile: &Profile, lane: &LaneId) -> bool {
+    !lane.is_confined() || profile.descriptor().confines_guests || (profile.guests && !profile.has_model())
+}
+
+/// An error is in words for the chat.
+pub fn describe(store: &Store, conversation: &Conversation, profile: Profile, trusted: bool) -> Result<Launch> {
+    let (settings, lane, agent) = (store.settings(), &conversation.lane, &store.settings().agent);
+    ensure!(
+        may_serve(&profile, lane),
+        "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
+         `profile = \"claude\"`{}.",
+        if profile.has_model() {
+            String::new()
+        } else {
+            format!(", or `guests = true` under [profiles.{}]", profile.name)
+        }
+    );
+    let obstacle = store.sandbox_obstacle().or((!CAN_FENCE).then_some("this system has no sandbox for it"));
+    if let Some(obstacle) = obstacle.filter(|_| profile.descriptor().reads_unasked && agent.sandbox) {
+        bail!(
+            "This agent may read files unasked, and without the sandbox that includes TinyClaw's tokens: {obstacle}. To \
+             accept that instead, set `agent.sandbox = false`."
+        );
+    }
+    ensure!(
+        trusted || profile.descriptor().ignores_untrusted_settings,
+        "I cannot keep this agent from loading the project's own settings. /bind it again to trust them, or /unbind."
+    );
+    if let Some(project) = &conversation.project {
+        let shown = text::code(&project.to_string_lossy());
+        ensure!(project.is_dir(), "The project {shown} is gone. /unbind goes back to the workspace.");
+        let allowed = settings.allows_project(&store.home, &resolve(project));
+        ensure!(allowed, "The project {shown} is no longer under `project_roots`. /unbind goes back to the workspace.");
+    }
+    let (lane_folder, view) = (store.lane_folder(lane), if lane.is_confined() { View::guests } else { View::owners });
+    let folder = conversation.project.clone().unwrap_or_else(|| lane_folder.clone());
+    Ok(Launch {
+        knowledge: knowledge(store, conversation, [&folder, &lane_folder], trusted),
+        home: store.home.clone(),
+        lane: lane.clone(),
+        conversation: conversation.id,
+        profile,
+        folder,
+        lane_folder,
+        trusted,
+        instructions: store.history.lane(lane)?.instructions,
+        zone: settings.timezone.iana_name().map(str::to_owned),
+        allowed_tools: if lane.is_confined() { Vec::new() } else { agent.allowed_tools.clone() },
+        denied_tools: agent.denied_tools.clone(),
+        sandbox: store.sandbox_obstacle().is_none().then(|| view(&store.home, settings)),
+        max_turns: agent.max_turns.map(u32::from),
+    })
+}
+
+fn knowledge(
+    store: &Store,
+    conversation: &Conversation,
+    [folder, lane_folder]: [&Path; 2],
+    trusted: bool,
+) -> Knowledge {
+    let memory = lane_folder.join("memory/MEMORY.md");
+    let instructions = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md"].map(|name| folder.join(name));
+    let files = instructions
+        .into_iter()
+        .chain([memory, user_home().join(".claude/CLAUDE.md")])
+        .filter(|_| !conversation.lane.is_confined());
+    let edits = files.map(|file| file.metadata().and_then(|it| it.modified()).ok()).collect();
+    Knowledge { skills: skills::find(store, conversation, trusted), edits }
+}
+
+/// Where a new agent picks the conversation up. It lays out the skills that the agent would not find by itself.
+pub fn resume(launch: &Launch, conversation: &Conversation, channel: &str) -> Result<Resume> {
+    let all = shared::store::skills::load_all(&launch.knowledge.skills);
+    let standing_skills =
+        all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
+    let mirror = (!all.is_empty() && launch.profile.descriptor().loads_skills)
+        .then(|| skills::mirror(&launch.lane_folder, &launch.lane, &all, &[&user_home(), &launch.folder]))
+        .transpose()?;
+    let (session, fork) = (conversation.session.clone(), conversation.borrowed);
+    Ok(Resume { session, fork, channel: channel.to_owned(), standing_skills, mirror })
+}

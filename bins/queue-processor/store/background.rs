@@ -1,0 +1,50 @@
+//! Commands and subagents that run on after their turn. They end with their agent, and whoever asked for them is told.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shared::base::text;
+use shared::protocol::message::{Address, Kind, LaneId, Outgoing};
+use shared::store::history::Note;
+
+use super::unseen;
+use crate::store::Store;
+
+/// On record, so that the next processor can tell of it after a crash.
+#[derive(Serialize, Deserialize)]
+struct Tasks {
+    lane: LaneId,
+    chat: Address,
+    tasks: Vec<String>,
+}
+
+impl Note for Tasks {
+    const TOPIC: &str = "background";
+}
+
+pub fn record(store: &Store, lane: &LaneId, chat: Address, tasks: &[String]) -> Result<()> {
+    let tasks: Vec<_> = tasks.iter().map(|task| text::excerpt(task, 80)).collect();
+    match tasks.is_empty() {
+        true => store.history.forget_note::<Tasks>(lane.as_str()),
+        false => store.history.set_note(lane.as_str(), &Tasks { lane: lane.clone(), chat, tasks }),
+    }
+}
+
+/// The lane's agent has ended.
+pub fn report_ended(store: &Store, lane: &LaneId) -> Result<()> {
+    store.history.note(lane.as_str())?.map_or(Ok(()), |running| report(store, running))
+}
+
+/// Tells of what the last processor left running.
+pub fn recover(store: &Store) -> Result<()> {
+    store.history.notes()?.into_iter().try_for_each(|running| report(store, running))
+}
+
+fn report(store: &Store, Tasks { lane, chat, tasks }: Tasks) -> Result<()> {
+    let tasks: String = tasks.iter().map(|task| format!("\n- {}", text::code(task))).collect();
+    let news =
+        format!("⏹ This ran in the background, and was ended before it finished:{tasks}\n\nAsk if you still need it.");
+    let notice = Outgoing::new(chat, Kind::Notice, news);
+    unseen::remember(store, &notice, Some(lane.clone()))?;
+    store.publish(notice)?;
+    store.history.forget_note::<Tasks>(lane.as_str())
+}

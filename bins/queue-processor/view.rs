@@ -1,0 +1,137 @@
+//! The processor's state, to read: for commands, tools, and questions that span several parts.
+
+use anyhow::Result;
+use shared::base::clock;
+use shared::config::agents;
+use shared::config::lock::Lock;
+use shared::config::settings::{Approvals, Profile};
+use shared::protocol::message::{Address, LaneId, MessageId, Role};
+use shared::store::history::Conversation;
+
+use crate::agent::{Action, Gate};
+use crate::approvals::{Scope, Trust, trust};
+use crate::lanes::{Lane, Lanes, Task, Turn};
+use crate::limits::{Hold, Holds};
+use crate::prepare::launch;
+use crate::prompts::Prompts;
+use crate::store::Store;
+
+#[derive(Clone, Copy)]
+pub struct StateView<'a> {
+    pub store: &'a Store,
+    pub lanes: &'a Lanes,
+    pub holds: &'a Holds,
+    pub prompts: &'a Prompts,
+}
+
+/// Who follows what an agent is doing.
+pub struct Audience {
+    pub chat: Address,
+    pub about: MessageId,
+}
+
+impl Audience {
+    pub fn of_chat(chat: Address) -> Self {
+        Self { chat, about: MessageId::default() }
+    }
+}
+
+impl<'a> StateView<'a> {
+    pub fn audience(self, lane: &LaneId) -> Result<Audience> {
+        Ok(match self.lanes.turn(lane).and_then(|turn| turn.messages().next_back()) {
+            Some(message) if message.background => Audience::of_chat(self.store.owners_chat()?),
+            Some(message) => Audience { chat: message.from.clone(), about: message.message_id.clone() },
+            None => Audience::of_chat(self.usual_chat(lane)?),
+        })
+    }
+
+    /// Where the lane last wrote, or else the owner's chat.
+    pub fn usual_chat(self, lane: &LaneId) -> Result<Address> {
+        let role = if lane.is_confined() { Role::Guest } else { Role::Owner };
+        let last = self.store.history.lane(lane)?.last_chat.filter(|chat| !self.store.roster().bars_chat(chat, role));
+        last.map_or_else(|| self.store.owners_chat(), Ok)
+    }
+
+    /// The check that every tool call passes first, in every mode.
+    pub fn gate(self, lane: &LaneId, action: &Action, planning: bool) -> Gate {
+        match self.lanes.agent(lane) {
+            Some(agent) => Scope::of(agent.launch()).gate(action, planning),
+            None => Gate::Deny("The agent has ended.".into()),
+        }
+    }
+
+    /// A lane's own `auto` is for the person who chose it, and not for a schedule that runs in their conversation.
+    pub fn approvals_now(self, lane: &LaneId) -> Result<Approvals> {
+        Ok(match self.store.approvals(lane)? {
+            Approvals::Auto if self.lanes.turn(lane).is_some_and(Turn::is_background) => {
+                self.store.settings().agent.approvals
+            }
+            mode => mode,
+        })
+    }
+
+    pub fn trust(self, conversation: &Conversation, profile: &Profile) -> Result<Trust> {
+        let declined = self.lanes.get(&conversation.lane).and_then(Lane::declined);
+        trust::of(&self.store.history, conversation, profile, declined)
+    }
+
+    fn is_free(self, profile: &Profile) -> bool {
+        let is_being_tried = self.lanes.turns().any(|(_, turn)| turn.profile().name == profile.name);
+        self.holds.lets_through(&profile.name, is_being_tried, clock::now())
+    }
+
+    /// The profile's fallback, if that can work in this lane now.
+    pub fn fallback(self, lane: &LaneId, profile: &Profile) -> Option<Profile> {
+        let can_start = |other: &Profile| {
+            self.lanes.all().filter_map(|(_, lane)| lane.agent()).any(|agent| agent.launch().profile == *other)
+                || agents::obstacle(&self.store.home, other).is_none()
+        };
+        let fallback = self.store.settings().fallback_of(profile);
+        fallback.filter(|other| self.is_free(other) && launch::may_serve(other, lane) && can_start(other))
+    }
+
+    /// The profile that answers in this conversation now. `None` if it has to wait.
+    pub fn serving(self, conversation: &Conversation) -> Option<Profile> {
+        let chosen = self.store.profile(conversation);
+        if self.is_free(&chosen) { Some(chosen) } else { self.fallback(&conversation.lane, &chosen) }
+    }
+
+    /// The lanes whose next message has to wait for a hold.
+    pub fn held_lanes(self) -> Result<Vec<LaneId>> {
+        let mut held = Vec::new();
+        for (id, lane) in self.lanes.all().filter(|_| !self.holds.is_empty()) {
+            if let Some(next) = lane.waiting().next().filter(|next| next.task != Task::Probe)
+                && let Some(conversation) = self.store.history.conversation(next.conversation)?
+                && self.serving(&conversation).is_none()
+            {
+                held.push(id.clone());
+            }
+        }
+        Ok(held)
+    }
+
+    /// The hold for which the lane's messages wait.
+    pub fn hold_on(self, lane: &LaneId) -> Result<Option<&'a Hold>> {
+        if self.holds.is_empty() {
+            return Ok(None);
+        }
+        let Some(conversation) = self.store.history.existing_conversation(lane)? else { return Ok(None) };
+        let profile = self.store.profile(&conversation);
+        Ok(self.holds.get(&profile.name).filter(|_| self.fallback(lane, &profile).is_none()))
+    }
+
+    /// What the lane's messages wait for.
+    pub fn cause_of_wait(self, lane: &LaneId) -> Result<&'static str> {
+        Ok(if self.prompts.holds_up(lane) {
+            "an answer to a prompt"
+        } else if self.lanes.turn(lane).is_some() {
+            "the running turn"
+        } else if Lock::pause(&self.store.home).is_held() {
+            "a restart"
+        } else if self.hold_on(lane)?.is_some() {
+            "the model to be available again"
+        } else {
+            "another lane's turn"
+        })
+    }
+}
