@@ -105,7 +105,17 @@ impl WhatsApp {
             id: Some(id.into()),
             participant,
         };
-        let _ = self.call(CALL_TIMEOUT, self.client.send_reaction(chat, key, "👀")).await;
+        let _ = self.call_with_keys(self.client.send_reaction(chat, key, "👀")).await;
+    }
+
+    /// For a call that encrypts. The library saves new keys a moment late: were they used and then lost in a crash, the
+    /// phone would go on with keys that we do not have.
+    async fn call_with_keys<T, E: Into<anyhow::Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Sent<T> {
+        let with_keys = async {
+            self.client.flush_pending_signal_state().await?;
+            call.await.map_err(Into::<anyhow::Error>::into)
+        };
+        self.call(CALL_TIMEOUT, with_keys).await
     }
 
     /// Waits to be online first, however long that takes.
@@ -115,16 +125,10 @@ impl WhatsApp {
         call: impl Future<Output = Result<T, E>>,
     ) -> Sent<T> {
         let _ = self.online.subscribe().wait_for(|online| *online).await;
-        // The library saves new keys a moment late. Were they used and then lost in a crash, the phone would go on
-        // with keys that we do not have.
-        let call = async {
-            self.client.flush_pending_signal_state().await?;
-            call.await.map_err(Into::into)
-        };
         let outcome = timeout(limit, Box::pin(call))
             .await
             .map_err(|_| SendError::Transient("WhatsApp did not answer in time".into()))?;
-        outcome.map_err(|error: anyhow::Error| {
+        outcome.map_err(Into::into).map_err(|error: anyhow::Error| {
             let cause: &(dyn std::error::Error + 'static) = error.as_ref();
             let code = cause.server_rejection().map(|it| it.code).or(cause.http_status());
             let is_invalid = matches!(error.downcast_ref(), Some(whatsapp_rust::SendError::InvalidRequest(_)));
@@ -149,7 +153,7 @@ impl WhatsApp {
             self.awaiting_ack.borrow_mut().insert(id.clone(), ack);
             self.client.send_message_with_options(to, message, options).await
         };
-        self.call(CALL_TIMEOUT, send).await?;
+        self.call_with_keys(send).await?;
         match timeout(ACK_PATIENCE, acknowledged).await {
             Ok(Ok(None)) => Ok(RemoteId(id)),
             Ok(Ok(Some(code))) => Err(rejection(&code)),
@@ -207,16 +211,13 @@ impl Channel for WhatsApp {
     }
 
     async fn edit(&self, chat: &ChatId, id: &RemoteId, post: &Post) -> Sent {
-        self.call(
-            CALL_TIMEOUT,
-            self.client.edit_message(jid(chat)?, &id.0, wa::Message::text(format::render(&post.text))),
-        )
-        .await
-        .map(drop)
+        self.call_with_keys(self.client.edit_message(jid(chat)?, &id.0, wa::Message::text(format::render(&post.text))))
+            .await
+            .map(drop)
     }
 
     async fn delete(&self, chat: &ChatId, id: &RemoteId) -> Sent {
-        self.call(CALL_TIMEOUT, self.client.revoke_message(jid(chat)?, &id.0, RevokeType::Sender)).await
+        self.call_with_keys(self.client.revoke_message(jid(chat)?, &id.0, RevokeType::Sender)).await
     }
 
     async fn show_typing(&self, chat: &ChatId) -> Sent {
