@@ -34,6 +34,7 @@ mod schedules;
 mod secrets;
 mod services;
 mod setup;
+mod structure;
 mod telegram;
 mod tools;
 mod upgrades;

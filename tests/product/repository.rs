@@ -13,7 +13,7 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
     all.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
 }
 
-fn product() -> impl Iterator<Item = (PathBuf, String)> {
+pub fn product() -> impl Iterator<Item = (PathBuf, String)> {
     ["bins", "shared/src"]
         .into_iter()
         .flat_map(|it| sources(it.as_ref()))
