@@ -41,9 +41,10 @@ proptest! {
     }
 
     #[test]
-    fn a_commands_arguments_are_a_part_of_its_message(text in soup("/¦!¦new¦STOP¦cron¦ ¦\n¦\u{feff}¦\u{a0}¦İ¦切换模型¦。¦|")) {
-        if let Parsed::Command(_, arguments) = commands::parse(&text) {
-            prop_assert!(text.contains(arguments));
+    fn a_command_that_is_spelled_out_is_the_same_command(text in soup("/¦!¦new¦STOP¦cron¦ ¦\n¦\u{feff}¦\u{a0}¦İ¦切换模型¦。¦|")) {
+        if let Parsed::Command(spec, arguments) = commands::parse(&text) {
+            let spelled_out = format!("/{} {arguments}", spec.name());
+            prop_assert_eq!(commands::parse(&spelled_out), Parsed::Command(spec, arguments));
         }
     }
 

@@ -104,6 +104,8 @@ fn auto_asks_nothing_but_the_home_and_denied_tools_stay_closed() {
         rig.tool("try", tool, input);
         rig.ask("try");
     }
+    assert_eq!(rig.query::<u32>("SELECT count(*) FROM tool_calls WHERE name IN ('Grep', 'Write')"), 5);
+    assert!(rig.model.saw("closed to you"));
     assert!(
         !rig.model.saw("hush-hush")
             && !rig.home.join("planted").exists()

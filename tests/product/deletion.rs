@@ -24,6 +24,8 @@ fn no_export_sent_file_or_transcript_outlives_its_conversation() {
         };
         assert_eq!(sessions(), (agent == Agent::OpenCode).then_some(1));
         rig.send("/delete 1");
-        wait_until(&format!("the end of {agent:?}'s {}", traces()), || traces().is_empty() && sessions() <= Some(0));
+        wait_until(&format!("the end of {agent:?}'s {}", traces()), || {
+            traces().is_empty() && sessions() == (agent == Agent::OpenCode).then_some(0)
+        });
     }
 }

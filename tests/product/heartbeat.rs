@@ -56,7 +56,7 @@ fn quiet_beats_grow_rarer_until_the_owner_writes() {
     };
     wait_until("a slow pace", || quiet_beats() >= Some(6));
     rig.ask("/status");
-    wait_until("the usual pace", || quiet_beats() < Some(4));
+    wait_until("the usual pace", || quiet_beats().is_some_and(|beats| beats < 4));
 }
 
 #[test]

@@ -140,8 +140,9 @@ fn search_finds_any_script_takes_punctuation_as_text_and_keeps_guests_to_their_o
         has(rig.ask(&format!("/search {nothing}")), "Nothing");
     }
     let all = rig.ask("/search creme");
+    let place = |hit: &str| all.find(hit).expect(hit);
     assert!(
-        all.find("«crème» «crème»") < all.find("«Crème» brûlée") && all.contains("guest") && all.starts_with("**20"),
+        place("«crème» «crème»") < place("«Crème» brûlée") && all.contains("guest") && all.starts_with("**20"),
         "{all}"
     );
     lacks(rig.guest_asks("/search creme"), "crème");
