@@ -274,6 +274,8 @@ pub enum Ask {
     Tool {
         call: ToolCall,
         routine: bool,
+        /// The beginnings of commands that the agent would have allowed from now on, such as `git push`.
+        suggested: Vec<String>,
     },
     Plan(String),
     Questions(Vec<Question>),

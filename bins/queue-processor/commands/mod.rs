@@ -146,6 +146,7 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Drop => work::drop_waiting,
         Command::Mode => modes::when_busy,
         Command::Approve => modes::approve,
+        Command::Plan => modes::plan,
         Command::Prompt => modes::instructions,
         Command::New | Command::Reset => conversations::begin,
         Command::Tasks | Command::Resume => conversations::resume,
@@ -167,7 +168,7 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Restart | Command::Upgrade => upgrade::hand_off,
-        Command::Compact => bail!("/compact runs as a turn."),
+        Command::Compact | Command::Mcp => bail!("/{} needs the agent, so type it as a message.", spec.name()),
     };
     handler(&call)
 }

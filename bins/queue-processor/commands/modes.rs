@@ -1,10 +1,11 @@
-//! `/approve`, `/mode` and `/prompt`: how a lane behaves.
+//! `/approve`, `/plan`, `/mode` and `/prompt`: how a lane behaves.
 
 use anyhow::{Context, Result, ensure};
 use shared::base::text;
 use shared::config::settings::{Approvals, WhenBusy};
+use shared::protocol::message::Incoming;
 
-use super::{Call, Response};
+use super::{Call, Reply, Response};
 use crate::approvals::rules::Rule;
 use crate::prompts::Picker;
 
@@ -49,6 +50,14 @@ pub fn approve(call: &Call) -> Result<Response> {
             history.change_lane(&call.lane, |lane| lane.approvals = own)
         }),
     }
+}
+
+pub fn plan(call: &Call) -> Result<Response> {
+    ensure!(!call.arguments.is_empty(), call.misuse());
+    let can_be_held_back = call.store().profile(&call.conversation()?).descriptor().reports_tools;
+    ensure!(can_be_held_back, "This profile cannot be made to wait for your approval. Pick another with /models.");
+    let task = Incoming { message: call.arguments.to_owned(), plan: true, answer: None, ..call.message.clone() };
+    Ok(Reply::Turn(Box::new(task), "I will plan this first, and change nothing until you allow it.".into()).into())
 }
 
 pub fn when_busy(call: &Call) -> Result<Response> {

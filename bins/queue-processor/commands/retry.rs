@@ -22,9 +22,12 @@ pub fn retry(call: &Call) -> Result<Response> {
     for Failed { message, file, .. } in failed {
         // `tinyclaw queue retry` may have been first.
         if store.take_back_failed(&file)? {
+            let Incoming { message, files, plan, timestamp, .. } = message;
             again.push(Incoming {
-                message: message.message,
-                files: message.files,
+                message,
+                files,
+                plan,
+                sent_at: Some(timestamp),
                 answer: None,
                 ..call.message.clone()
             });

@@ -123,7 +123,7 @@ impl Dispatcher {
         }
         let may_interrupt = self.lanes.turn(&lane).is_some_and(|turn| turn.may_be_ended_by(&message));
         match self.store.when_busy(&lane)? {
-            WhenBusy::Steer if is_new => self.steer(&lane, waiting),
+            WhenBusy::Steer if is_new && !message.plan => self.steer(&lane, waiting),
             WhenBusy::Interrupt if may_interrupt => {
                 self.interrupt(&lane, Stop::asked("Interrupted by the next message."))
             }

@@ -29,7 +29,7 @@ impl Dispatcher {
         let mode = self.view().approvals_now(lane)?;
         let Some(agent) = self.lanes.agent_mut(lane) else { return Ok(()) };
         let request = match ask {
-            Ask::Tool { call, routine } => {
+            Ask::Tool { call, routine, .. } => {
                 let scope = Scope::of(agent.launch());
                 let rule = Rule::covering(&call, &scope.folder);
                 let is_free = scope.is_free(&call.action, routine, mode) || rule.is_in(&self.store.history)?;

@@ -66,7 +66,7 @@ pub fn order(store: &Store, launch: &Launch, opening: &Opening, task: &Task, tag
         blocks.splice(1..1, unheard::block(&store.history, conversation.id)?.into_iter().chain(sent_meanwhile(unseen)));
     }
     // The plan of a turn that was cut off may have been approved, but asking again is the safe side.
-    let planning = store.approvals(&conversation.lane)? == Approvals::Plan;
+    let planning = message.plan || store.approvals(&conversation.lane)? == Approvals::Plan;
     let (channel, continues) = (message.from.channel.clone(), conversation.answered > 0);
     Ok(Order::Prompt(Prompt { tag, blocks, channel, continues, planning, steers: false }))
 }

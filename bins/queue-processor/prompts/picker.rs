@@ -11,7 +11,7 @@ pub struct Picker {
     entries: Vec<(String, String)>,
     page: usize,
     /// The command that a typed answer completes.
-    completes: Option<&'static str>,
+    completes: Option<String>,
 }
 
 enum Slot<'a> {
@@ -25,8 +25,8 @@ impl Picker {
     }
 
     /// Asks for the rest of a command.
-    pub fn asking(question: &str, command: &'static str) -> Self {
-        Self { completes: Some(command), ..Self::new(question, [("Cancel".to_owned(), "/status".to_owned())]) }
+    pub fn asking(question: &str, command: impl Into<String>) -> Self {
+        Self { completes: Some(command.into()), ..Self::new(question, [("Cancel".to_owned(), "/status".to_owned())]) }
     }
 
     /// Marks the entry that is in force.
@@ -50,7 +50,7 @@ impl Picker {
     pub fn choose(&mut self, answer: &Selection) -> Option<String> {
         let chosen = match answer {
             Selection::Chosen(chosen) => chosen,
-            Selection::Words(words) => return self.completes.map(|command| format!("{command} {words}")),
+            Selection::Words(words) => return self.completes.as_ref().map(|command| format!("{command} {words}")),
         };
         let (_, slot) = self.slots().nth(*chosen.first()?)?;
         match slot {

@@ -72,7 +72,9 @@ impl ProcessorLink {
                 Some(Verdict::Deny("The settings forbid this.".into()))
             }
             Gate::Pass if listed::allows(&self.launch.allowed_tools, call) => Some(Verdict::Allow),
-            gate => self.ask(Ask::Tool { call: call.clone(), routine: gate == Gate::Pass }).await,
+            gate => {
+                self.ask(Ask::Tool { call: call.clone(), routine: gate == Gate::Pass, suggested: Vec::new() }).await
+            }
         }
     }
 

@@ -62,9 +62,16 @@ pub fn ask(request: &Value, folder: &Path) -> Ask {
             if let Action::Run { command, unsandboxed } = &mut call.action {
                 *unsandboxed |= may_be_excluded(command, &claude_settings::excluded_commands(folder));
             }
-            Ask::Tool { call, routine: ["", "workingDir"].contains(&string(&request["decision_reason_type"])) }
+            let routine = ["", "workingDir"].contains(&string(&request["decision_reason_type"]));
+            Ask::Tool { call, routine, suggested: suggested_prefixes(request) }
         }
     }
+}
+
+fn suggested_prefixes(request: &Value) -> Vec<String> {
+    let rules = items(&request["permission_suggestions"]).flat_map(|suggestion| items(&suggestion["rules"]));
+    let patterns = rules.filter(|rule| rule["toolName"] == "Bash").map(|rule| string(&rule["ruleContent"]));
+    patterns.filter_map(|it| it.strip_suffix(" *").or(it.strip_suffix(":*"))).map(str::to_owned).collect()
 }
 
 /// Whether Claude Code may run this outside its sandbox because of `excludedCommands`, which its request does not say.

@@ -93,6 +93,12 @@ pub struct Incoming {
     /// Nobody waits for this: people go first, it has a cap of its own, and its prompts go to the owner.
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: bool,
+    /// When it was written, if the chat service says so. `timestamp` is when it arrived.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent_at: Option<Millis>,
+    /// Nothing changes until the owner has approved a plan for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer: Option<Answer>,
     /// A new wording for an earlier message, which counts if that one still waits.

@@ -1,0 +1,1 @@
+//! A day of coding in the default sandbox.
