@@ -36,6 +36,6 @@ fn neither_the_output_limit_nor_a_hook_nor_a_failure_buries_the_answer() {
     rig.model.on("hooked", [Step::say("At 22:40."), Step::say("The linter passes.")]);
     assert_eq!(rig.ask("hooked"), "At 22:40.\n\nThe linter passes.");
 
-    rig.model.on("fails", [Step::tool("Glob", json!({ "pattern": "*" })).after_saying("At 23:40."), Step::fail(403)]);
+    rig.model.on("fails", [Step::tool("Glob", json!({ "pattern": "*" })).after_saying("At 23:40."), Step::fail(404)]);
     has(rig.refusal("fails"), "So far I had written:\n\nAt 23:40.");
 }

@@ -25,7 +25,7 @@ fn the_agent_creates_lists_changes_and_cancels_schedules_and_knows_what_they_sen
     has(call(&rig, "list_schedules", json!({})), "Sum up");
     has(call(&rig, "cancel_schedule", json!({ "name": "inbox" })), "Cancelled");
     has(call(&rig, "create_schedule", json!({ "every": "1s", "text": "x" })), "at least 1m apart");
-    has(call(&rig, "create_schedule", json!({ "at": "1h", "text": "x", "to": "sms:9" })), "not an argument");
+    has(call(&rig, "create_schedule", json!({ "at": "1h", "text": "x", "to": "sms:9" })), "unknown field `to`");
 
     rig.ask("/new");
     rig.ok(&["schedule", "add", "--at", "100ms", "--text", "Water the ferns"]);

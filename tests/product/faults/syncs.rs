@@ -84,7 +84,8 @@ fn a_message_a_tool_call_and_a_reply_are_each_synced_before_they_are_acted_on() 
 
 #[test]
 fn while_syncs_fail_no_channel_acknowledges() {
-    let rig = Rig::parrot("").with_telegram().started();
+    // The files appear although their folder is not synced, so a turn may begin and be cut off.
+    let rig = Rig::parrot("profiles.parrot.replay = true").with_telegram().started();
     rig.link_whatsapp();
     rig.ok(&["stop"]);
     let incoming = rig.folder("incoming");
@@ -103,5 +104,7 @@ fn while_syncs_fail_no_channel_acknowledges() {
 
     let rig = rig.started();
     wait_until("both acknowledgements", || rig.telegram.unconfirmed() + rig.whatsapp.pending() == 0);
-    wait_until("both turns", || rig.read("ran").lines().count() == 2 && rig.files("incoming").is_empty());
+    wait_until("both turns", || {
+        ["one", "two"].iter().all(|it| rig.read("ran").contains(it)) && rig.files("incoming").is_empty()
+    });
 }
