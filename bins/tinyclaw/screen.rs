@@ -80,8 +80,8 @@ impl Screen {
         for choice in reply.numbered_choices().lines() {
             say!("  {}", harmless(choice));
         }
-        if let Some(footer) = &reply.footer {
-            say!("{}", self.dim(footer));
+        for line in reply.footer.iter().cloned().chain(reply.offers_in_words()) {
+            say!("{}", self.dim(&line));
         }
         Ok(())
     }

@@ -46,7 +46,7 @@ fn a_message_on_which_the_model_fails_lets_the_others_pass_and_can_be_retried() 
     assert_eq!(rig.reply_to(&next).message, "echo: next");
     wait_until("another probe", || probes(&rig) >= 3);
     let error = rig.reply_to(&poison);
-    assert_eq!((error.kind, error.retry), (Kind::Error, true));
+    assert_eq!((error.kind, error.offers[0].label.as_str()), (Kind::Error, "↻ Retry"));
     rig.model.on("poison", [Step::say("Cured.")]);
     assert_eq!(rig.ask("/retry"), "Cured.");
     has(rig.refusal("/retry"), "nothing to try again");

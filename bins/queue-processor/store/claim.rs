@@ -1,5 +1,6 @@
 //! A message in `processing/`: claiming it, ending it exactly once, and picking up after a crash.
 
+use shared::protocol::message::Offer;
 use std::fs;
 
 use anyhow::Result;
@@ -97,7 +98,8 @@ impl Store {
             return Ok(message.respond(Kind::Error, reason));
         };
         retries::remember(&self.history, conversation, name, message)?;
-        Ok(Outgoing { retry: true, ..message.respond(Kind::Error, format!("{reason}\n\n/retry tries it again.")) })
+        let offers = vec![Offer::new("↻ Retry", format!("/retry id:{}", message.message_id))];
+        Ok(Outgoing { offers, ..message.respond(Kind::Error, format!("{reason}\n\n/retry tries it again.")) })
     }
 
     pub fn fail(&self, claimed: Claimed, reason: &str) -> Result<()> {

@@ -84,7 +84,11 @@ impl<C: Channel> Delivery<'_, C> {
         if done == 0 && (self.replace_prompt(&steps).await? || self.message.quiet) {
             return Ok(Ok(()));
         }
-        if done == 0 && self.message.kind == Kind::Reply && self.message.files.is_empty() {
+        if done == 0
+            && self.message.kind == Kind::Reply
+            && self.message.files.is_empty()
+            && self.message.offers.is_empty()
+        {
             let whole = format!("{}\n\n{}", self.message.message, self.message.footer.as_deref().unwrap_or_default());
             let channel = &self.runtime.channel;
             if let Some(rich) = channel.as_rich(&secrets::redact(whole.trim_end()))
@@ -231,10 +235,14 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
     if let Some(footer) = &message.footer {
         body.append_block(&Styled::with(footer, Style::Italic));
     }
+    if let Some(offers) = message.offers_in_words().filter(|_| !can.buttons) {
+        body.append_block(&Styled::plain(offers));
+    }
 
+    let has_offers = can.buttons && !message.offers.is_empty();
     let post = |text| Post { text, ..Post::default() };
     let mut caption = markup::split(&body, can.caption);
-    let as_caption = caption.len() == 1 && !files.is_empty() && message.kind != Kind::Prompt;
+    let as_caption = caption.len() == 1 && !files.is_empty() && message.kind != Kind::Prompt && !has_offers;
     let mut texts: Vec<_> =
         if as_caption { Vec::new() } else { markup::split(&body, can.text).into_iter().map(post).collect() };
     if texts.len() > MOST_PARTS {
@@ -246,8 +254,8 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
             message.choices.iter().zip(1..).map(|(label, number)| (label.clone(), Tap::Choice(prompt.clone(), number)));
         last.buttons = buttons.collect();
     }
-    if let Some(last) = texts.last_mut().filter(|_| message.retry && can.buttons) {
-        last.buttons = vec![("↻ Retry".to_owned(), Tap::Retry(message.message_id.clone()))];
+    if let Some(last) = texts.last_mut().filter(|_| has_offers) {
+        last.buttons.extend(message.offers.iter().map(|it| (it.label.clone(), Tap::Command(it.command.clone()))));
     }
     let mut file_step =
         |file: &PathBuf| Step::File(file.clone(), post(caption.pop().filter(|_| as_caption).unwrap_or_default()));

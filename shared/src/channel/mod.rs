@@ -64,7 +64,8 @@ pub enum Tap {
     /// Counts from 1.
     Choice(PromptId, usize),
     Stop(MessageId),
-    Retry(MessageId),
+    /// An offer, with its command.
+    Command(String),
 }
 
 impl Tap {
@@ -72,14 +73,14 @@ impl Tap {
         match self {
             Self::Choice(prompt, choice) => format!("{choice}:{prompt}"),
             Self::Stop(message) => format!("stop:{message}"),
-            Self::Retry(message) => format!("redo:{message}"),
+            Self::Command(command) => format!("do:{command}"),
         }
     }
 
     pub fn decode(data: &str) -> Option<Self> {
         match data.split_once(':')? {
             ("stop", message) => Some(Self::Stop(message.into())),
-            ("redo", message) => Some(Self::Retry(message.into())),
+            ("do", command) => Some(Self::Command(command.into())),
             (choice, prompt) => Some(Self::Choice(prompt.into(), choice.parse().ok()?)),
         }
     }
@@ -91,7 +92,7 @@ impl Tap {
                 (message.message, message.answer) =
                     (choice.to_string(), Some(Answer { prompt_id, choice: Some(choice) }));
             }
-            Self::Retry(failed) => message.message = format!("/retry id:{failed}"),
+            Self::Command(command) => message.message = command,
             Self::Stop(running) => message.message = format!("/drop id:{running}"),
         }
     }

@@ -243,9 +243,23 @@ pub struct Outgoing {
     /// Tells a person nothing new, so a chat need not post it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,
-    /// On an error: `/retry` may well work.
+    /// What the reader may want to do next.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub retry: bool,
+    pub offers: Vec<Offer>,
+}
+
+/// A button that sends a command. Unlike a prompt's choice it has no state, so it blocks nothing and lasts for ever.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Offer {
+    pub label: String,
+    /// It must fit a button's data: 60 bytes.
+    pub command: String,
+}
+
+impl Offer {
+    pub fn new(label: impl Into<String>, command: impl Into<String>) -> Self {
+        Self { label: label.into(), command: command.into() }
+    }
 }
 
 impl Outgoing {
@@ -268,6 +282,15 @@ impl Outgoing {
     pub fn headed(&self) -> String {
         let is_bare_error = self.kind == Kind::Error && self.message.starts_with(char::is_alphanumeric);
         format!("{}{}", if is_bare_error { "⚠️ " } else { "" }, self.message)
+    }
+
+    /// The offers as one line, for a chat without buttons. It leaves out the commands that the text explains.
+    pub fn offers_in_words(&self) -> Option<String> {
+        let is_explained =
+            |offer: &&Offer| offer.command.split(' ').next().is_some_and(|name| self.message.contains(name));
+        let others = self.offers.iter().filter(|offer| !is_explained(offer));
+        let line: Vec<_> = others.map(|Offer { label, command }| format!("{label}: {command}")).collect();
+        (!line.is_empty()).then(|| line.join(" · "))
     }
 
     /// The choices as lines, for a chat without buttons.
