@@ -106,7 +106,7 @@ impl Move<'_> {
             };
             let folder = self.path(Path::new(&old.folder)).to_string_lossy().into_owned();
             old.remove_from(&store.history)?;
-            Rule { folder, subject, right: old.right }.add_to(&store.history)?;
+            Rule { folder, subject, ..old }.add_to(&store.history)?;
         }
         Ok(())
     }

@@ -63,6 +63,7 @@ impl<'a> StateView<'a> {
     /// A lane's own `auto` is for the person who chose it, and not for a schedule that runs in their conversation.
     pub fn approvals_now(self, lane: &LaneId) -> Result<Approvals> {
         Ok(match self.store.approvals(lane)? {
+            _ if self.lanes.turn(lane).is_some_and(Turn::allows_all) => Approvals::Auto,
             Approvals::Auto if self.lanes.turn(lane).is_some_and(Turn::is_background) => {
                 self.store.settings().agent.approvals
             }

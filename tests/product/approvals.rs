@@ -25,7 +25,7 @@ fn the_folder_is_free_and_anything_else_shows_the_exact_change() {
         write(&rig, "outside", path);
         let id = rig.post("outside");
         let prompt = rig.prompt();
-        assert_eq!(prompt.choices, ["Allow", "Always allow", "Deny"]);
+        assert_eq!(prompt.choices, ["Allow", "Always allow", "Deny", "Allow for this task"]);
         has(&prompt.message, &format!("{}/b.txt\n```\n```diff\n@@ -1,0 +1,1 @@\n+new\n", rig.root.display()));
         assert_eq!(rig.read("b.txt"), "");
         rig.choose(&prompt, choice);
@@ -102,10 +102,10 @@ fn auto_asks_nothing_but_the_home_and_denied_tools_stay_closed() {
         ("Write", json!({ "file_path": rig.home.join("planted"), "content": "x" })),
     ] {
         rig.tool("try", tool, input);
-        rig.ask("try");
+        // The model answers with the call's result.
+        let result = rig.ask("try");
+        assert!(["closed to you", "denied", "No matches"].iter().any(|it| result.contains(it)), "{tool}: {result}");
     }
-    assert_eq!(rig.query::<u32>("SELECT count(*) FROM tool_calls WHERE name IN ('Grep', 'Write')"), 5);
-    assert!(rig.model.saw("closed to you"));
     assert!(
         !rig.model.saw("hush-hush")
             && !rig.home.join("planted").exists()
@@ -172,7 +172,7 @@ fn send_asks_on_a_terminal_and_denies_at_once_without_one() {
 
     let terminal = rig.terminal(&["send", "risky"]);
     terminal.shows("3. Deny");
-    terminal.press(&["sure", "Enter"]);
+    terminal.press(&["1, 2", "Enter"]);
     terminal.shows("not one of the choices");
     terminal.press(&["1", "Enter"]);
     terminal.shows("exit code 0");

@@ -19,6 +19,7 @@ mod faults;
 mod guests;
 mod heartbeat;
 mod knowledge;
+mod learning;
 mod limits;
 mod links;
 mod models;

@@ -4,6 +4,7 @@ mod policy;
 mod questions;
 pub mod rules;
 mod sendable;
+mod shell;
 pub mod trust;
 pub mod wording;
 
@@ -35,7 +36,10 @@ pub struct Decision {
 #[derive(Debug, PartialEq)]
 pub enum Resolution {
     Allowed,
-    AlwaysAllowed,
+    /// With the rules that allow it from now on.
+    AlwaysAllowed(Vec<Rule>),
+    /// Nothing else asks until the turn ends.
+    AllowedForTask,
     /// With the reason, for the agent.
     Denied(String),
     /// One answer for each question.
@@ -44,28 +48,48 @@ pub enum Resolution {
 
 /// Something that waits for a person.
 pub enum Request {
-    Tool { id: RequestId, call: Box<ToolCall>, rule: Rule },
-    Plan { id: RequestId, plan: String },
-    Questions { id: RequestId, questions: Questionnaire },
+    Tool {
+        id: RequestId,
+        call: Box<ToolCall>,
+        rule: Rule,
+        /// The wide rules that are on offer, as one choice.
+        wider: Vec<Rule>,
+        /// There is a turn, and it is not a guest's.
+        may_allow_task: bool,
+    },
+    Plan {
+        id: RequestId,
+        plan: String,
+    },
+    Questions {
+        id: RequestId,
+        questions: Questionnaire,
+    },
     Trust(Project),
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum Choice {
     Allow,
-    Always,
+    Always(Rule),
     Deny,
+    AlwaysWider(Vec<Rule>),
+    AllowTask,
 }
 
 impl Choice {
-    fn label(self) -> String {
+    fn label(&self) -> String {
         match self {
-            Self::Allow => "Allow",
-            Self::Always => "Always allow",
-            Self::Deny => "Deny",
+            Self::Allow => "Allow".into(),
+            Self::Always(_) => "Always allow".into(),
+            Self::Deny => "Deny".into(),
+            Self::AlwaysWider(rules) => format!("Always: {}", patterns(rules)),
+            Self::AllowTask => "Allow for this task".into(),
         }
-        .into()
     }
+}
+
+fn patterns(rules: &[Rule]) -> String {
+    wording::visible(&rules.iter().map(Rule::pattern).collect::<Vec<_>>().join(", "))
 }
 
 impl Request {
@@ -81,11 +105,18 @@ impl Request {
         matches!(self, Self::Questions { .. })
     }
 
-    fn choices(&self) -> &'static [Choice] {
-        match self {
-            Self::Tool { .. } => &[Choice::Allow, Choice::Always, Choice::Deny],
-            _ => &[Choice::Allow, Choice::Deny],
-        }
+    /// The first three keep their numbers, whatever follows.
+    fn choices(&self) -> Vec<Choice> {
+        let Self::Tool { rule, wider, may_allow_task, .. } = self else { return vec![Choice::Allow, Choice::Deny] };
+        let mut choices = vec![Choice::Allow, Choice::Always(rule.clone()), Choice::Deny];
+        choices.extend((!wider.is_empty()).then(|| Choice::AlwaysWider(wider.clone())));
+        choices.extend(may_allow_task.then_some(Choice::AllowTask));
+        choices
+    }
+
+    /// Whether words in answer mean "no, do this instead".
+    pub fn takes_instructions(&self) -> bool {
+        matches!(self, Self::Tool { .. } | Self::Plan { .. })
     }
 
     fn subject(&self) -> String {
@@ -106,7 +137,7 @@ impl Request {
             }
             Self::Trust(project) => (project.question(), Vec::new()),
         };
-        let choices = self.choices().iter().map(|choice| choice.label()).collect();
+        let choices = self.choices().iter().map(Choice::label).collect();
         Ok(Form { text: format!("{PROMPT_MARK} {body}"), choices, free_answer: false, files })
     }
 
@@ -116,17 +147,35 @@ impl Request {
             let answers = questions.take(selection, is_tap)?;
             return Some(Decision { resolution: Resolution::Answered(answers), note: questions.summary() });
         }
-        let chosen = match selection {
-            Selection::Chosen(chosen) => chosen.first().and_then(|index| self.choices().get(*index)).copied(),
-            Selection::Words(_) => None,
+        let choice = match (selection.yes_or_no(), selection) {
+            (Some(true), _) => Some(Choice::Allow),
+            (Some(false), _) => None,
+            (None, Selection::Chosen(chosen)) => {
+                chosen.first().and_then(|index| self.choices().into_iter().nth(*index))
+            }
+            (None, Selection::Words(words)) => {
+                let reason = format!("The owner did not allow this, and says to do this instead:\n\n{words}");
+                let note =
+                    format!("🚫 Denied: {}\nI passed on: {}", self.subject(), text::code(&text::excerpt(&words, 200)));
+                return Some(Decision { resolution: Resolution::Denied(reason), note });
+            }
         };
         let denial = "The owner denied this. Do not try another way round; say what you would need.";
-        let (resolution, heading) = match chosen.unwrap_or(Choice::Deny) {
-            Choice::Allow => (Resolution::Allowed, "✅ Allowed"),
-            Choice::Always => (Resolution::AlwaysAllowed, "✅ Allowed from now on"),
-            Choice::Deny => (Resolution::Denied(denial.into()), "🚫 Denied"),
+        let (resolution, heading) = match choice.unwrap_or(Choice::Deny) {
+            Choice::Allow => (Resolution::Allowed, "✅ Allowed".to_owned()),
+            Choice::Always(rule) => (Resolution::AlwaysAllowed(vec![rule]), "✅ Allowed from now on".into()),
+            Choice::AlwaysWider(rules) => {
+                let heading = format!("✅ Allowed, and {} from now on", text::code(&patterns(&rules)));
+                (Resolution::AlwaysAllowed(rules), heading)
+            }
+            Choice::AllowTask => (Resolution::AllowedForTask, "✅ Allowed, with all else that this task needs".into()),
+            Choice::Deny => (Resolution::Denied(denial.into()), "🚫 Denied".into()),
         };
         Some(Decision { resolution, note: format!("{heading}: {}", self.subject()) })
+    }
+
+    pub fn allowed_with_another(&self) -> Decision {
+        Decision { resolution: Resolution::Allowed, note: format!("✅ Allowed too: {}", self.subject()) }
     }
 
     pub fn unanswered(&self, waited: Duration) -> Decision {

@@ -1,6 +1,6 @@
 //! `/approve`, `/plan`, `/mode` and `/prompt`: how a lane behaves.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use shared::base::text;
 use shared::config::settings::{Approvals, WhenBusy};
 use shared::protocol::message::Incoming;
@@ -31,18 +31,29 @@ pub fn approve(call: &Call) -> Result<Response> {
         (word, _) if word == "list" => {
             let lines: String =
                 rules.iter().zip(1..).map(|(rule, number)| format!("\n{number}. {}", rule.describe())).collect();
-            Ok(format!("Always allowed:\n{lines}\n\n`/approve clear NUMBER` removes one, and `/approve clear` all.")
+            Ok(format!("Always allowed:\n{lines}\n\nRemove one with `/approve clear NUMBER`, or all of them with `/approve clear`.")
                 .into())
         }
         (word, "" | "all") if word == "clear" => {
             history.with_sync(|| rules.iter().try_for_each(|rule| rule.remove_from(history)))?;
             Ok(format!("Removed {}.", text::count(rules.len(), "rule")).into())
         }
-        (word, number) if word == "clear" => {
-            let rule = number.parse::<usize>().ok().and_then(|number| rules.get(number.checked_sub(1)?));
-            let rule = rule.context("No rule has that number. `/approve list` lists them.")?;
-            rule.remove_from(history)?;
-            Ok(format!("No longer always allowed: {}", rule.describe()).into())
+        (word, which) if word == "clear" => {
+            let is_meant = |(rule, number): &(&Rule, usize)| number.to_string() == which || rule.is_about(which);
+            let meant: Vec<_> = rules.iter().zip(1..).filter(is_meant).map(|(rule, _)| rule).collect();
+            ensure!(!meant.is_empty(), "No rule has that number or is about that tool. `/approve list` lists them.");
+            history.with_sync(|| meant.iter().try_for_each(|rule| rule.remove_from(history)))?;
+            let removed: Vec<_> = meant.iter().map(|rule| rule.describe()).collect();
+            Ok(format!("No longer always allowed: {}", removed.join("; ")).into())
+        }
+        (word, written) if word == "add" => {
+            ensure!(
+                !written.is_empty(),
+                "Give the rule too, as in `/approve add git push *` or `/approve add WebSearch`."
+            );
+            let rule = Rule::parse(written, &call.store().folder(&call.conversation()?))?;
+            rule.add_to(history)?;
+            Ok(format!("Always allowed from now on: {}", rule.describe()).into())
         }
         _ => choose(call, "Approvals", &APPROVALS, call.store().approvals(&call.lane)?, |mode| {
             // Choosing what the settings say lets the lane follow them again.

@@ -26,19 +26,23 @@ const CLOCK_TICK: Duration = Duration::from_millis(4);
 
 impl Dispatcher {
     pub(super) fn on_ask(&mut self, lane: &LaneId, id: RequestId, ask: Ask) -> Result<()> {
-        let mode = self.view().approvals_now(lane)?;
+        let (mode, has_turn) = (self.view().approvals_now(lane)?, self.lanes.turn(lane).is_some());
         let Some(agent) = self.lanes.agent_mut(lane) else { return Ok(()) };
         let request = match ask {
-            Ask::Tool { call, routine, .. } => {
+            Ask::Tool { call, routine, suggested } => {
                 let scope = Scope::of(agent.launch());
-                let rule = Rule::covering(&call, &scope.folder);
-                let is_free = scope.is_free(&call.action, routine, mode) || rule.is_in(&self.store.history)?;
+                let (rule, is_routine_work) =
+                    (Rule::covering(&call, &scope.folder), scope.is_free(&call.action, routine, mode));
+                let rules = if is_routine_work { Vec::new() } else { self.store.history.notes::<Rule>()? };
+                let is_free = is_routine_work || rule.is_covered_by(&rules, routine);
                 agent.note_asked(&call, is_free);
                 if is_free {
                     self.lanes.order(lane, Order::Verdict(id, Verdict::Allow));
                     return Ok(());
                 }
-                Request::Tool { id, call: Box::new(call), rule }
+                // A guest gets exactly what the owner has seen, and no more.
+                let wider = if lane.is_confined() { Vec::new() } else { rule.widened(&suggested, &rules) };
+                Request::Tool { id, call: Box::new(call), rule, wider, may_allow_task: has_turn && !lane.is_confined() }
             }
             Ask::Plan(plan) => Request::Plan { id, plan },
             Ask::Questions(questions) => Request::Questions { id, questions: Questionnaire::new(questions) },
@@ -84,7 +88,9 @@ impl Dispatcher {
             let cure = "Run `send` on a terminal, or see `allowed_tools` in the settings.";
             return self.store.tell_about(chat, &about, format!("{note}. {cure}"));
         }
-        self.open_prompt(Prompt { lane: lane.clone(), about, chat, purpose: Purpose::Request(request) })
+        let current = self.store.history.lane(lane)?.conversation;
+        let is_followed = about != MessageId::default() && self.lanes.turn(lane).map(Turn::conversation) == current;
+        self.open_prompt(Prompt { lane: lane.clone(), about, chat, is_followed, purpose: Purpose::Request(request) })
     }
 
     /// Ends the claimed message that carries an answer.
@@ -110,10 +116,27 @@ impl Dispatcher {
                 let note = self.decide(&lane, *request, decision)?;
                 self.store
                     .reply(claimed, Outgoing { prompt_id: Some(id.clone()), ..message.respond(Kind::Reply, note) })?;
+                self.allow_settled(&lane)?;
             }
         }
         self.store.history.forget_note::<Posted>(id.as_str())?;
         self.show_prompts()
+    }
+
+    /// A new rule, or allowing the whole task, also answers the lane's other requests.
+    fn allow_settled(&mut self, lane: &LaneId) -> Result<()> {
+        let (rules, allows_all) =
+            (self.store.history.notes::<Rule>()?, self.lanes.turn(lane).is_some_and(Turn::allows_all));
+        let is_settled = |request: &Request| match request {
+            Request::Tool { rule, .. } => allows_all || rule.is_covered_by(&rules, false),
+            _ => false,
+        };
+        for (posted, request) in self.prompts.take_settled(lane, is_settled) {
+            let decision = request.allowed_with_another();
+            let note = self.decide(lane, request, decision)?;
+            posted.map_or(Ok(()), |posted| self.retract(posted, &note, true))?;
+        }
+        Ok(())
     }
 
     /// Acts on a decision, keeps it with the lane's turn, and gives the words that take the prompt's place.
@@ -137,9 +160,13 @@ impl Dispatcher {
                 state.settle_trust(Some(project).filter(|_| is_denied));
                 return Ok(());
             }
-            Request::Tool { id, call, rule } => {
-                if resolution == Resolution::AlwaysAllowed {
-                    rule.add_to(&self.store.history)?;
+            Request::Tool { id, call, .. } => {
+                match (&resolution, state.turn_mut()) {
+                    (Resolution::AlwaysAllowed(rules), _) => {
+                        rules.iter().try_for_each(|it| it.add_to(&self.store.history))?
+                    }
+                    (Resolution::AllowedForTask, Some(turn)) => turn.allow_all(),
+                    _ => {}
                 }
                 if let Some(agent) = state.agent_mut() {
                     agent.note_asked(&call, !is_denied);
@@ -149,7 +176,7 @@ impl Dispatcher {
             Request::Plan { id, .. } | Request::Questions { id, .. } => id,
         };
         let verdict = match resolution {
-            Resolution::Allowed | Resolution::AlwaysAllowed => Verdict::Allow,
+            Resolution::Allowed | Resolution::AlwaysAllowed(_) | Resolution::AllowedForTask => Verdict::Allow,
             Resolution::Denied(reason) => Verdict::Deny(reason),
             Resolution::Answered(answers) => Verdict::Answers(answers),
         };

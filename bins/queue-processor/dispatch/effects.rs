@@ -23,10 +23,14 @@ impl Dispatcher {
     ) -> Result<()> {
         self.close_typed_pickers(&message.from)?;
         let respond = |kind, text: String| Outgoing { prompt_id: chosen_in.clone(), ..message.respond(kind, text) };
+        let (lane, before) = (message.lane_id(), self.store.history.lane(&message.lane_id())?.conversation);
         let Response { reply, effects } = match commands::respond(self.view(), message, spec, arguments) {
             Ok(response) => response,
             Err(error) => return self.store.reply(claimed, respond(Kind::Error, refusal(error)?)),
         };
+        if self.store.history.lane(&lane)?.conversation != before {
+            self.prompts.leave_conversation(&lane);
+        }
         for effect in effects {
             self.carry_out(effect)?;
         }
@@ -35,8 +39,8 @@ impl Dispatcher {
             Reply::Quiet(text) => respond(Kind::Reply, text).quietly(),
             Reply::File(text, file) => Outgoing { files: vec![file], ..respond(Kind::Reply, text) },
             Reply::Picker(picker) => {
-                let (lane, about, chat) = (message.lane_id(), message.message_id.clone(), message.from.clone());
-                self.open_prompt(Prompt { lane, about, chat, purpose: Purpose::Picker(picker) })?;
+                let (about, chat) = (message.message_id.clone(), message.from.clone());
+                self.open_prompt(Prompt { lane, about, chat, is_followed: true, purpose: Purpose::Picker(picker) })?;
                 respond(Kind::Reply, "Answer with a number.".into()).quietly()
             }
             Reply::Turn(instead, note) => {

@@ -63,6 +63,8 @@ pub struct Turn {
     began: Instant,
     usage: Option<Usage>,
     used_tools: bool,
+    /// The owner has chosen "Allow for this task".
+    allows_all: bool,
     /// The model has shown a sign of life.
     was_heard: bool,
     /// What it was told of reminders and alerts that were sent meanwhile.
@@ -88,6 +90,7 @@ impl Turn {
             began: Instant::now(),
             usage: None,
             used_tools,
+            allows_all: false,
             was_heard: false,
             caught_up_on,
             skills: Vec::new(),
@@ -130,6 +133,14 @@ impl Turn {
 
     pub fn used_tools(&self) -> bool {
         self.used_tools
+    }
+
+    pub fn allows_all(&self) -> bool {
+        self.allows_all
+    }
+
+    pub fn allow_all(&mut self) {
+        self.allows_all = true;
     }
 
     pub fn was_heard(&self) -> bool {
@@ -227,7 +238,7 @@ impl Turn {
         let done = self.messages.extract_if(.., |running| answered.contains(&running.tag)).collect();
         let Some(next) = self.messages.first() else { return (done, None) };
         let preview = Preview::new(next.claimed.message(), next.record, true);
-        (done, Some(Self { preview, began: Instant::now(), usage: None, ..self }))
+        (done, Some(Self { preview, began: Instant::now(), usage: None, allows_all: false, ..self }))
     }
 
     pub fn into_running(self) -> Vec<Running> {

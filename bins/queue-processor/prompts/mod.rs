@@ -4,7 +4,7 @@ mod picker;
 
 pub use picker::Picker;
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use shared::protocol::choices::{Form, Selection};
@@ -20,6 +20,8 @@ pub struct Prompt {
     /// The message that led to it, if that came from the chat where it is shown.
     pub about: MessageId,
     pub chat: Address,
+    /// The chat follows the turn that asks, so words there need not quote the request. See `Prompts::leave_conversation`.
+    pub is_followed: bool,
     pub purpose: Purpose,
 }
 
@@ -99,12 +101,19 @@ impl Open {
 }
 
 impl Shown {
-    fn fits(&self, selection: &Selection) -> bool {
+    /// By the clock of the chat service, which gives whole seconds.
+    fn came_before(&self, message: &Incoming) -> bool {
+        let sent = u64::try_from(message.sent_at.unwrap_or(message.timestamp)).ok().filter(|sent| *sent > 0);
+        sent.is_none_or(|sent| self.at < UNIX_EPOCH + Duration::from_millis(sent) + Duration::from_secs(1))
+    }
+
+    fn fits(&self, selection: &Selection, request: Option<&Request>) -> bool {
         match selection {
             Selection::Chosen(chosen) => {
                 chosen.iter().all(|index| *index < self.choices) && (chosen.len() == 1 || self.free_answer)
             }
-            Selection::Words(_) => self.free_answer,
+            Selection::Words(_) if selection.yes_or_no().is_some() && request.is_some() => true,
+            Selection::Words(_) => self.free_answer || request.is_some_and(Request::takes_instructions),
         }
     }
 }
@@ -162,19 +171,38 @@ impl Prompts {
         let seen = shown.filter(|(open, shown)| open.takes(message) && shown.at <= written);
         let (open, shown) = seen.max_by_key(|(_, shown)| shown.at)?;
         let selection = Selection::typed(&message.message, shown.choices);
-        let by_number = !message.from.abilities.answers && selection.is_one_number();
-        (shown.free_answer || by_number).then(|| (open.id.clone(), selection))
+        let is_short_answer =
+            selection.is_one_number() || (selection.yes_or_no().is_some() && open.request().is_some());
+        let is_instruction = open.request().is_some_and(Request::takes_instructions)
+            && open.prompt.is_followed
+            && shown.came_before(message)
+            && message.message.trim().parse::<u32>().is_err()
+            && !(message.plan || message.message.trim_start().starts_with('/'));
+        let is_answer = shown.free_answer || is_instruction || (is_short_answer && !message.from.abilities.answers);
+        is_answer.then(|| (open.id.clone(), selection))
+    }
+
+    /// The lane has gone on to another conversation, so what is written from now on is meant for that one.
+    pub fn leave_conversation(&mut self, lane: &LaneId) {
+        for open in self.0.iter_mut().filter(|open| open.prompt.lane == *lane) {
+            open.prompt.is_followed = false;
+        }
     }
 
     pub fn answer(&mut self, id: &PromptId, selection: Selection, by: &Incoming) -> Outcome {
         let Some(index) = self.0.iter().position(|open| open.id == *id && open.shown.is_some()) else {
             return Outcome::Refused("That prompt is no longer open.");
         };
-        if !self.0[index].shown.as_ref().is_some_and(|shown| shown.fits(&selection)) {
+        if !self.0[index].shown.as_ref().is_some_and(|shown| shown.fits(&selection, self.0[index].request())) {
             return Outcome::Refused("That is not one of the choices.");
         }
         if !self.0[index].takes(by) {
             return Outcome::Refused("Only the owner can answer that.");
+        }
+        // Where choices come back by themselves, nothing that is merely typed may approve.
+        let is_typed_yes = selection.yes_or_no() == Some(true) && by.answer.is_none() && by.from.abilities.answers;
+        if is_typed_yes && self.0[index].request().is_some_and(Request::takes_instructions) {
+            return Outcome::Refused("To allow it, choose Allow on the request itself.");
         }
         let Open { id, mut prompt, .. } = self.0.remove(index);
         prompt.purpose = match prompt.purpose {
@@ -211,6 +239,21 @@ impl Prompts {
         self.close(|open| open.prompt.lane == *lane && is_meant(open), NOT_NEEDED)
     }
 
+    /// Closes the lane's requests for tools, which a decision on another one has settled.
+    pub fn take_settled(
+        &mut self,
+        lane: &LaneId,
+        is_settled: impl Fn(&Request) -> bool,
+    ) -> Vec<(Option<Posted>, Request)> {
+        let settled =
+            self.0.extract_if(.., |open| open.prompt.lane == *lane && open.request().is_some_and(&is_settled));
+        let with_place = |open: Open| match (open.shown.is_some().then(|| open.posted()), open.prompt.purpose) {
+            (posted, Purpose::Request(request)) => Some((posted, request)),
+            (_, Purpose::Picker(_)) => None,
+        };
+        settled.filter_map(with_place).collect()
+    }
+
     /// Moves each request for approval out of a chat that is no longer an owner's.
     pub fn leave_chats(&mut self, is_barred: impl Fn(&Address) -> bool, owners: &Address) -> Vec<Retraction> {
         let needs_owner = |open: &Open| open.request().is_some_and(|request| !request.is_for_anyone());
@@ -218,7 +261,8 @@ impl Prompts {
         for open in self.0.iter_mut().filter(|open| needs_owner(open) && is_barred(&open.prompt.chat)) {
             retractions.push(Retraction(open.posted(), NOT_NEEDED));
             (open.id, open.shown) = (PromptId::random(), None);
-            (open.prompt.chat, open.prompt.about) = (owners.clone(), MessageId::default());
+            (open.prompt.chat, open.prompt.about, open.prompt.is_followed) =
+                (owners.clone(), MessageId::default(), false);
         }
         retractions
     }
@@ -238,8 +282,6 @@ const NOT_NEEDED: &str = "This is no longer needed.";
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, UNIX_EPOCH};
-
     use super::*;
     use crate::approvals::Resolution;
 
@@ -257,7 +299,13 @@ mod tests {
     fn opened(purposes: impl IntoIterator<Item = Purpose>) -> Prompts {
         let mut prompts = Prompts::default();
         for purpose in purposes {
-            prompts.open(Prompt { lane: LaneId::main(), about: MessageId::default(), chat: chat(), purpose });
+            prompts.open(Prompt {
+                lane: LaneId::main(),
+                about: MessageId::default(),
+                chat: chat(),
+                is_followed: true,
+                purpose,
+            });
         }
         show(&mut prompts);
         prompts
@@ -274,13 +322,25 @@ mod tests {
     }
 
     #[test]
-    fn only_the_owners_number_after_the_prompt_answers_it() {
+    fn only_what_the_owner_writes_after_the_request_answers_it() {
         let owner = |text: &str| Incoming::new(chat(), text);
+        let abilities = shared::protocol::message::Abilities { answers: true, ..Default::default() };
+        let with_buttons = |text: &str| Incoming::new(Address { abilities, ..chat() }, text);
+        let instead = |words: &str| {
+            Some(Resolution::Denied(format!("The owner did not allow this, and says to do this instead:\n\n{words}")))
+        };
         for (message, second, expected) in [
             (owner("1"), SHOWN_AT, Some(Resolution::Allowed)),
             (owner("1"), SHOWN_AT - 1, None),
+            (owner("Yes!"), SHOWN_AT, Some(Resolution::Allowed)),
+            (owner("1 egg"), SHOWN_AT, instead("1 egg")),
+            (owner("1 egg"), SHOWN_AT - 1, None),
+            (Incoming { sent_at: Some(8000), ..owner("1 egg") }, SHOWN_AT, None),
             (owner("3"), SHOWN_AT, None),
-            (owner("1 egg"), SHOWN_AT, None),
+            (owner("/a-skill"), SHOWN_AT, None),
+            (with_buttons("1"), SHOWN_AT, None),
+            (with_buttons("yes"), SHOWN_AT, None),
+            (with_buttons("use tabs"), SHOWN_AT, instead("use tabs")),
             (Incoming { role: Role::Guest, ..owner("1") }, SHOWN_AT, None),
             (Incoming { background: true, ..owner("1") }, SHOWN_AT, None),
             (Incoming::new(Address::new("sms", "2"), "1"), SHOWN_AT, None),

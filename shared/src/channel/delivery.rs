@@ -121,6 +121,8 @@ impl<C: Channel> Delivery<'_, C> {
                 _ if done < steps.len() => drop(sent.progress.insert(self.name.to_owned(), done)),
                 (Some(prompt), Some(id)) if self.message.kind == Kind::Prompt => {
                     sent.prompts.insert(prompt.clone(), Posted { chat: self.chat.clone(), id, at: clock::now() });
+                    sent.requests.retain(|id| sent.prompts.contains_key(id));
+                    sent.requests.extend(self.message.is_request().then(|| prompt.clone()));
                 }
                 _ => {}
             })?;

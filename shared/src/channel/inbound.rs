@@ -144,7 +144,8 @@ impl<S: serde::de::DeserializeOwned> Inbound<S> {
 
 impl<C: Channel> Runtime<C> {
     /// Once this returns, the message is on disk and may be acknowledged.
-    pub fn receive(&self, received: Received<C::Source>) -> Result<()> {
+    pub fn receive(&self, mut received: Received<C::Source>) -> Result<()> {
+        received.message.sent_at = received.sent_second.checked_mul(1000).filter(|at| *at > 0);
         let mut spool = self.inbound.spool.borrow_mut();
         let message = &received.message;
         let in_chat = |spooled: &Spooled<C::Source>| spooled.batch.whole.message.from.is_same_chat(&message.from);

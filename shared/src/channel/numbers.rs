@@ -1,6 +1,6 @@
 //! Answers in a chat without buttons, where an ordinary message must never pass for an approval.
 //!
-//! A message answers a prompt if it quotes it. A bare number does too, but only while nothing else has been said since
+//! A message answers a prompt if it quotes it. A bare number, "yes" or "no" does too, but only while nothing else has been said since
 //! the prompt, and only if there is one such prompt.
 
 use anyhow::Result;
@@ -29,7 +29,11 @@ fn read(sent: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>, s
             .map_or(Reading::Ordinary, |(id, _)| Reading::Answers(id.clone()));
     }
     let mut fresh = open.filter(|(id, posted)| !sent.passed_over.contains(id) && posted.at / 1000 <= sent_second);
-    match (Selection::typed(words, MOST_CHOICES).is_one_number(), fresh.next(), fresh.next()) {
+    let selection = Selection::typed(words, MOST_CHOICES);
+    match (selection.is_one_number(), fresh.next(), fresh.next()) {
+        (false, Some((id, _)), None) if selection.yes_or_no().is_some() && sent.requests.contains(id) => {
+            Reading::Answers(id.clone())
+        }
         (true, Some((id, _)), None) => Reading::Answers(id.clone()),
         (true, Some(_), Some(_)) => Reading::Ambiguous,
         _ => Reading::Ordinary,
@@ -37,6 +41,17 @@ fn read(sent: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>, s
 }
 
 impl<C: Channel> Runtime<C> {
+    /// For a chat with buttons: makes `message` the answer to the request that it quotes, if it does.
+    pub fn match_quotation(&self, message: &mut Incoming, words: &str, quoted: &RemoteId) {
+        let sent = self.sent.read();
+        if let Reading::Answers(prompt_id) = read(&sent, &message.from.chat_id, words, Some(quoted), 0)
+            && sent.requests.contains(&prompt_id)
+            && commands::parse(words) == Parsed::Text
+        {
+            (message.message, message.answer) = (words.into(), Some(Answer { prompt_id, choice: None }));
+        }
+    }
+
     /// Makes `message` the answer to a prompt, if `words`, the sender's own, are one. Returns false if they could be
     /// meant for several: the sender has then been told, and the message is done with.
     pub fn match_to_prompt(

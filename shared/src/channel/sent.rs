@@ -27,6 +27,8 @@ pub struct Entries {
     pub progress: BTreeMap<String, usize>,
     /// The message that bears each open prompt's choices.
     pub prompts: BTreeMap<PromptId, Posted>,
+    /// Those of them that an agent waits for.
+    pub requests: BTreeSet<PromptId>,
     /// Open prompts since which the chat has gone on to something else.
     pub passed_over: BTreeSet<PromptId>,
     /// Messages whose buttons are still to be removed.

@@ -27,6 +27,15 @@ impl Selection {
         chosen.map_or_else(|| Self::Words(text.to_owned()), Self::Chosen)
     }
 
+    pub fn yes_or_no(&self) -> Option<bool> {
+        let Self::Words(words) = self else { return None };
+        match words.trim().trim_end_matches(['.', '!']).to_lowercase().as_str() {
+            "y" | "yes" => Some(true),
+            "n" | "no" => Some(false),
+            _ => None,
+        }
+    }
+
     pub fn is_one_number(&self) -> bool {
         matches!(self, Self::Chosen(chosen) if chosen.len() == 1)
     }
