@@ -154,7 +154,9 @@ impl Poller<'_> {
         };
         let entry =
             |skill: skills::Skill| (skills::command_name(&skill.name), skill.description.chars().take(120).collect());
-        let menu = own.chain(skills::load_all(&found).into_iter().map(entry).filter(fits)).take(100);
+        let menu = own
+            .chain(skills::load_runnable(&found).into_iter().filter(|it| !it.is_hidden).map(entry).filter(fits))
+            .take(100);
         let menu: Value =
             menu.map(|(command, description)| json!({ "command": command, "description": description })).collect();
         self.call_later(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu })));

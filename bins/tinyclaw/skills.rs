@@ -24,10 +24,15 @@ pub fn list(home: &Home) -> Result<()> {
             Ok(skill) => format!("{}{}", if skill.always { "(always) " } else { "" }, skill.description),
             Err(cause) => format!("not loaded: {cause}"),
         };
-        say!("{}", harmless(&format!("{:<20} {about}\n{:<20} {}", it.name, "", it.folder.display())));
+        say!("{}", harmless(&format!("{:<20} {about}\n{:<20} {}", it.name, "", it.file.display())));
+    }
+    for prompt in skills::built_in(&skills::load_runnable(&found)) {
+        say!("{:<20} (Claude Code's own) {}", prompt.name, prompt.description);
     }
     if found.is_empty() {
-        say!("There are none. A skill is a folder with a SKILL.md, in ~/.agents/skills or ~/.claude/skills.");
+        say!(
+            "You have none of your own. A skill is a folder with a SKILL.md, in ~/.agents/skills or ~/.claude/skills."
+        );
     }
     Ok(())
 }

@@ -57,7 +57,7 @@ proptest! {
     }
 
     #[test]
-    fn any_front_matter_gives_a_skill_or_a_reason(text in soup("---\n¦---¦\r\n¦\n¦name: ¦description: ¦always: ¦allowed-tools: ¦true¦[¦{¦\"¦&a ¦*a¦|¦  ¦\t¦$ARGUMENTS¦$1¦\u{feff}")) {
+    fn any_front_matter_gives_a_skill_or_a_reason(text in soup("---\n¦---¦\r\n¦\n¦name: ¦description: ¦always: ¦allowed-tools: ¦true¦[¦{¦\"¦&a ¦*a¦|¦  ¦\t¦$ARGUMENTS¦$1¦$¦\\¦!`¦`¦```!¦arguments: ¦\u{feff}")) {
         let folder = tempfile::tempdir()?;
         let skill = folder.path().join(".claude/skills/any");
         std::fs::create_dir_all(&skill)?;
