@@ -5,7 +5,9 @@ use std::time::SystemTime;
 use shared::protocol::choices::Selection;
 use shared::protocol::commands::{self, Command, Parsed, Spec};
 use shared::protocol::message::{Incoming, MAX_TEXT_BYTES, MessageId, PromptId, Relay, Role};
+use shared::protocol::sign_in::Callback;
 
+use crate::agent::ServerRequest;
 use crate::lanes::Task;
 use crate::prompts::Prompts;
 
@@ -44,14 +46,35 @@ pub fn classify(message: &Incoming, written: SystemTime, prompts: &Prompts) -> I
 /// By its words alone, as for what a picker or an edit has made of a message.
 pub fn of_text(message: &Incoming) -> Intake {
     let may_be_command = !message.background && message.files.is_empty();
+    let is_owners_private = message.role == Role::Owner && !message.lane_id().is_confined();
+    if let Some(callback) = Callback::find(&message.message).filter(|_| is_owners_private && !message.background) {
+        // At once, as `/queue` shows a message that waits.
+        callback.keep_secret();
+        return Intake::Agent(Task::Servers(Some(ServerRequest::Finish(callback))));
+    }
     match if may_be_command { commands::parse(&message.message) } else { Parsed::Text } {
         // Compacting needs the agent, and so waits its turn.
         Parsed::Command(spec, focus) if spec.command == Command::Compact => Intake::Agent(Task::Compact(focus.into())),
+        Parsed::Command(spec, arguments) if spec.command == Command::Mcp && is_owners_private => {
+            Intake::Agent(Task::Servers(server_request(arguments)))
+        }
         Parsed::Command(spec, arguments) => Intake::Command(spec, arguments.into()),
         Parsed::Typo(near) => Intake::Typo(near),
         Parsed::Text if message.is_probe() => Intake::Agent(Task::Probe),
         Parsed::Text if message.message.trim().is_empty() && message.files.is_empty() => Intake::Empty,
         Parsed::Text => Intake::Agent(Task::Chat),
+    }
+}
+
+fn server_request(arguments: &str) -> Option<ServerRequest> {
+    let (verb, server) = arguments.split_once(char::is_whitespace).unwrap_or((arguments, ""));
+    let server = server.trim().to_owned();
+    match (verb.to_lowercase().as_str(), server.is_empty()) {
+        ("" | "list", true) => Some(ServerRequest::List),
+        ("on" | "enable" | "reconnect", false) => Some(ServerRequest::Switch { server, on: true }),
+        ("off" | "disable", false) => Some(ServerRequest::Switch { server, on: false }),
+        ("login", false) => Some(ServerRequest::SignIn(server)),
+        _ => None,
     }
 }
 
@@ -75,6 +98,9 @@ mod tests {
             (text("/new taxes"), Intake::Command(spec("new"), "taxes".into())),
             (text("/stpo"), Intake::Typo(spec("stop"))),
             (text("/compact the plan"), Intake::Agent(Task::Compact("the plan".into()))),
+            (text("/mcp"), Intake::Agent(Task::Servers(Some(ServerRequest::List)))),
+            (text("/mcp off"), Intake::Agent(Task::Servers(None))),
+            (Incoming { role: Role::Guest, ..text("/mcp") }, Intake::Command(spec("mcp"), String::new())),
             (Incoming { background: true, ..text("/reset") }, chat()),
             (Incoming { files: vec!["a".into()], ..text("/reset") }, chat()),
             (Incoming { files: vec!["a".into()], ..text("") }, chat()),

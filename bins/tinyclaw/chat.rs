@@ -8,6 +8,7 @@ use rustyline::{CompletionType, Config, Context, Editor};
 use shared::config::home::Home;
 use shared::config::settings;
 use shared::protocol::commands;
+use shared::protocol::sign_in::Callback;
 use shared::service;
 use shared::store::skills;
 
@@ -23,7 +24,8 @@ pub async fn chat(home: &Home) -> Result<()> {
     services::furnish(home)?;
     let workspace = home.workspace(&settings::load(home)?.settings);
     let own = commands::TABLE.iter().map(|spec| spec.name().to_owned()).chain([EXIT.to_owned()]);
-    let names = own.chain(skills::load_all(&skills::find(&[&workspace])).into_iter().map(|skill| skill.name));
+    let runnable = skills::load_runnable(&skills::find(&[&workspace]));
+    let names = own.chain(skills::built_in(&runnable).into_iter().chain(runnable).map(|skill| skill.name));
 
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(1000)?.build();
     let (mut editor, history) = (Editor::<Commands, FileHistory>::with_config(config)?, home.state("chat-history"));
@@ -48,8 +50,10 @@ pub async fn chat(home: &Home) -> Result<()> {
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(error.into()),
         };
-        editor.add_history_entry(&line)?;
-        editor.append_history(&history)?;
+        if Callback::find(&line).is_none() {
+            editor.add_history_entry(&line)?;
+            editor.append_history(&history)?;
+        }
         if let Err(error) = client.exchange(exchange::message(line)).await {
             eprintln!("{error:#}");
         }

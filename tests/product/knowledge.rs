@@ -54,9 +54,13 @@ fn skills_are_listed_picked_run_by_name_and_in_telegrams_menu() {
     // One slip away from /cost.
     has(rig.ask("/post"), "Body of post");
     rig.ask("/skills");
-    has(rig.choose(&rig.prompt(), "tidy-up"), "Body of tidy-up for .");
+    rig.choose(&rig.prompt(), "tidy-up");
+    has(rig.prompt().message, "What shall I give");
+    has(rig.ask("the Shed"), "Body of tidy-up for the Shed.");
+    has(rig.ask("/skills tidy-up"), "Body of tidy-up for .");
     rig.send("/skills");
-    has(rig.send("1"), "Body of post");
+    rig.send("1");
+    has(rig.send("nothing"), "Body of post for .");
     skill(&rig, ".agents/skills/new", "");
     has(rig.refusal("/skills new"), "no such skill");
 }
@@ -101,7 +105,7 @@ fn memory_is_shared_by_the_owners_lanes_and_edits_reach_a_warm_agent() {
         "Write",
         json!({ "file_path": rig.workspace().join("memory/MEMORY.md"), "content": "Likes stone fruit." }),
     );
-    rig.model.on("/remember 2d", [Step::tool("mcp__tinyclaw__recent_history", json!({ "period": "2d" })), note]);
+    rig.model.on("if it is empty: 2d", [Step::tool("mcp__tinyclaw__recent_history", json!({ "period": "2d" })), note]);
     rig.ask("/remember 2d");
     ["Call me Captain.", "if it is empty: 2d", "User: I like apricots"]
         .iter()

@@ -6,8 +6,10 @@ use serde_json::Value;
 use shared::base::clock::Millis;
 use shared::base::text;
 use shared::config::settings::Profile;
+use shared::protocol::sign_in::Callback;
 use shared::protocol::usage::Usage;
 use shared::store::history::Model;
+use shared::store::skills::Skill;
 
 /// Names one attempt at one message, so that results need never be paired with prompts by order.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,13 +45,31 @@ pub struct Prompt {
     pub planning: bool,
     /// Join the running turn instead of waiting for it.
     pub steers: bool,
+    /// It takes the place of the user's words. Only Claude Code is given one.
+    pub command: Option<AgentCommand>,
+}
+
+#[derive(Debug)]
+pub enum AgentCommand {
+    /// With its arguments.
+    Skill(Box<Skill>, String),
+    Servers(ServerRequest),
+}
+
+/// What the owner wants of the agent's MCP servers.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServerRequest {
+    List,
+    Switch { server: String, on: bool },
+    SignIn(String),
+    Finish(Callback),
 }
 
 impl Prompt {
     /// One of the agent's own commands.
     pub fn bare(tag: Tag, text: &str) -> Self {
         let blocks = vec![Block::Text(text.into())];
-        Self { tag, blocks, channel: String::new(), continues: true, planning: false, steers: false }
+        Self { tag, blocks, channel: String::new(), continues: true, planning: false, steers: false, command: None }
     }
 }
 

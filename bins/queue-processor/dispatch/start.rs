@@ -16,6 +16,7 @@ use crate::lanes::attempt::{self, Approach, CANNOT_REPLAY, CRASHED_TOO_OFTEN};
 use crate::lanes::{Room, Running, Task, Turn, Waiting};
 use crate::limits::{Payer, budgets};
 use crate::prepare::compose::{self, Opening};
+use crate::prepare::skills;
 use crate::store::{Claimed, handover, unseen};
 
 impl Dispatcher {
@@ -46,6 +47,9 @@ impl Dispatcher {
             trust => trust == Trust::Given,
         };
         let Some(claimed) = self.claim_for_model(&waiting)? else { return Ok(()) };
+        if let Some(objection) = compose::objection(&waiting.task, &profile) {
+            return self.store.refuse(claimed, objection);
+        }
         if profile.name != chosen.name && !waiting.background {
             self.tell_of_hold(&chosen.name, Some(&profile.name), (&waiting.from, &waiting.message_id))?;
         }
@@ -101,6 +105,10 @@ impl Dispatcher {
         // A message that came too late would run as a turn of its own, under a plan that was approved without it.
         let needs_plan = self.store.approvals(lane)? == Approvals::Plan;
         if needs_plan || self.lanes.waiting_in(lane).count() > 1 || self.holds.get(&launch.profile.name).is_some() {
+            return Ok(());
+        }
+        // Claude Code expands a skill only at the start of a turn.
+        if self.store.peek(&waiting.place.name).is_ok_and(|it| skills::called_in(&launch, &it.message).is_some()) {
             return Ok(());
         }
         let Some(claimed) = self.claim_for_model(&waiting)? else { return Ok(()) };

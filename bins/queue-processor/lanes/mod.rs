@@ -25,7 +25,7 @@ use shared::store::queue::Place;
 use tokio::time::Instant;
 
 use self::pick::{Rank, Work, overlap, pick};
-use crate::agent::Order;
+use crate::agent::{Order, ServerRequest};
 use crate::limits::Payer;
 
 /// A shorter wait is not worth a notice.
@@ -37,6 +37,8 @@ pub enum Task {
     Chat,
     /// Summarise the context, with this focus.
     Compact(String),
+    /// `/mcp`, or `None` if its arguments make no sense.
+    Servers(Option<ServerRequest>),
     /// Show whether the model can be reached again.
     Probe,
 }

@@ -13,7 +13,7 @@ use shared::store::files;
 use shared::store::history::{Conversation, ToolRecord, TurnId};
 
 use super::skills;
-use crate::agent::{Block, Launch, Order, Prompt, Tag};
+use crate::agent::{AgentCommand, Block, Launch, Order, Prompt, Tag};
 use crate::lanes::Task;
 use crate::lanes::attempt::Approach;
 use crate::store::{Store, handover, unheard};
@@ -57,24 +57,65 @@ pub fn order(store: &Store, launch: &Launch, opening: &Opening, task: &Task, tag
         ensure!(conversation.session.is_some(), "There is nothing to compact yet.");
         return Ok(Order::Compact(tag, focus.clone()));
     }
-    let mut blocks = blocks(store, launch, message, approach, tools)?;
+    let command = command(launch, opening, task);
+    let mut blocks = match &command {
+        Some(AgentCommand::Servers(_)) => Vec::new(),
+        Some(AgentCommand::Skill(..)) => [vec![setting(store, message)], content(store, launch, message, "")?].concat(),
+        None => blocks(store, launch, message, approach, tools)?,
+    };
     let known = handover::knows_up_to(&store.history, conversation.id)?.filter(|_| profile.has_model());
     if let Some(known) = opening.has_lost_session(profile).then_some(TurnId(0)).or(known) {
         blocks.splice(0..0, recap(store, conversation, known)?);
     }
-    if profile.has_model() && approach == Approach::Fresh {
+    if profile.has_model() && approach == Approach::Fresh && !matches!(task, Task::Servers(_)) {
         blocks.splice(1..1, unheard::block(&store.history, conversation.id)?.into_iter().chain(sent_meanwhile(unseen)));
     }
     // The plan of a turn that was cut off may have been approved, but asking again is the safe side.
     let planning = message.plan || store.approvals(&conversation.lane)? == Approvals::Plan;
     let (channel, continues) = (message.from.channel.clone(), conversation.answered > 0);
-    Ok(Order::Prompt(Prompt { tag, blocks, channel, continues, planning, steers: false }))
+    Ok(Order::Prompt(Prompt { tag, blocks, channel, continues, planning, steers: false, command }))
+}
+
+/// What the agent's driver carries out in the place of the message's words.
+fn command(launch: &Launch, opening: &Opening, task: &Task) -> Option<AgentCommand> {
+    if let Task::Servers(request) = task {
+        return request.clone().map(AgentCommand::Servers);
+    }
+    let may_expand = launch.profile.descriptor().loads_skills && opening.approach == Approach::Fresh;
+    let (skill, arguments) = skills::called_in(launch, &opening.message.message).filter(|_| may_expand)?;
+    Some(AgentCommand::Skill(Box::new(skill), arguments.to_owned()))
+}
+
+/// Why this profile cannot do the task, in words for the chat.
+pub fn objection(task: &Task, profile: &Profile) -> Option<&'static str> {
+    match task {
+        Task::Servers(None) => {
+            Some("Use it like this: `/mcp`, or `/mcp on NAME`, `/mcp off NAME` or `/mcp login NAME`")
+        }
+        Task::Servers(_) if !(profile.runs_claude_code() && profile.descriptor().keeps_session) => {
+            Some("/mcp manages Claude Code's servers, and this conversation uses another agent. /models switches.")
+        }
+        _ => None,
+    }
 }
 
 /// For a message that joins the running turn.
 pub fn steering_order(store: &Store, launch: &Launch, message: &Incoming, tag: Tag) -> Result<Order> {
     let (blocks, channel) = (blocks(store, launch, message, Approach::Fresh, &[])?, message.from.channel.clone());
-    Ok(Order::Prompt(Prompt { tag, blocks, channel, continues: true, planning: false, steers: true }))
+    Ok(Order::Prompt(Prompt { tag, blocks, channel, continues: true, planning: false, steers: true, command: None }))
+}
+
+fn now(store: &Store) -> String {
+    store.settings().now().strftime("%A %Y-%m-%d %H:%M %:Q").to_string()
+}
+
+fn setting(store: &Store, message: &Incoming) -> Block {
+    let sender = if message.lane_id().is_confined() {
+        format!(" from {:?}", text::excerpt(&message.sender, 60))
+    } else {
+        String::new()
+    };
+    Block::Note(format!("It is {}. This comes through {}{sender}.", now(store), message.from.channel))
 }
 
 fn blocks(
@@ -84,13 +125,7 @@ fn blocks(
     approach: Approach,
     tools: &[ToolRecord],
 ) -> Result<Vec<Block>> {
-    let now = store.settings().now().strftime("%A %Y-%m-%d %H:%M %:Q").to_string();
-    let sender = if message.lane_id().is_confined() {
-        format!(" from {:?}", text::excerpt(&message.sender, 60))
-    } else {
-        String::new()
-    };
-    let setting = Block::Note(format!("It is {now}. This comes through {}{sender}.", message.from.channel));
+    let (now, setting) = (now(store), setting(store, message));
     Ok(match approach {
         Approach::Retry => {
             let start = text::excerpt(&message.message, 200);
@@ -110,13 +145,14 @@ fn blocks(
                          before you repeat one. Then finish the request, and mention that you were interrupted.";
             vec![setting, Block::Note(record), Block::Text(order.into())]
         }
-        _ => [vec![setting], content(store, launch, message)?].concat(),
+        _ => [vec![setting], content(store, launch, message, &message.message)?].concat(),
     })
 }
 
-fn content(store: &Store, launch: &Launch, message: &Incoming) -> Result<Vec<Block>> {
+/// The message's files, and `words`.
+fn content(store: &Store, launch: &Launch, message: &Incoming, words: &str) -> Result<Vec<Block>> {
     let lane_folder = &launch.lane_folder;
-    let (mut blocks, mut text, mut room) = (Vec::new(), message.message.clone(), MEDIA_BYTES);
+    let (mut blocks, mut text, mut room) = (Vec::new(), words.to_owned(), MEDIA_BYTES);
     let mut pages_left = PDF_PAGES;
     for file in &message.files {
         let path = within_reach(store, lane_folder, file)?;
@@ -136,9 +172,9 @@ fn content(store: &Store, launch: &Launch, message: &Incoming) -> Result<Vec<Blo
             blocks.push(Block::Media { media_type, bytes });
         }
     }
-    let called = skills::called(&launch.knowledge.skills, &message.message);
+    let called = skills::called(&launch.knowledge.skills, words);
     blocks.extend(called.map(|(skill, arguments)| Block::Text(skill.instructions(arguments))));
-    blocks.push(Block::Text(text));
+    blocks.extend((!text.is_empty()).then_some(Block::Text(text)));
     Ok(blocks)
 }
 

@@ -4,4 +4,5 @@ pub mod choices;
 pub mod commands;
 pub mod message;
 pub mod progress;
+pub mod sign_in;
 pub mod usage;

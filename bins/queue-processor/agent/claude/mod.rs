@@ -1,9 +1,13 @@
 //! The `claude` driver: one long-lived `claude -p`, with stream-json both ways, continued by session id.
 
 mod failure;
+mod forms;
 mod launch;
+mod output;
 mod protocol;
+mod servers;
 pub mod sessions;
+mod skills;
 mod tools;
 
 use anyhow::{Result, bail};
@@ -15,6 +19,7 @@ use shared::config::claude_version;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
 use super::{Event, Launch, Orders, Outage, Reporter, Resume};
@@ -35,9 +40,13 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
             let _ = input.send(message);
         }
         let mut rest_of_line = (&mut stdout).take(MAX_OUTPUT_BYTES - line.len() as u64);
+        let deadline = protocol.deadline();
         tokio::select! {
+            () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                reporter.send(protocol.on_time(Instant::now()));
+            }
             order = orders.recv() => match order {
-                Some(order) => protocol.obey(order),
+                Some(order) => protocol.obey(order).into_iter().for_each(|event| reporter.send(event)),
                 None => break false,
             },
             read = rest_of_line.read_until(b'\n', &mut line) => {
@@ -81,6 +90,14 @@ fn writer(mut stdin: ChildStdin) -> mpsc::UnboundedSender<Value> {
 /// Marks words as coming from the harness, and not from the user.
 pub fn note(words: &str) -> String {
     format!("<system-reminder>{words}</system-reminder>")
+}
+
+/// Markdown for an address that a server has given. Only a web page's becomes a link.
+fn link(address: &str) -> String {
+    match url::Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme())) {
+        Some(url) => format!("<{url}>"),
+        None => shared::base::text::code(address),
+    }
 }
 
 /// A string field, or nothing: the CLI adds and drops fields between versions.

@@ -3,17 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use shared::config::settings::Profile;
 use shared::protocol::usage::Usage;
 use shared::store::history::Model;
+use tokio::time::Instant;
 
 use super::failure::{self, PlanLimit};
+use super::forms::Forms;
+use super::output::{MessageKind, Output, without_mentions};
+use super::servers::Servers;
+use super::skills::{Skills, Typed, Use};
 use super::{items, string, tools};
 use crate::agent::{
-    Activity, Block, Event, Failure, Gate, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, TextBreak, Verdict,
-    standing_instructions,
+    Activity, AgentCommand, Block, Event, Failure, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, TextBreak,
+    Verdict, standing_instructions,
 };
 
 /// Our own requests. Each goes by its purpose, as answers are told apart by nothing else.
@@ -30,12 +34,12 @@ const NO_CONTENT: &str = "(no content)";
 pub struct Protocol {
     folder: PathBuf,
     profile: Profile,
-    output: Vec<Value>,
-    requests_sent: u64,
+    output: Output,
+    skills: Skills,
+    forms: Forms,
+    servers: Servers,
     /// The inputs of open questions, which their answers must repeat.
     questions: HashMap<RequestId, Value>,
-    /// The messages that no result has answered yet.
-    unanswered: Vec<Tag>,
     /// The fields that this version of the CLI has been found to lack.
     lacking: HashSet<&'static str>,
     may_be_planning: bool,
@@ -57,98 +61,104 @@ struct TurnNotes {
     error_kind: String,
     /// Why we cut the CLI's retries short.
     outage: Option<Outage>,
-    compacted: Option<String>,
+    /// For a turn in which the model says nothing.
+    reply: Option<String>,
 }
 
 impl Protocol {
     pub fn new(launch: &Launch, resume: &Resume) -> Self {
-        let mut protocol = Self { folder: launch.folder.clone(), profile: launch.profile.clone(), ..Self::default() };
+        let mut protocol = Self {
+            folder: launch.folder.clone(),
+            profile: launch.profile.clone(),
+            skills: Skills::new(launch),
+            ..Self::default()
+        };
         let instructions = standing_instructions(launch, resume);
         // Every tool call waits for this hook, and so is on record before it runs.
         let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
         protocol
-            .request(START, json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::agent::own_tools::SERVER], "appendSystemPrompt": instructions }));
+            .output.request(START, json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::agent::own_tools::SERVER], "appendSystemPrompt": instructions }));
         protocol.measure(BASELINE);
         protocol
     }
 
     pub fn take_output(&mut self) -> Vec<Value> {
-        std::mem::take(&mut self.output)
+        std::mem::take(&mut self.output.lines)
     }
 
-    pub fn obey(&mut self, order: Order) {
-        if let Order::Prompt(Prompt { tag, .. }) | Order::Compact(tag, _) = &order {
-            self.unanswered.push(tag.clone());
-        }
+    pub fn obey(&mut self, order: Order) -> Vec<Event> {
+        let output = &mut self.output;
         match order {
             Order::Prompt(prompt) => self.prompt(prompt),
-            Order::Compact(tag, focus) => self.output.push(json!({
-                "type": "user", "uuid": tag.0, "priority": "later",
-                "message": { "role": "user", "content": format!("/compact {}", focus.replace('@', "@\u{200b}")) },
-            })),
-            Order::Mcp(request, answer) => self.respond(&request, &json!({ "mcp_response": answer })),
-            Order::Interrupt => self.interrupt(),
-            Order::Gate(request, gate) => {
-                let decide = |decision: &str, reason: &str| {
-                    json!({ "hookSpecificOutput": {
-                        "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason,
-                    }})
-                };
-                let answer = match gate {
-                    Gate::Pass => json!({}),
-                    Gate::Ask => decide("ask", "The owner decides."),
-                    Gate::Deny(reason) => decide("deny", &reason),
-                };
-                self.respond(&request, &answer);
+            Order::Compact(tag, focus) => {
+                let command = Block::Text(format!("/compact {}", without_mentions(&focus)));
+                output.message(tag, &[command], MessageKind::Command);
             }
+            Order::Mcp(request, answer) => output.respond(&request, &json!({ "mcp_response": answer })),
+            Order::Interrupt => {
+                self.interrupt();
+                self.skills.interrupt(&mut self.output);
+                self.forms.interrupt(&mut self.output);
+                self.servers.interrupt(&mut self.output);
+            }
+            Order::Gate(request, gate) => self.skills.on_gate(request, gate, output),
             Order::Verdict(request, verdict) => {
-                let mut input = self.questions.remove(&request).unwrap_or_default();
-                let answer = match verdict {
-                    Verdict::Allow => json!({ "behavior": "allow" }),
-                    Verdict::Deny(reason) => json!({ "behavior": "deny", "message": reason }),
-                    Verdict::Answers(answers) => {
-                        let questions = items(&input["questions"]).map(|it| string(&it["question"]).to_owned());
-                        input["answers"] = questions.zip(answers).collect();
-                        json!({ "behavior": "allow", "updatedInput": input })
-                    }
-                };
-                self.respond(&request, &answer);
+                if !(self.skills.on_verdict(&request, &verdict, output)
+                    || self.forms.on_verdict(&request, &verdict, output))
+                {
+                    self.permit(&request, verdict);
+                }
             }
         }
+        std::mem::take(&mut self.output.events)
+    }
+
+    /// When `on_time` is to be called.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.servers.deadline()
+    }
+
+    pub fn on_time(&mut self, now: Instant) -> Event {
+        self.servers.on_time(now, &mut self.output);
+        self.activity()
+    }
+
+    fn permit(&mut self, request: &RequestId, verdict: Verdict) {
+        let mut input = self.questions.remove(request).unwrap_or_default();
+        let answer = match verdict {
+            Verdict::Allow => json!({ "behavior": "allow" }),
+            Verdict::Deny(reason) => json!({ "behavior": "deny", "message": reason }),
+            Verdict::Answers(answers) => {
+                let questions = items(&input["questions"]).map(|it| string(&it["question"]).to_owned());
+                input["answers"] = questions.zip(answers).collect();
+                json!({ "behavior": "allow", "updatedInput": input })
+            }
+        };
+        self.output.respond(request, &answer);
     }
 
     fn prompt(&mut self, prompt: Prompt) {
         if !prompt.steers && (std::mem::replace(&mut self.may_be_planning, prompt.planning) || prompt.planning) {
             let mode = if prompt.planning { "plan" } else { "default" };
-            self.request("mode", json!({ "subtype": "set_permission_mode", "mode": mode }));
+            self.output.request("mode", json!({ "subtype": "set_permission_mode", "mode": mode }));
         }
-        let content: Vec<_> = prompt.blocks.iter().map(content_block).collect();
-        // Without `client_composed`, `@/any/path` inlines that file and `/clear` runs.
-        self.output.push(json!({
-            "type": "user", "uuid": prompt.tag.0, "client_composed": true,
-            "priority": if prompt.steers { "next" } else { "later" },
-            "message": { "role": "user", "content": content },
-        }));
+        let (Prompt { tag, blocks, planning, steers, command, .. }, output) = (prompt, &mut self.output);
+        match command {
+            None => output.message(tag, &blocks, if steers { MessageKind::Steering } else { MessageKind::Text }),
+            Some(AgentCommand::Skill(skill, arguments)) => {
+                self.skills.run(Typed { tag, blocks, call: Use { skill: *skill, arguments, planning } }, output);
+            }
+            Some(AgentCommand::Servers(request)) => self.servers.begin(tag, blocks, request, output),
+        }
     }
 
     fn interrupt(&mut self) {
-        self.request("interrupt", json!({ "subtype": "interrupt", "cancel_queued": true }));
+        self.output.request("interrupt", json!({ "subtype": "interrupt", "cancel_queued": true }));
     }
 
     fn measure(&mut self, purpose: &str) {
         // Unless it is detached, prompts and interrupts wait for this answer, which may need the network.
-        self.request(purpose, json!({ "subtype": "get_usage", "skip_behaviors": true, "detached": true }));
-    }
-
-    fn request(&mut self, purpose: &str, request: Value) {
-        self.requests_sent += 1;
-        let id = format!("{purpose}-{}", self.requests_sent);
-        self.output.push(json!({ "type": "control_request", "request_id": id, "request": request }));
-    }
-
-    fn respond(&mut self, request: &RequestId, answer: &Value) {
-        let response = json!({ "subtype": "success", "request_id": request.0, "response": answer });
-        self.output.push(json!({ "type": "control_response", "response": response }));
+        self.output.request(purpose, json!({ "subtype": "get_usage", "skip_behaviors": true, "detached": true }));
     }
 
     /// Lines and fields that are not known here are passed over.
@@ -157,20 +167,33 @@ impl Protocol {
             tracing::debug!("the agent printed {} bytes that are not JSON", line.len());
             return Vec::new();
         };
+        if shows_agent_at_work(&line) {
+            let has_failed = line["num_turns"] == 0 && string(&line["result"]).starts_with("Shell command");
+            self.skills.on_expanded(has_failed, &mut self.output);
+        }
+        let events = self.events_in(&line);
+        self.output.events.drain(..).chain(events).collect()
+    }
+
+    fn events_in(&mut self, line: &Value) -> Vec<Event> {
         let event = match string(&line["type"]) {
-            "result" => return self.result(&line),
+            "result" => return self.result(line),
             "user" => return items(&line["message"]["content"]).filter_map(tool_result).collect(),
             "stream_event" if line["parent_tool_use_id"].is_null() => self.stream(&line["event"]),
-            "assistant" => return self.assistant(&line),
+            "assistant" => return self.assistant(line),
             "system" if line["subtype"] == "background_tasks_changed" => {
                 let tasks = items(&line["tasks"]).map(|task| string(&task["description"]).to_owned()).collect();
-                return [Event::BackgroundTasks(tasks)].into_iter().chain(self.system(&line)).collect();
+                return [Event::BackgroundTasks(tasks)].into_iter().chain(self.system(line)).collect();
             }
-            "system" => self.system(&line),
+            "system" => self.system(line),
             "control_request" => self.control_request(RequestId(string(&line["request_id"]).into()), &line["request"]),
-            "control_cancel_request" => Some(Event::Withdrawn(RequestId(string(&line["request_id"]).into()))),
+            "control_cancel_request" => {
+                let id = RequestId(string(&line["request_id"]).into());
+                self.skills.on_withdrawn(&id, &mut self.output);
+                self.forms.on_withdrawn(&id);
+                Some(Event::Withdrawn(id))
+            }
             "control_response" => self.control_response(&line["response"]),
-
             "rate_limit_event" => self.rate_limit(&line["rate_limit_info"]),
             _ => None,
         };
@@ -234,8 +257,7 @@ impl Protocol {
             "background_tasks_changed" => self.background_tasks = items(&line["tasks"]).count(),
             "compact_boundary" => {
                 let [before, after] = ["pre_tokens", "post_tokens"].map(|field| &line["compact_metadata"][field]);
-                self.turn.compacted =
-                    Some(format!("Compacted the context from {before} tokens to a summary of {after}."));
+                self.turn.reply = Some(format!("Compacted the context from {before} tokens to a summary of {after}."));
                 self.context_asked = false;
                 return None;
             }
@@ -252,11 +274,16 @@ impl Protocol {
             }
             _ => return None,
         }
-        Some(Event::Activity(match (self.background_tasks, self.running) {
-            (1.., _) => Activity::Background,
-            (0, true) => Activity::InTurn,
-            (0, false) => Activity::Idle,
-        }))
+        Some(self.activity())
+    }
+
+    /// An open sign-in counts as background work, which keeps this process from being ended.
+    fn activity(&self) -> Event {
+        Event::Activity(match (self.background_tasks > 0 || self.servers.awaits_sign_in(), self.running) {
+            (true, _) => Activity::Background,
+            (false, true) => Activity::InTurn,
+            (false, false) => Activity::Idle,
+        })
     }
 
     fn control_request(&mut self, id: RequestId, request: &Value) -> Option<Event> {
@@ -271,9 +298,14 @@ impl Protocol {
                 self.may_be_planning |= name == "EnterPlanMode";
                 let folder = input["cwd"].as_str().map_or(self.folder.as_path(), Path::new);
                 let call = tools::call(name, string(&input["tool_use_id"]), &input["tool_input"], folder);
+                self.skills.on_tool(&id, &call, planning);
                 Some(Event::Tool { request: id, call, planning })
             }
             "mcp_message" => Some(Event::Mcp(id, request["message"].clone())),
+            "elicitation" => {
+                self.forms.open(id, request, &mut self.output);
+                None
+            }
             "can_use_tool" => {
                 if request["tool_name"] == "AskUserQuestion" && request["input"].is_object() {
                     self.questions.insert(id.clone(), request["input"].clone());
@@ -283,15 +315,21 @@ impl Protocol {
             _ => {
                 let refusal =
                     json!({ "subtype": "error", "request_id": id.0, "error": "TinyClaw does not support this" });
-                self.output.push(json!({ "type": "control_response", "response": refusal }));
+                self.output.lines.push(json!({ "type": "control_response", "response": refusal }));
                 None
             }
         }
     }
 
     fn control_response(&mut self, response: &Value) -> Option<Event> {
-        let answer = &response["response"];
-        match string(&response["request_id"]).split('-').next()? {
+        let (id, answer) = (RequestId(string(&response["request_id"]).into()), &response["response"]);
+        self.skills.on_response(&id, &mut self.output);
+        self.servers.on_response(&id, response, &mut self.output);
+        let purpose = id.0.split('-').next()?;
+        if purpose == START {
+            self.skills.on_start(&answer["commands"], &mut self.output);
+        }
+        match purpose {
             // Its list is of Anthropic's models, wherever it is pointed.
             START if self.profile.base_url.is_none() => {
                 let model =
@@ -320,21 +358,25 @@ impl Protocol {
         if result["startup_failure_reason"] == "resume_target_not_found" {
             return vec![Event::SessionLost];
         }
-        let notes = std::mem::take(&mut self.turn);
-        let (spent, cost_is_missing) = self.spent(result);
+        let mut notes = std::mem::take(&mut self.turn);
+        let (mut spent, cost_is_missing) = self.spent(result);
         let (tags, tags_are_missing) = self.answered(result);
+        if let Some(reply) = self.servers.take_reply(&tags) {
+            (notes.reply, spent) = (Some(reply), spent.or(Some(Usage { cost: Some(0.0), ..Usage::default() })));
+            self.output.events.push(self.activity());
+        }
         (self.baseline, self.reported) = (usage(&result["modelUsage"]), Usage::default());
         let context = self.context_used.take().map(|used| Event::Context { used, size: None });
         if !std::mem::replace(&mut self.context_asked, true) {
             // Any other detail makes dozens of API calls.
-            self.request(CONTEXT, json!({ "subtype": "get_context_usage", "detail": "summary" }));
+            self.output.request(CONTEXT, json!({ "subtype": "get_context_usage", "detail": "summary" }));
         }
         let outcome = match (result["is_error"] == true, notes.outage) {
             (false, _) => Ok(result["result"]
                 .as_str()
                 .filter(|it| !["", NO_CONTENT].contains(it))
                 .map(str::to_owned)
-                .or(notes.compacted)),
+                .or(notes.reply)),
             (true, Some(outage)) => Err(Failure::Outage(outage)),
             (true, None) => Err(failure::of_result(&self.profile, result, &notes.error_kind, self.limit)),
         };
@@ -370,23 +412,22 @@ impl Protocol {
     /// origin.
     fn answered(&mut self, result: &Value) -> (Vec<Tag>, bool) {
         let named = &result["user_message_uuids"];
-        let is_guess = !named.is_array() && result["origin"].is_null() && !self.unanswered.is_empty();
-        let tags: Vec<_> =
-            if is_guess { self.unanswered.clone() } else { items(named).map(|tag| Tag(string(tag).into())).collect() };
-        self.unanswered.retain(|tag| !tags.contains(tag));
+        let is_guess = !named.is_array() && result["origin"].is_null() && !self.output.unanswered.is_empty();
+        let tags: Vec<_> = if is_guess {
+            self.output.unanswered.clone()
+        } else {
+            items(named).map(|tag| Tag(string(tag).into())).collect()
+        };
+        self.output.unanswered.retain(|tag| !tags.contains(tag));
         (tags, is_guess)
     }
 }
 
-fn content_block(block: &Block) -> Value {
-    match block {
-        Block::Note(note) => json!({ "type": "text", "text": super::note(note) }),
-        Block::Text(text) => json!({ "type": "text", "text": text }),
-        Block::Media { media_type, bytes } => json!({
-            "type": if media_type.starts_with("image/") { "image" } else { "document" },
-            "source": { "type": "base64", "media_type": media_type, "data": BASE64_STANDARD.encode(bytes) },
-        }),
-    }
+fn shows_agent_at_work(line: &Value) -> bool {
+    line["type"] == "result"
+        || line["subtype"] == "task_started"
+        || line["request"]["subtype"] == "hook_callback"
+        || (line["event"]["type"] == "message_start" && line["parent_tool_use_id"].is_null())
 }
 
 fn tool_result(block: &Value) -> Option<Event> {
@@ -423,119 +464,6 @@ fn without_lone_surrogates(line: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(protocol: &mut Protocol, line: &Value) -> Vec<Event> {
-        protocol.read(line.to_string().as_bytes())
-    }
-
-    #[test]
-    fn half_an_emoji_does_not_lose_the_line() {
-        let line = br#"{"type":"stream_event","event":{"delta":{"type":"text_delta","text":"a\ud83d \\ud83d"}}}"#;
-        assert_eq!(Protocol::default().read(line), [Event::Text("a\u{fffd} \\ud83d".into())]);
-    }
-
-    #[test]
-    fn extra_usage_is_no_limit_and_a_reset_time_outlasts_its_turn() {
-        let limit = |is_paid_for: bool| {
-            json!({ "type": "rate_limit_event",
-                "rate_limit_info": { "status": "rejected", "resetsAt": 9, "isUsingOverage": is_paid_for } })
-        };
-        let reset_after = |protocol: &mut Protocol, cause: Option<&str>| {
-            let result = json!({ "type": "result", "is_error": true, "terminal_reason": "api_error",
-                "api_error_status": 429, "api_error": cause });
-            match read(protocol, &result).remove(0) {
-                Event::End { outcome: Err(Failure::Outage(Outage::Limit { resets_at, .. })), .. } => resets_at,
-                other => panic!("{other:?}"),
-            }
-        };
-        let mut protocol = Protocol::default();
-        assert_eq!(read(&mut protocol, &limit(true)), [Event::ExtraUsage { until: Some(9000) }]);
-        assert_eq!(reset_after(&mut protocol, None), None);
-        assert_eq!(read(&mut protocol, &limit(false)), []);
-        assert_eq!(reset_after(&mut protocol, None), Some(9000));
-        assert_eq!(reset_after(&mut protocol, Some("usage_limit_reached")), Some(9000));
-        assert_eq!(reset_after(&mut protocol, None), None);
-    }
-
-    #[test]
-    fn garbage_is_passed_over() {
-        for line in [&b"\xff\xfe"[..], b"", b"[1]", b"{\"type\":\"new\"}", b"{\"type\":\"user\",\"message\":3}"] {
-            assert_eq!(Protocol::default().read(line), []);
-        }
-    }
-
-    #[test]
-    fn usage_is_reported_once_although_totals_are_cumulative() {
-        let table = |output: u64| json!({ "model": { "inputTokens": 0, "outputTokens": output, "costUSD": 0 } });
-        let totals = |id: &str, output| {
-            json!({ "type": "control_response",
-                    "response": { "request_id": id, "response": { "session": { "model_usage": table(output) } } } })
-        };
-        let spent = |output| Event::Usage(Usage { output, cost: Some(0.0), ..Usage::default() });
-        let mut protocol = Protocol::default();
-        assert_eq!(read(&mut protocol, &totals("baseline-1", 1000)), []);
-        assert_eq!(read(&mut protocol, &totals("meter-2", 1030)), [spent(30)]);
-        let result = json!({ "type": "result", "model_usage_since_last_result": table(50), "modelUsage": table(1050) });
-        let rest = Some(Usage { output: 20, cost: Some(0.0), ..Usage::default() });
-        assert!(matches!(&read(&mut protocol, &result)[..], [Event::End { spent, .. }] if *spent == rest));
-        assert_eq!(read(&mut protocol, &totals("meter-3", 1050)), []);
-    }
-}
-
+mod fuzz;
 #[cfg(test)]
-mod fuzz {
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-
-    use super::*;
-
-    const LINES: [&str; 7] = [
-        r#"{"type":"result","is_error":§,"result":§,"api_error_status":§,"user_message_uuids":§,"model_usage_since_last_result":{"m":{"inputTokens":§,"outputTokens":§,"costUSD":§}}}"#,
-        r#"{"type":"stream_event","event":{"type":"message_start","message":{"usage":{"input_tokens":§,"cache_read_input_tokens":§}}}}"#,
-        r#"{"type":"control_request","request_id":§,"request":{"subtype":"hook_callback","input":{"tool_name":"Glob","cwd":§,"tool_input":{"path":§,"pattern":§}}}}"#,
-        r#"{"type":"control_request","request_id":"q","request":{"subtype":"can_use_tool","tool_name":"AskUserQuestion","input":{"questions":§}}}"#,
-        r#"{"type":"control_response","response":{"request_id":"context-1","response":{"totalTokens":§,"maxTokens":§}}}"#,
-        r#"{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":§}}"#,
-        r#"{"type":"system","subtype":"api_retry","attempt":§,"error_status":§,"error":§}"#,
-    ];
-    const VALUES: [&str; 13] = [
-        "null",
-        "true",
-        "0",
-        "-1",
-        "429",
-        "1e308",
-        "18446744073709551615",
-        r#""""#,
-        r#""../*""#,
-        r#""\ud83é""#,
-        "[[]]",
-        "{}",
-        "\"\\",
-    ];
-
-    proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-        #[test]
-        fn no_stream_yields_a_figure_that_the_history_would_refuse(
-            stream in prop::collection::vec((prop::sample::select(&LINES[..]), prop::collection::vec(prop::sample::select(&VALUES[..]), 8)), 0..6),
-        ) {
-            let mut protocol = Protocol::default();
-            for (line, values) in stream {
-                let line = values.iter().fold(line.to_owned(), |line, value| line.replacen('§', value, 1));
-                for event in protocol.read(line.as_bytes()).into_iter().map(Event::within_reason) {
-                    let figure = match event {
-                        Event::Usage(usage) | Event::End { spent: Some(usage), .. } => usage.tokens(),
-                        Event::Context { used, size } => used.max(size.unwrap_or(0)),
-                        _ => 0,
-                    };
-                    prop_assert!(i64::try_from(figure).is_ok());
-                }
-                protocol.obey(Order::Verdict(RequestId("q".into()), Verdict::Answers(vec!["a".into()])));
-            }
-        }
-    }
-}
+mod tests;
