@@ -289,6 +289,7 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every one is about a tool")]
 pub enum Ask {
     /// `routine` is false if the agent has a reason of its own to ask, such as a file that grants rights.
     Tool {
