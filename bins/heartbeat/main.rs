@@ -70,7 +70,10 @@ async fn serve(home: Home) -> Result<()> {
 /// Has the processor deliver `text` as it is, by default to the owner's last chat. The same `id` is delivered once.
 fn tell(home: &Home, to: Option<Address>, id: &str, text: String, passed_on: Option<&Outgoing>) -> Result<()> {
     let (files, footer) = passed_on.map(|reply| (reply.files.clone(), reply.footer.clone())).unwrap_or_default();
-    let (message_id, relay) = (MessageId::from(id), Some(Relay { to, footer, lane: None }));
+    let (message_id, relay) = (
+        MessageId::from(id),
+        Some(Relay { to, footer, lane: None, offers: passed_on.map(|reply| reply.offers.clone()).unwrap_or_default() }),
+    );
     let text = text[..text.floor_char_boundary(shared::protocol::message::MAX_TEXT_BYTES)].to_owned();
     let message =
         Incoming { message_id, relay, files, background: true, ..Incoming::new(Address::new(CHANNEL, "told"), text) };

@@ -1,5 +1,6 @@
 //! Keeps the home's size bounded. Nothing that a message still needs is removed, and no message is.
 
+use shared::store::snapshots;
 use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -52,6 +53,7 @@ fn sweep(home: &Home, settings: &Settings) -> Result<()> {
         );
         queue.set_aside(&reply, &reason)?;
     }
+    older_than(&snapshots::folder(home), snapshots::KEPT).iter().try_for_each(fs::remove_file)?;
     let lanes = entries(&home.root().join("guests")).chain([home.workspace(settings)]);
     let downloads: Vec<_> = lanes.flat_map(|lane| old_downloads(lane, kept.downloads)).collect();
     let copies = entries(&queue.folder(Folder::Files)).flat_map(|folder| older_than(&folder, ORPHANS_KEPT));

@@ -23,8 +23,9 @@ use crate::terminal::say;
 /// Its name holds the version of the format.
 const MARK: &str = "tinyclaw-backup-1";
 
-/// What belongs to the running processes, or is added in another way.
-const LEFT_OUT: [&str; 8] = [
+/// What belongs to the running processes, is only a copy, or is added in another way.
+const LEFT_OUT: [&str; 9] = [
+    shared::store::snapshots::FOLDER,
     "config.toml",
     "queue",
     "history.db",

@@ -40,6 +40,7 @@ mod setup;
 mod structure;
 mod telegram;
 mod tools;
+mod undo;
 mod upgrades;
 mod versions;
 mod voice;

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use shared::base::handle::open_resolved;
 use shared::base::{secrets, text};
 
@@ -87,11 +86,7 @@ fn diff(path: &Path, change: &Change) -> String {
             (present, after)
         }
     };
-    let lines = InternedInput::new(before.as_str(), after.as_str());
-    let mut diff = Diff::compute(Algorithm::Histogram, &lines);
-    diff.postprocess_lines(&lines);
-    let config = UnifiedDiffConfig::default().context_len(2).clone();
-    diff.unified_diff(&BasicLineDiffPrinter(&lines.interner), config, &lines).to_string()
+    crate::snapshots::diff::compare(&before, &after, 2).hunks
 }
 
 /// Spells out the characters that could hide or reorder text.

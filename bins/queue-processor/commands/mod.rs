@@ -1,5 +1,6 @@
 //! Chat commands. They answer at once, with no model call. The table of them is in `shared::protocol::commands`.
 
+pub mod changes;
 mod conversations;
 mod knowledge;
 mod models;
@@ -72,6 +73,8 @@ pub enum Reply {
     Picker(Picker),
     /// This message goes to the agent in the command's place, and the text says so meanwhile.
     Turn(Box<Incoming>, String),
+    /// The reply comes once this has been done, which may take a while.
+    Changes(Box<changes::Request>),
 }
 
 pub enum Effect {
@@ -147,6 +150,7 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Mode => modes::when_busy,
         Command::Approve => modes::approve,
         Command::Plan => modes::plan,
+        Command::Diff | Command::Undo | Command::Redo => changes::request,
         Command::Prompt => modes::instructions,
         Command::New | Command::Reset => conversations::begin,
         Command::Tasks | Command::Resume => conversations::resume,

@@ -84,6 +84,7 @@ impl Dispatcher {
         if let Some(lane) = self.lanes.get_mut(lane) {
             lane.end_agent();
         }
+        self.end_snapshot(lane, false);
         background::report_ended(&self.store, lane)?;
         self.withdraw_requests(lane, None)
     }
@@ -101,8 +102,8 @@ impl Dispatcher {
                 self.store.leave(running.claimed, attempt)?;
             }
         }
-        for agent in leaving {
-            agent.await?;
+        for task in leaving.into_iter().chain(self.take_snapshot_jobs()) {
+            task.await?;
         }
         Ok(())
     }

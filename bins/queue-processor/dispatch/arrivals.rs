@@ -143,13 +143,13 @@ impl Dispatcher {
     }
 
     /// Delivers the message's own text, with no model call.
-    fn relay(&self, claimed: Claimed, Relay { to, footer, lane }: Relay) -> Result<()> {
+    fn relay(&self, claimed: Claimed, Relay { to, footer, offers, lane }: Relay) -> Result<()> {
         let (message, to) = (claimed.message(), to.map_or_else(|| self.store.owners_chat(), Ok)?);
         let words = Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message));
         unseen::remember(&self.store, &words, lane)?;
         // No `send` waits for this id, so there it is for whichever comes by.
         let message_id = if words.to.abilities.fleeting { MessageId::default() } else { message.message_id.clone() };
-        let reply = Outgoing { message_id, files: message.files.clone(), footer, ..words };
+        let reply = Outgoing { message_id, files: message.files.clone(), footer, offers, ..words };
         self.store.reply(claimed, reply)
     }
 

@@ -1,5 +1,6 @@
 //! Carries out what commands and tools have decided.
 
+use crate::snapshots::Watched;
 use anyhow::Result;
 use serde_json::Value;
 use shared::protocol::commands::Spec;
@@ -43,6 +44,9 @@ impl Dispatcher {
                 self.open_prompt(Prompt { lane, about, chat, is_followed: true, purpose: Purpose::Picker(picker) })?;
                 respond(Kind::Reply, "Answer with a number.".into()).quietly()
             }
+            Reply::Changes(request) => {
+                return self.run_on_changes(claimed, *request, respond(Kind::Reply, String::new()));
+            }
             Reply::Turn(instead, note) => {
                 self.store.publish(respond(Kind::Notice, note))?;
                 return self.store.reword(claimed, &instead);
@@ -78,6 +82,8 @@ impl Dispatcher {
 
     pub(super) fn delete_conversation(&mut self, conversation: &Conversation) -> Result<()> {
         let transcripts = deletion::delete(&self.store, conversation)?;
+        let (folder, lane_folder) = (self.store.folder(conversation), self.store.lane_folder(&conversation.lane));
+        self.forget_changes(Watched::new(&self.store.home, &folder, &lane_folder), conversation.id);
         let (home, owner) = (self.store.home.clone(), self.store.owners_chat()?);
         // An agent writes to its transcript once more on its way out.
         self.lanes.open(&conversation.lane).after_agent(deletion::delete_transcripts(transcripts, home, owner));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use shared::base::clock::{self, Millis};
 use shared::base::text;
 use shared::config::settings::Profile;
-use shared::protocol::message::{Kind, LaneId, without_prompt_mark};
+use shared::protocol::message::{Kind, LaneId, Outgoing, without_prompt_mark};
 use shared::store::history::{ConversationId, ReceiptState, Spent};
 
 use super::Dispatcher;
@@ -48,6 +48,7 @@ impl Dispatcher {
 
     /// Makes the lane idle, and takes its preview away.
     pub(super) fn take_turn(&mut self, lane: &LaneId) -> Option<Turn> {
+        self.end_snapshot(lane, false);
         self.lanes
             .get_mut(lane)?
             .end_turn()
@@ -73,7 +74,7 @@ impl Dispatcher {
         let (replies, is_spent) = (ending::replies(&messages, &text, footer.as_deref()), is_one_off(&done));
         let whole = ending::or_done(&text.whole());
         for (running, reply) in done.into_iter().zip(replies) {
-            store.reply_and_record(running.claimed, reply, Some(&whole))?;
+            store.reply_and_record(running.claimed, self.with_changes(reply), Some(&whole))?;
         }
         // Only now, so that a chat turns its preview into the reply.
         store.remove_snapshot(preview);
@@ -196,7 +197,7 @@ impl Dispatcher {
             };
             error.message = ending::with_written(&error.message, &text.without_remarks());
             error.quiet = (message.background && is_known) || self.store.roster().bars(message);
-            self.store.reply_and_record(claimed, error, Some(&whole))?;
+            self.store.reply_and_record(claimed, self.with_changes(error), Some(&whole))?;
         }
         if is_spent { self.release_unless_working(lane) } else { Ok(()) }
     }
@@ -268,7 +269,7 @@ impl Dispatcher {
             tracing::warn!("following up on background work in {lane} failed: {failure:?}");
         }
         if let Some(said) = said {
-            self.store.tell(self.view().usual_chat(lane)?, said)?;
+            self.store.publish(self.with_changes(Outgoing::new(self.view().usual_chat(lane)?, Kind::Notice, said)))?;
         }
         self.open_unprompted(lane, conversation)?;
         self.close_unprompted(lane, &whole, outcome.is_err())

@@ -3,6 +3,7 @@
 mod agents;
 mod arrivals;
 mod asking;
+mod changes;
 mod effects;
 mod finish;
 mod outages;
@@ -35,6 +36,8 @@ pub enum Lifetime {
     WhileStdin,
 }
 
+type Step = Box<dyn FnOnce(&mut Dispatcher) -> Result<()>>;
+
 struct Dispatcher {
     store: Store,
     lanes: Lanes,
@@ -43,6 +46,9 @@ struct Dispatcher {
     guest_requests: GuestRequests,
     /// Each agent's driver gets a copy.
     reports: mpsc::UnboundedSender<Report>,
+    snapshots: changes::Snapshots,
+    /// For what is to be done once another thread has finished.
+    later: mpsc::UnboundedSender<Step>,
     /// No new turn begins.
     closing: bool,
 }
@@ -52,7 +58,8 @@ pub async fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
     // An agent of the last processor may still be on its way out.
     Lock::agents(&home).open()?.lock()?;
     let (sender, mut reports) = mpsc::unbounded_channel();
-    let mut dispatcher = Dispatcher::recover(home, sender)?;
+    let (later, mut steps) = mpsc::unbounded_channel();
+    let mut dispatcher = Dispatcher::recover(home, sender, later)?;
     let mut inbox = dispatcher.store.inbox()?;
     if lifetime == Lifetime::UntilStopped {
         dispatcher.warm_up()?;
@@ -71,6 +78,7 @@ pub async fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
             () = &mut stop => break,
             _ = &mut stdin_ended, if reads_stdin => dispatcher.closing = true,
             Some(report) = reports.recv() => dispatcher.on_report(report)?,
+            Some(step) = steps.recv() => step(&mut dispatcher)?,
             arrivals = inbox.next() => dispatcher.on_arrivals(arrivals?)?,
             () = dispatcher.store.settings_edited() => dispatcher.on_settings_changed()?,
             () = clock::until(deadline) => dispatcher.on_deadline()?,
@@ -83,7 +91,7 @@ pub async fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
 
 impl Dispatcher {
     /// Picks up whatever the last processor has left.
-    fn recover(home: Home, reports: mpsc::UnboundedSender<Report>) -> Result<Self> {
+    fn recover(home: Home, reports: mpsc::UnboundedSender<Report>, later: mpsc::UnboundedSender<Step>) -> Result<Self> {
         let store = Store::open(home)?;
         moves::follow(&store)?;
         background::recover(&store)?;
@@ -95,6 +103,8 @@ impl Dispatcher {
             holds: Holds::default(),
             guest_requests: GuestRequests::default(),
             reports,
+            snapshots: changes::Snapshots::default(),
+            later,
             closing: false,
         };
         dispatcher.retract_earlier_prompts()?;

@@ -22,7 +22,7 @@ struct Charge {
 }
 
 impl Dispatcher {
-    pub(super) fn on_report(&mut self, Report { lane, agent, event }: Report) -> Result<()> {
+    pub(super) fn on_event(&mut self, Report { lane, agent, event }: Report) -> Result<()> {
         let lane = &lane;
         if !self.lanes.get_mut(lane).is_some_and(|state| state.hear(agent, &event)) {
             return Ok(());
@@ -113,7 +113,7 @@ impl Dispatcher {
     }
 
     /// The record that the agent's work goes on, and who pays for it.
-    fn account(&mut self, lane: &LaneId, conversation: ConversationId) -> Result<(TurnId, Payer)> {
+    pub(super) fn account(&mut self, lane: &LaneId, conversation: ConversationId) -> Result<(TurnId, Payer)> {
         match self.lanes.turn(lane).and_then(|turn| Some((turn.running().first()?.record, turn.payer().clone()))) {
             Some(running) => Ok(running),
             None => Ok((self.open_unprompted(lane, conversation)?, Payer::Background)),
@@ -132,6 +132,9 @@ impl Dispatcher {
 
     pub(super) fn close_unprompted(&mut self, lane: &LaneId, written: &str, has_failed: bool) -> Result<()> {
         let open = self.lanes.agent_mut(lane).and_then(|agent| agent.replace_unprompted(None));
+        if open.is_some() && self.lanes.turn(lane).is_none() {
+            self.end_snapshot(lane, false);
+        }
         open.map_or(Ok(()), |record| self.store.history.end_turn(record, written, has_failed))
     }
 

@@ -49,6 +49,10 @@ pub struct WarmAgent {
 }
 
 impl WarmAgent {
+    pub fn id(&self) -> AgentId {
+        self.agent.id
+    }
+
     pub fn launch(&self) -> &Launch {
         &self.agent.launch
     }

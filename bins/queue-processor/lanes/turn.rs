@@ -171,6 +171,10 @@ impl Turn {
         self.messages().all(|own| message.may_cancel(own))
     }
 
+    pub fn has_record(&self, record: TurnId) -> bool {
+        self.messages.iter().any(|running| running.record == record)
+    }
+
     pub fn has_any(&self, tags: &[Tag]) -> bool {
         self.messages.iter().any(|running| tags.contains(&running.tag))
     }

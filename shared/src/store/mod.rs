@@ -7,6 +7,7 @@ pub mod live;
 pub mod queue;
 pub mod schedule;
 pub mod skills;
+pub mod snapshots;
 
 /// Whether the disk or the database has failed, as opposed to a request that cannot be met.
 pub fn is_storage_failure(error: &anyhow::Error) -> bool {

@@ -135,6 +135,7 @@ pub struct Relay {
     /// By default, the owner's last chat.
     pub to: Option<Address>,
     pub footer: Option<String>,
+    pub offers: Vec<Offer>,
     /// The lane whose conversation is told of it. By default, the one that writes in that chat.
     pub lane: Option<LaneId>,
 }

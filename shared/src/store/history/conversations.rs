@@ -127,6 +127,11 @@ impl History {
         })
     }
 
+    pub fn conversation_of(&self, turn: super::TurnId) -> Result<Option<Conversation>> {
+        let id = self.one("SELECT conversation FROM turns WHERE id = ?1", [turn], |row| row.get(0))?;
+        id.map_or(Ok(None), |id| self.conversation(id))
+    }
+
     pub fn owns_session(&self, session: &str) -> Result<bool> {
         Ok(self.one("SELECT 1 FROM conversations WHERE session = ? AND NOT borrowed", [session], |_| Ok(()))?.is_some())
     }

@@ -160,7 +160,7 @@ impl Schedule {
         if self.prompt.as_ref().is_none_or(|prompt| prompt.trim().is_empty()) {
             return Ok(Incoming {
                 message: format!("⏰ {}", message.message),
-                relay: Some(Relay { to, footer: None, lane: Some(for_lane).filter(LaneId::is_confined) }),
+                relay: Some(Relay { to, lane: Some(for_lane).filter(LaneId::is_confined), ..Relay::default() }),
                 ..message
             });
         }
