@@ -104,7 +104,10 @@ fn auto_asks_nothing_but_the_home_and_denied_tools_stay_closed() {
         rig.tool("try", tool, input);
         // The model answers with the call's result.
         let result = rig.ask("try");
-        assert!(["closed to you", "denied", "No matches"].iter().any(|it| result.contains(it)), "{tool}: {result}");
+        assert!(
+            ["closed to you", "denied", ".claude/projects"].iter().any(|it| result.contains(it)),
+            "{tool}: {result}"
+        );
     }
     assert!(
         !rig.model.saw("hush-hush")

@@ -27,6 +27,7 @@ mod moves;
 mod operations;
 mod outages;
 mod own_settings;
+mod pick_up;
 mod projects;
 mod providers;
 mod queue;

@@ -13,12 +13,13 @@ pub use questions::Questionnaire;
 pub use sendable::Sendable;
 pub use trust::Trust;
 
+use shared::store::history::ConversationId;
 use std::time::Duration;
 
 use anyhow::Result;
 use shared::base::{clock, text};
 use shared::protocol::choices::{Form, Selection};
-use shared::protocol::message::PROMPT_MARK;
+use shared::protocol::message::{PROMPT_MARK, QUESTION_MARK};
 
 use self::rules::Rule;
 use self::trust::Project;
@@ -66,6 +67,12 @@ pub enum Request {
         questions: Questionnaire,
     },
     Trust(Project),
+    /// The owner has carried the conversation on at the desk, in this session.
+    PickUp {
+        conversation: ConversationId,
+        session: String,
+        changed: String,
+    },
 }
 
 enum Choice {
@@ -96,7 +103,7 @@ impl Request {
     pub fn agents_id(&self) -> Option<&RequestId> {
         match self {
             Self::Tool { id, .. } | Self::Plan { id, .. } | Self::Questions { id, .. } => Some(id),
-            Self::Trust(_) => None,
+            Self::Trust(_) | Self::PickUp { .. } => None,
         }
     }
 
@@ -122,6 +129,7 @@ impl Request {
     fn subject(&self) -> String {
         match self {
             Self::Tool { call, .. } => wording::summary(call),
+            Self::PickUp { .. } => "what you did at the desk".into(),
             Self::Plan { .. } => "the plan".into(),
             Self::Questions { .. } => "the question".into(),
             Self::Trust(project) => format!("the settings of {}", text::code(&project.folder.to_string_lossy())),
@@ -131,6 +139,13 @@ impl Request {
     pub fn form(&self, store: &Store) -> Result<Form> {
         let (body, files) = match self {
             Self::Questions { questions, .. } => return Ok(questions.form()),
+            Self::PickUp { changed, .. } => {
+                let text = format!(
+                    "{QUESTION_MARK} You went on with this conversation at the desk, until {changed}. Shall I pick up from there?"
+                );
+                let choices = vec!["Pick up from the desk".into(), "Go on from here".into()];
+                return Ok(Form { text, choices, free_answer: false, files: Vec::new() });
+            }
             Self::Tool { call, rule, .. } => wording::request(store, call, rule)?,
             Self::Plan { plan, .. } => {
                 (format!("**Carry out this plan?**\n\n{}", plan.replace(PROMPT_MARK, "")), Vec::new())
@@ -146,6 +161,16 @@ impl Request {
         if let Self::Questions { questions, .. } = self {
             let answers = questions.take(selection, is_tap)?;
             return Some(Decision { resolution: Resolution::Answered(answers), note: questions.summary() });
+        }
+        if matches!(self, Self::PickUp { .. }) {
+            let (resolution, note) = match selection.yes_or_no().unwrap_or(selection == Selection::Chosen(vec![0])) {
+                true => (Resolution::Allowed, "Picking up from the desk."),
+                false => (
+                    Resolution::Denied(String::new()),
+                    "Going on from here. /continue takes the desk's session over later.",
+                ),
+            };
+            return Some(Decision { resolution, note: note.into() });
         }
         let choice = match (selection.yes_or_no(), selection) {
             (Some(true), _) => Some(Choice::Allow),

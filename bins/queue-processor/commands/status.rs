@@ -51,6 +51,9 @@ pub fn status(call: &Call) -> Result<Response> {
         lines.extend(store.settings_problem().map(|problem| format!("⚠️ {problem}")));
         let session = conversation.session.filter(|_| profile.runs_claude_code());
         let command = session.and_then(|session| claude::sessions::desk_command(&folder, &session));
+        if command.is_some() {
+            crate::store::desk::watch(store, conversation.id)?;
+        }
         lines
             .extend(command.map(|command| format!("To carry on at the desk:\n{}", text::code_block("bash", &command))));
     }

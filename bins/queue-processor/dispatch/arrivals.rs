@@ -116,6 +116,7 @@ impl Dispatcher {
             }
         }
         self.close_typed_pickers(&message.from)?;
+        self.offer_to_pick_up(&message, &conversation)?;
         self.holds.person_wrote(self.store.settings());
         let is_new = receipt.state == ReceiptState::Waiting;
         if is_new {

@@ -1,5 +1,7 @@
 //! Putting requests and pickers to people, and acting on their answers.
 
+use shared::base::clock;
+use shared::store::history::Conversation;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -16,7 +18,7 @@ use crate::intake::{self, Intake};
 use crate::lanes::{Lane, Turn, Waiting};
 use crate::limits::Payer;
 use crate::prompts::{Outcome, Posted, Prompt, Purpose, Retraction};
-use crate::store::{Claimed, deletion};
+use crate::store::{Claimed, deletion, desk};
 use crate::view::Audience;
 
 /// A picker that takes any words would otherwise swallow a message days later.
@@ -66,6 +68,20 @@ impl Dispatcher {
             Audience { chat: waiting.from.clone(), about: waiting.message_id.clone() }
         };
         self.put(lane, audience, Request::Trust(project))
+    }
+
+    /// If the owner has gone on at the desk, the lane waits until they have said where to pick up.
+    pub(super) fn offer_to_pick_up(&mut self, message: &Incoming, conversation: &Conversation) -> Result<()> {
+        let lane = &conversation.lane;
+        let is_claude = self.store.profile(conversation).descriptor().takes_over_sessions;
+        if !is_claude || message.from.abilities.unattended || !self.lanes.get(lane).is_some_and(Lane::is_idle) {
+            return Ok(());
+        }
+        let Some(session) = desk::take_news(&self.store, conversation)? else { return Ok(()) };
+        self.lanes.open(lane).await_trust();
+        let changed = clock::local(session.changed_at, &self.store.settings().timezone);
+        let audience = Audience { chat: message.from.clone(), about: message.message_id.clone() };
+        self.put(lane, audience, Request::PickUp { conversation: conversation.id, session: session.id, changed })
     }
 
     /// Shows a request to whoever may answer it, or denies it if nobody can.
@@ -158,6 +174,14 @@ impl Dispatcher {
                     project.trust(&self.store.history)?;
                 }
                 state.settle_trust(Some(project).filter(|_| is_denied));
+                return Ok(());
+            }
+            Request::PickUp { conversation, session, .. } => {
+                state.settle_trust(None);
+                if !is_denied {
+                    desk::pick_up(&self.store, conversation, &session)?;
+                    self.release(lane)?;
+                }
                 return Ok(());
             }
             Request::Tool { id, call, .. } => {

@@ -33,8 +33,8 @@ pub struct Lane {
 enum State {
     #[default]
     Idle,
-    /// The owner is being asked whether to trust the project.
-    AwaitingTrust,
+    /// The owner is being asked something first, such as whether to trust the project.
+    AwaitingOwner,
     Running(Box<Turn>),
 }
 
@@ -109,11 +109,15 @@ impl Lane {
 
     /// The message that would run next, if the lane is free for one.
     pub(super) fn ready(&self) -> Option<&Waiting> {
-        self.waiting().next().filter(|_| matches!(self.state, State::Idle))
+        self.waiting().next().filter(|_| self.is_idle())
     }
 
     pub(super) fn last_served(&self) -> Option<Instant> {
         self.last_served
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.state, State::Idle)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -129,14 +133,14 @@ impl Lane {
     pub fn turn(&self) -> Option<&Turn> {
         match &self.state {
             State::Running(turn) => Some(turn),
-            State::Idle | State::AwaitingTrust => None,
+            State::Idle | State::AwaitingOwner => None,
         }
     }
 
     pub fn turn_mut(&mut self) -> Option<&mut Turn> {
         match &mut self.state {
             State::Running(turn) => Some(turn),
-            State::Idle | State::AwaitingTrust => None,
+            State::Idle | State::AwaitingOwner => None,
         }
     }
 
@@ -158,12 +162,12 @@ impl Lane {
 
     /// From idle to waiting for the owner.
     pub fn await_trust(&mut self) {
-        self.state = State::AwaitingTrust;
+        self.state = State::AwaitingOwner;
     }
 
     /// Back to idle, if the lane waited for this.
     pub fn settle_trust(&mut self, declined: Option<Project>) {
-        if matches!(self.state, State::AwaitingTrust) {
+        if matches!(self.state, State::AwaitingOwner) {
             self.state = State::Idle;
         }
         self.declined = declined.or(self.declined.take());

@@ -16,6 +16,8 @@ struct Agents {
     /// The last turn that it knows, if there are later ones.
     knows_up_to: Option<TurnId>,
     away: BTreeMap<String, ParkedSession>,
+    /// Claude Code's sessions that the conversation has left behind. They are deleted with it.
+    former: Vec<String>,
     /// What each session had cost when its agent last said.
     billed: BTreeMap<String, f64>,
 }
@@ -70,6 +72,17 @@ pub fn caught_up(history: &History, conversation: ConversationId) -> Result<()> 
     agents.knows_up_to.take().map_or(Ok(()), |_| history.set_note(&conversation.to_string(), &agents))
 }
 
+/// The conversation is about to go on in another session of the same agent.
+pub fn retire_session(history: &History, conversation: ConversationId) -> Result<()> {
+    let mut agents = read(history, conversation)?;
+    agents.former.extend(history.conversation(conversation)?.filter(|it| !it.borrowed).and_then(|it| it.session));
+    history.set_note(&conversation.to_string(), &agents)
+}
+
+pub fn had_session(history: &History, conversation: ConversationId, session: &str) -> Result<bool> {
+    Ok(read(history, conversation)?.former.iter().any(|former| former == session))
+}
+
 /// From what a session has cost in all to what is new. Some agents count afresh when they start.
 pub fn newly_billed(history: &History, conversation: ConversationId, total: f64) -> Result<f64> {
     let (mut agents, session) =
@@ -81,10 +94,14 @@ pub fn newly_billed(history: &History, conversation: ConversationId, total: f64)
 
 /// Drops the record, and gives the conversation's own sessions, each with the name of its agent.
 pub fn forget(history: &History, conversation: &Conversation) -> Result<Vec<(String, String)>> {
-    let Agents { current, away, .. } = read(history, conversation.id)?;
+    let Agents { current, away, former, .. } = read(history, conversation.id)?;
     history.forget_note::<Agents>(&conversation.id.to_string())?;
     let here =
         (current.unwrap_or(Provider::default().to_string()), conversation.session.clone(), conversation.borrowed);
-    let sessions = away.into_iter().map(|(agent, parked)| (agent, parked.session, parked.borrowed)).chain([here]);
+    let sessions = away
+        .into_iter()
+        .map(|(agent, parked)| (agent, parked.session, parked.borrowed))
+        .chain([here])
+        .chain(former.into_iter().map(|session| (Provider::default().to_string(), Some(session), false)));
     Ok(sessions.filter_map(|(agent, session, borrowed)| Some((agent, session.filter(|_| !borrowed)?))).collect())
 }

@@ -4,6 +4,7 @@ pub mod background;
 mod claim;
 mod conversations;
 pub mod deletion;
+pub mod desk;
 pub mod handover;
 mod receipts;
 pub mod retries;

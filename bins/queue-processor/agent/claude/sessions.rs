@@ -26,6 +26,8 @@ pub struct Session {
     pub changed_at: Millis,
     pub folder: PathBuf,
     pub title: String,
+    /// When its first prompt was written. A copy of a session has the same.
+    pub began: String,
 }
 
 /// The sessions that were begun in `folder`, the newest first.
@@ -43,6 +45,15 @@ pub fn under(roots: &[PathBuf]) -> impl Iterator<Item = Session> + use<> {
     transcripts.sort_by_key(|transcript| -transcript.changed_at);
     let roots = roots.to_vec();
     transcripts.into_iter().filter_map(session).filter(move |it| roots.iter().any(|root| it.folder.starts_with(root)))
+}
+
+/// The copies of a session in `folder` that have changed since then, the newest first.
+pub fn copies(folder: &Path, session: &str, since: Millis) -> Vec<Session> {
+    let mut copies: Vec<_> =
+        in_folder(folder).take_while(|it| it.changed_at > since).filter(|it| it.id != session).collect();
+    let original = copies.first().and_then(|_| in_folder(folder).find(|it| it.id == session));
+    copies.retain(|copy| original.as_ref().is_some_and(|it| (&it.began, &it.title) == (&copy.began, &copy.title)));
+    copies
 }
 
 pub fn delete(session: &str) -> io::Result<()> {
@@ -99,6 +110,7 @@ fn session(Transcript { id, changed_at, path }: Transcript) -> Option<Session> {
             changed_at,
             folder: entry["cwd"].as_str()?.into(),
             title: text::excerpt(typed, 40),
+            began: string(&entry["timestamp"]).to_owned(),
         })
     })
 }
