@@ -5,10 +5,25 @@ use rustix::process::Pid;
 
 pub const HAS_LAUNCHD: bool = cfg!(target_os = "macos");
 
+/// Claude Code's sandbox then gives each command its own network, and mounts placeholders over protected names.
+pub const SANDBOX_HAS_NAMESPACES: bool = cfg!(target_os = "linux");
+
 /// Every live process below this one.
 pub fn descendants() -> Vec<Pid> {
+    descendants_of(rustix::process::getpid())
+}
+
+/// The child of this process from which `descendant` stems.
+pub fn child_above(descendant: Pid) -> Option<Pid> {
+    let parents: std::collections::HashMap<_, _> = platform::children_and_parents().into_iter().collect();
+    let line = std::iter::successors(Some(descendant.as_raw_pid()), |pid| parents.get(pid).copied());
+    let own = rustix::process::getpid().as_raw_pid();
+    line.take(parents.len()).find(|pid| parents.get(pid) == Some(&own)).and_then(Pid::from_raw)
+}
+
+pub fn descendants_of(ancestor: Pid) -> Vec<Pid> {
     let family = platform::children_and_parents();
-    let mut found = vec![rustix::process::getpid().as_raw_pid()];
+    let mut found = vec![ancestor.as_raw_pid()];
     let mut next = 0;
     while let Some(&ancestor) = found.get(next) {
         found.extend(family.iter().filter(|(_, parent)| *parent == ancestor).map(|(child, _)| child));
