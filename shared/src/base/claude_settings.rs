@@ -1,14 +1,20 @@
 //! The user's own Claude Code settings. They are only ever read.
 
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::{paths, text_file};
 
 const LARGEST: u64 = 8 << 20;
+const LARGEST_STATE: u64 = 256 << 20;
 const MANAGED: [&str; 2] =
     ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
+/// The same on macOS, in a form that is not read here.
+const MANAGED_PROFILE: &str = "/Library/Managed Preferences/com.anthropic.claudecode.plist";
 
 pub fn folder() -> PathBuf {
     std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| paths::user_home().join(".claude"), PathBuf::from)
@@ -28,11 +34,79 @@ fn read_file(path: &Path) -> Value {
     serde_json::from_str(text_file::without_bom(&source)).unwrap_or_default()
 }
 
+/// The settings that this folder itself brings.
+fn of_project(folder: &Path) -> [Value; 2] {
+    ["settings.json", "settings.local.json"].map(|name| read_file(&folder.join(".claude").join(name)))
+}
+
+/// An administrator's settings, which win over TinyClaw's.
+fn managed() -> impl Iterator<Item = Value> {
+    let drop_ins = MANAGED.iter().flat_map(|file| Path::new(file).with_extension("d").read_dir().into_iter().flatten());
+    let files = MANAGED.map(PathBuf::from).into_iter().chain(drop_ins.flatten().map(|it| it.path()));
+    files.chain([folder().join("remote-settings.json")]).map(|file| read_file(&file))
+}
+
+/// All settings that may apply in this folder.
+fn in_force(folder: &Path) -> impl Iterator<Item = Value> {
+    managed().chain([read()]).chain(folder.ancestors().flat_map(of_project))
+}
+
+/// Whether an administrator may have turned the sandbox off, or wants its commands to ask.
+pub fn may_overrule_sandbox() -> bool {
+    let is_off =
+        |settings: Value| ["enabled", "autoAllowBashIfSandboxed"].iter().any(|key| settings["sandbox"][key] == false);
+    managed().any(is_off) || Path::new(MANAGED_PROFILE).exists()
+}
+
 /// The patterns of the commands that Claude Code runs outside its sandbox in this folder.
 pub fn excluded_commands(folder: &Path) -> Vec<String> {
-    let projects = ["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name));
-    let all = MANAGED.map(PathBuf::from).into_iter().chain([path()]).chain(projects);
-    all.flat_map(|file| strings(&read_file(&file)["sandbox"]["excludedCommands"])).collect()
+    in_force(folder).flat_map(|settings| strings(&settings["sandbox"]["excludedCommands"])).collect()
+}
+
+/// The rules that deny something in this folder, or have it ask.
+pub fn restrictions(folder: &Path) -> Vec<String> {
+    in_force(folder)
+        .flat_map(|settings| ["ask", "deny"].map(|it| strings(&settings["permissions"][it])))
+        .flatten()
+        .collect()
+}
+
+/// One list from the `permissions` of a project's own settings.
+pub fn project_permissions(folder: &Path, list: &str) -> Vec<String> {
+    of_project(folder).iter().flat_map(|settings| strings(&settings["permissions"][list])).collect()
+}
+
+/// Whether a command may match one of these patterns, in any of its parts. In doubt it does.
+pub fn may_match(command: &str, patterns: &[String]) -> bool {
+    let unquoted = |text: &str| text.replace(['\'', '"', '\\'], "");
+    let command = unquoted(command);
+    let has =
+        |piece: &str| piece.trim_end_matches(':').split_whitespace().all(|word| command.contains(&unquoted(word)));
+    patterns.iter().any(|pattern| pattern.split('*').all(has))
+}
+
+/// Changes whenever the MCP servers or plugins for this folder do. Claude Code rewrites the rest of its state all the time.
+pub fn servers_digest(folder: &Path) -> u64 {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct State {
+        mcp_servers: Value,
+        projects: BTreeMap<PathBuf, State>,
+    }
+    let state = std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(paths::user_home, PathBuf::from).join(".claude.json");
+    let state = text_file::read(&state, LARGEST_STATE).ok().flatten().unwrap_or_default();
+    let state: State = serde_json::from_str(&state).unwrap_or_default();
+    let local = folder.ancestors().filter_map(|it| state.projects.get(it)).map(|it| it.mcp_servers.clone());
+    let shared = folder.ancestors().map(|it| read_file(&it.join(".mcp.json"))["mcpServers"].clone());
+    let plugins = in_force(folder).map(|settings| settings["enabledPlugins"].clone());
+    let mut hasher = DefaultHasher::new();
+    for mut table in [state.mcp_servers.clone()].into_iter().chain(local).chain(shared).chain(plugins) {
+        if table.as_object().is_some_and(|it| !it.is_empty()) {
+            table.sort_all_objects();
+            table.to_string().hash(&mut hasher);
+        }
+    }
+    hasher.finish()
 }
 
 /// In words, whatever in these settings lets the agent do more unasked than TinyClaw would.
