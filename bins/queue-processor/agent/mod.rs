@@ -9,6 +9,7 @@ pub mod own_tools;
 mod process;
 pub mod project;
 pub mod reaper;
+mod sandbox;
 pub mod transcripts;
 
 use std::path::{Component, Path, PathBuf};
@@ -21,7 +22,7 @@ use shared::config::sandbox::View;
 use shared::config::settings::Profile;
 use shared::protocol::message::LaneId;
 use shared::store::history::ConversationId;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 const INTRODUCTION: &str = "You are reached through TinyClaw, which carries messages between you and a chat or a \
@@ -44,7 +45,11 @@ pub struct Launch {
     pub zone: Option<String>,
     pub allowed_tools: Vec<String>,
     pub denied_tools: Vec<String>,
+    /// What a trusted project allows.
+    pub project_permissions: project::Permissions,
     pub sandbox: Option<View>,
+    /// The hosts that sandboxed commands reach unasked.
+    pub sandbox_hosts: Vec<String>,
     pub max_turns: Option<u32>,
     pub knowledge: Knowledge,
 }
@@ -55,6 +60,8 @@ pub struct Knowledge {
     pub skills: Vec<shared::store::skills::Found>,
     /// When each file of instructions or memory was last changed.
     pub edits: Vec<Option<std::time::SystemTime>>,
+    /// A digest of the MCP servers and plugins.
+    pub servers: Option<u64>,
 }
 
 /// Where an agent picks up.
@@ -68,6 +75,8 @@ pub struct Resume {
     pub standing_skills: String,
     /// A folder with the skills that it would not find by itself.
     pub mirror: Option<PathBuf>,
+    /// Set once the support for its sandbox has started.
+    pub support: Option<sandbox::Files>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,10 +94,14 @@ pub struct Reporter {
     lane: LaneId,
     agent: AgentId,
     reports: mpsc::UnboundedSender<Report>,
+    activity: watch::Sender<Activity>,
 }
 
 impl Reporter {
     fn send(&self, event: Event) {
+        if let Event::Activity(activity) = &event {
+            self.activity.send_replace(*activity);
+        }
         let _ = self.reports.send(Report { lane: self.lane.clone(), agent: self.agent, event: event.within_reason() });
     }
 }
@@ -112,7 +125,8 @@ impl Agent {
     ) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = AgentId(NEXT.fetch_add(1, Ordering::Relaxed));
-        let reporter = Reporter { lane: launch.lane.clone(), agent: id, reports };
+        let reporter =
+            Reporter { lane: launch.lane.clone(), agent: id, reports, activity: watch::Sender::new(Activity::Idle) };
         let (orders, inbox) = mpsc::unbounded_channel();
         let drive = {
             let launch = launch.clone();
@@ -124,7 +138,7 @@ impl Agent {
                     return;
                 }
                 let ended = match launch.profile.provider {
-                    Provider::Claude => claude::drive(&launch, &resume, inbox, &reporter).await,
+                    Provider::Claude => drive_claude(&launch, resume, inbox, &reporter).await,
                     Provider::Codex | Provider::OpenAi | Provider::Acp => {
                         acp::drive(&launch, &resume, inbox, &reporter).await
                     }
@@ -149,8 +163,21 @@ impl Agent {
     }
 }
 
+async fn drive_claude(launch: &Launch, resume: Resume, orders: Orders, reporter: &Reporter) -> anyhow::Result<()> {
+    if launch.sandbox.is_none() || launch.lane.is_confined() {
+        return claude::drive(launch, &resume, orders, reporter).await;
+    }
+    let mut support = sandbox::Support::start(launch).await?;
+    let resume = Resume { support: Some(support.files.clone()), ..resume };
+    tokio::select! {
+        ended = claude::drive(launch, &resume, orders, reporter) => ended,
+        never = support.serve(reporter.activity.subscribe()) => match never {},
+    }
+}
+
 fn standing_instructions(launch: &Launch, resume: &Resume) -> String {
-    format!("{INTRODUCTION}\n\n{}{}", resume.standing_skills, launch.instructions)
+    let sandbox = resume.support.as_ref().map(|_| sandbox::instructions()).unwrap_or_default();
+    format!("{INTRODUCTION}\n\n{sandbox}{}{}", resume.standing_skills, launch.instructions)
 }
 
 /// Agents fold `..` away before they follow any link, so the same must happen here.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use shared::base::{paths, text, text_file};
+use shared::base::{claude_settings, paths, text, text_file};
 
 const FILES: [&str; 5] =
     [".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json"];
@@ -15,6 +15,23 @@ const RISKY_KEYS: [&str; 4] = ["allowed-tools", "hooks", "mcpServers", "permissi
 
 /// Any other setting might run a program, widen a right or redirect a key.
 const HARMLESS: [&str; 6] = ["$schema", "attribution", "includeCoAuthoredBy", "language", "model", "outputStyle"];
+
+/// What a project's settings allow. Claude Code drops it unless the project was trusted in its own dialog.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    pub rules: Vec<String>,
+    pub folders: Vec<PathBuf>,
+}
+
+impl Permissions {
+    pub fn of(folder: &Path) -> Self {
+        let list = |name| claude_settings::project_permissions(folder, name).into_iter();
+        Self {
+            rules: list("allow").collect(),
+            folders: list("additionalDirectories").map(|it| folder.join(paths::expand(Path::new(&it)))).collect(),
+        }
+    }
+}
 
 /// Markdown that shows it all, or `None` if there is nothing.
 pub fn extras(folder: &Path) -> Option<String> {

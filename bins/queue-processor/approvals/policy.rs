@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use shared::base::claude_settings;
 use shared::base::paths::resolve;
 use shared::config::sandbox::CAN_FENCE;
 use shared::config::settings::Approvals;
@@ -23,6 +24,8 @@ pub struct Scope {
     sandboxed: bool,
     /// Its searches pass over TinyClaw's files, by Claude Code's own rules or by a fence.
     searches_safely: bool,
+    /// The patterns of the sandboxed commands that still ask.
+    watched_commands: Vec<String>,
 }
 
 impl Scope {
@@ -37,6 +40,7 @@ impl Scope {
             confined: launch.lane.is_confined(),
             sandboxed: launch.sandbox.is_some(),
             searches_safely: launch.profile.runs_claude_code() || (launch.sandbox.is_some() && CAN_FENCE),
+            watched_commands: watched_commands(launch),
         }
     }
 
@@ -87,6 +91,12 @@ impl Scope {
                     && !in_skill(path)
                     && !grants_rights(path.strip_prefix(&self.folder).unwrap_or(path))
             }
+            Action::Run { command, unsandboxed: false } => {
+                routine
+                    && self.sandboxed
+                    && !self.confined
+                    && !claude_settings::may_match(command, &self.watched_commands)
+            }
             _ => false,
         }
     }
@@ -94,6 +104,19 @@ impl Scope {
     fn is_protected(&self, path: &Path) -> bool {
         agent::is_protected(path, &self.home, &self.config, &self.lane_folder)
     }
+}
+
+/// Claude Code does not always say that a rule is why it asks. Another agent asks only in order to leave its sandbox.
+fn watched_commands(launch: &Launch) -> Vec<String> {
+    if !launch.profile.runs_claude_code() || claude_settings::may_overrule_sandbox() {
+        return vec!["*".into()];
+    }
+    let rules = claude_settings::restrictions(&launch.folder).into_iter().chain(launch.denied_tools.iter().cloned());
+    let pattern = |rule: String| match rule.strip_prefix("Bash")? {
+        "" => Some("*".to_owned()),
+        rest => Some(rest.strip_prefix('(')?.strip_suffix(')')?.to_owned()),
+    };
+    rules.filter_map(pattern).collect()
 }
 
 /// What is in these is run or obeyed outside the sandbox.
@@ -122,6 +145,7 @@ mod tests {
             confined,
             sandboxed: false,
             searches_safely: false,
+            watched_commands: vec!["git tag *".into()],
         }
     }
 
@@ -165,6 +189,17 @@ mod tests {
         let search = |within: &str| Action::Search { within: within.into(), pattern: "token".into() };
         let verdicts = ["/", "/u", "/u/dotfiles", "/u/code"].map(|within| check(&scope("/u", false), &search(within)));
         assert_eq!(verdicts, ["denied", "denied", "denied", "free"]);
+    }
+
+    #[test]
+    fn only_the_owners_sandboxed_commands_are_free() {
+        let run = |command: &str, unsandboxed| Action::Run { command: command.into(), unsandboxed };
+        let [owner, guest] = [false, true].map(|confined| Scope { sandboxed: true, ..scope("/u/app", confined) });
+        assert_eq!(check(&owner, &run("source a", false)), "free");
+        assert_eq!(check(&owner, &run("source a", true)), "asks");
+        assert_eq!(check(&owner, &run("export A=1; git tag v1", false)), "asks");
+        assert_eq!(check(&guest, &run("source a", false)), "asks");
+        assert_eq!(check(&scope("/u/app", false), &run("source a", false)), "asks");
     }
 
     #[test]

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use shared::base::paths::{resolve, user_home};
-use shared::base::text;
+use shared::base::{claude_settings, text};
 use shared::config::sandbox::{CAN_FENCE, View};
 use shared::config::settings::Profile;
 use shared::protocol::message::LaneId;
 use shared::store::history::Conversation;
 
 use super::skills;
-use crate::agent::{Knowledge, Launch, Resume};
+use crate::agent::{Knowledge, Launch, Resume, project};
 use crate::store::Store;
 
 /// Not every agent can keep a guest from the owner's files. The owner may vouch for a script.
@@ -51,8 +51,12 @@ pub fn describe(store: &Store, conversation: &Conversation, profile: Profile, tr
     }
     let (lane_folder, view) = (store.lane_folder(lane), if lane.is_confined() { View::guests } else { View::owners });
     let folder = conversation.project.clone().unwrap_or_else(|| lane_folder.clone());
+    let loads_owners_settings = profile.runs_claude_code() && profile.descriptor().keeps_session && !lane.is_confined();
+    let trusted_project = conversation.project.as_deref().filter(|_| trusted && loads_owners_settings);
+    let servers = loads_owners_settings.then(|| claude_settings::servers_digest(&folder));
     Ok(Launch {
-        knowledge: knowledge(store, conversation, [&folder, &lane_folder], trusted),
+        knowledge: Knowledge { servers, ..knowledge(store, conversation, [&folder, &lane_folder], trusted) },
+        project_permissions: trusted_project.map(project::Permissions::of).unwrap_or_default(),
         home: store.home.clone(),
         lane: lane.clone(),
         conversation: conversation.id,
@@ -65,6 +69,7 @@ pub fn describe(store: &Store, conversation: &Conversation, profile: Profile, tr
         allowed_tools: if lane.is_confined() { Vec::new() } else { agent.allowed_tools.clone() },
         denied_tools: agent.denied_tools.clone(),
         sandbox: store.sandbox_obstacle().is_none().then(|| view(&store.home, settings)),
+        sandbox_hosts: if lane.is_confined() { Vec::new() } else { agent.sandbox_hosts.clone() },
         max_turns: agent.max_turns.map(u32::from),
     })
 }
@@ -82,7 +87,7 @@ fn knowledge(
         .chain([memory, user_home().join(".claude/CLAUDE.md")])
         .filter(|_| !conversation.lane.is_confined());
     let edits = files.map(|file| file.metadata().and_then(|it| it.modified()).ok()).collect();
-    Knowledge { skills: skills::find(store, conversation, trusted), edits }
+    Knowledge { skills: skills::find(store, conversation, trusted), edits, servers: None }
 }
 
 /// Where a new agent picks the conversation up. It lays out the skills that the agent would not find by itself.
@@ -94,5 +99,5 @@ pub fn resume(launch: &Launch, conversation: &Conversation, channel: &str) -> Re
         .then(|| skills::mirror(&launch.lane_folder, &launch.lane, &all, &[&user_home(), &launch.folder]))
         .transpose()?;
     let (session, fork) = (conversation.session.clone(), conversation.borrowed);
-    Ok(Resume { session, fork, channel: channel.to_owned(), standing_skills, mirror })
+    Ok(Resume { session, fork, channel: channel.to_owned(), standing_skills, mirror, support: None })
 }

@@ -13,8 +13,9 @@ use crate::config::settings::Settings;
 use crate::config::state;
 
 /// What builds need from the user's home folder. None of it holds credentials.
-const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .deno .gitconfig .local/bin .local/share/mise \
-                          .local/share/uv/python .nvm .pyenv .rbenv .rustup .sdkman .volta go";
+const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .config/git/attributes .config/git/ignore \
+                          .deno .gitconfig .local/bin .local/share/mise .local/share/uv/python .nvm .pyenv \
+                          .rbenv .rustup .sdkman .volta go";
 
 /// All that a guest's commands see of the machine.
 const SYSTEM: &str = "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys usr Applications Library System private";

@@ -27,10 +27,9 @@ const PRESENT_PLAN: &str = "ExitPlanMode";
 pub async fn pass_on(socket: &Path) -> Result<ExitCode> {
     let (mut answers, mut requests) = UnixStream::connect(socket).await.context("the processor has gone")?.into_split();
     let (mut stdin, mut stdout) = (tokio::io::stdin(), tokio::io::stdout());
-    tokio::select! {
-        _ = tokio::io::copy(&mut stdin, &mut requests) => {}
-        _ = tokio::io::copy(&mut answers, &mut stdout) => {}
-    }
+    // The end of the input is passed on as well, and what is answered to it still comes back.
+    tokio::spawn(async move { tokio::io::copy(&mut stdin, &mut requests).await });
+    let _ = tokio::io::copy(&mut answers, &mut stdout).await;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -16,9 +16,13 @@ use tokio::process::Command;
 
 use crate::agent::{Launch, Resume, environment, process};
 
-/// Left out: cron tools, whose jobs die with the process, and tools that reach other sessions or move the folder.
-const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,Monitor,NotebookEdit,Read,\
-                            Skill,Task,TaskStop,ToolSearch,WebFetch,WebSearch,Write";
+/// Names that a setup lacks are passed over. Left out: the cron tools and `ScheduleWakeup`, whose jobs die with the process;
+/// the worktree tools, which move the folder; `ListAgents`, which shows other sessions; and `ReportFindings`, whose
+/// findings no chat would show.
+const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode,Glob,Grep,LSP,ListMcpResourcesTool,\
+                            Monitor,NotebookEdit,Read,ReadMcpResourceDirTool,ReadMcpResourceTool,SendMessage,Skill,Task,\
+                            TaskCreate,TaskGet,TaskList,TaskOutput,TaskStop,TaskUpdate,TodoWrite,ToolSearch,WebFetch,\
+                            WebSearch,Workflow,Write";
 const GUESTS_TOOLS: &str = "AskUserQuestion,Bash,Edit,Glob,Grep,Read,WebFetch,WebSearch,Write";
 
 pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
@@ -35,11 +39,17 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
 
     let mut settings = json!({ "permissions": permissions(launch), "sandbox": { "enabled": false } });
     if let Some(view) = &launch.sandbox {
-        settings["sandbox"] = sandbox_settings(launch, view, &hidden_variables(launch, &command));
+        settings["sandbox"] = sandbox_settings(launch, view, resume, &hidden_variables(launch, &command));
+    }
+    if let Some(support) = &resume.support {
+        settings["hooks"] = support.hooks()?;
+        command.env("CLAUDE_ENV_FILE", support.prelude());
     }
     if launch.lane.is_confined() {
         add_owners_login(&mut settings, launch);
     } else {
+        // It also reaches the user's other sessions, which have no sandbox of ours.
+        settings["permissions"]["ask"] = json!(["SendMessage"]);
         // By itself, Claude Code keeps a memory for each folder.
         settings["autoMemoryDirectory"] = launch.lane_folder.join("memory").to_string_lossy().into();
     }
@@ -126,7 +136,25 @@ pub fn permissions(launch: &Launch) -> Value {
     let rules =
         patterns.flat_map(|it| ["Read", "Edit"].map(|tool| [format!("{tool}({it})"), format!("{tool}({it}/**)")]));
     let deny: Vec<_> = rules.flatten().chain(launch.denied_tools.iter().cloned()).collect();
-    json!({ "allow": launch.allowed_tools, "deny": deny, "denyInsteadOfPrompting": false })
+    let project = &launch.project_permissions;
+    let projects_rules = project.rules.iter().map(|rule| anchored(rule, &launch.folder));
+    let allow: Vec<_> = launch.allowed_tools.iter().cloned().chain(projects_rules).collect();
+    json!({
+        "allow": allow,
+        "additionalDirectories": lossy(&project.folders),
+        "deny": deny,
+        "denyInsteadOfPrompting": false,
+    })
+}
+
+/// In a project's rule, a path that begins with one slash starts at the project.
+fn anchored(rule: &str, folder: &Path) -> String {
+    match rule.split_once("(/") {
+        Some((tool @ ("Edit" | "Read" | "Write"), path)) if !path.starts_with('/') => {
+            format!("{tool}({}/{path}", pattern(folder))
+        }
+        _ => rule.to_owned(),
+    }
 }
 
 /// Everything in the home but the lane's own folder. A deny rule has no exceptions, so each neighbour is named.
@@ -144,18 +172,21 @@ fn pattern(path: &Path) -> String {
     format!("/{}", path.to_string_lossy().replace(['*', '[', ']', '(', ')', '{', '}', '\\'], "?"))
 }
 
-fn sandbox_settings(launch: &Launch, sandbox: &View, hidden_variables: &BTreeSet<String>) -> Value {
+fn sandbox_settings(launch: &Launch, sandbox: &View, resume: &Resume, hidden_variables: &BTreeSet<String>) -> Value {
     let own = [launch.folder.clone(), launch.lane_folder.clone()];
     let program = process::find(launch).map(|program| resolve(&program));
     let skills: Vec<_> = launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect();
-    let readable: Vec<_> =
-        own.iter().chain(&skills).chain(&sandbox.readable).chain(&sandbox.writable).chain(&program).collect();
+    let support = resume.support.as_ref().map(|files| &files.folder);
+    // Commands get a copy of these settings, without the credentials.
+    let git_config = paths::user_home().join(".gitconfig");
+    let listed = sandbox.readable.iter().filter(|path| **path != git_config).chain(&sandbox.writable);
+    let readable: Vec<_> = own.iter().chain(&skills).chain(listed).chain(&program).chain(support).collect();
     // What lies there is run, or read as settings, outside the sandbox.
     let shelves = [".claude", ".agents/skills"].map(|name| launch.folder.join(name));
     let linked = skills
         .iter()
         .filter(|skill| skill.starts_with(&launch.folder) && !shelves.iter().any(|it| skill.starts_with(it)));
-    let fixed: Vec<_> = shelves.iter().chain(linked).collect();
+    let fixed: Vec<_> = shelves.iter().chain(linked).chain(support).collect();
     // Unlike `denyRead`, these hold against an `allowRead` of the user's that names them.
     let closed = protected(launch).into_iter().filter(|path| path.exists());
     let closed: Value = closed.map(|path| json!({ "path": path.to_string_lossy(), "mode": "deny" })).collect();
@@ -179,7 +210,7 @@ fn sandbox_settings(launch: &Launch, sandbox: &View, hidden_variables: &BTreeSet
         "allowNestedUserNamespaces": false,
         "allowNewRepositories": false,
         "enableWeakerNestedSandbox": false,
-        "network": { "allowAllUnixSockets": false },
+        "network": { "allowAllUnixSockets": false, "allowedDomains": launch.sandbox_hosts },
     })
 }
 

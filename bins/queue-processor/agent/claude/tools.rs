@@ -21,6 +21,8 @@ pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {
             Action::Run { command: text("command"), unsandboxed }
         }
         "Read" => Action::Read(path("file_path")),
+        "LSP" => Action::Read(path("filePath")),
+        "SendMessage" if is_subagent(&text("to")) => Action::Own { changes: false },
         "Grep" => Action::Search { within: path("path"), pattern: text("pattern") },
         "Glob" => {
             let pattern = absolute("path").join(expand(Path::new(&text("pattern"))));
@@ -60,9 +62,10 @@ pub fn ask(request: &Value, folder: &Path) -> Ask {
         _ => {
             let mut call = call(name, string(&request["tool_use_id"]), input, folder);
             if let Action::Run { command, unsandboxed } = &mut call.action {
-                *unsandboxed |= may_be_excluded(command, &claude_settings::excluded_commands(folder));
+                // The request does not say whether `excludedCommands` takes it out of the sandbox.
+                *unsandboxed |= claude_settings::may_match(command, &claude_settings::excluded_commands(folder));
             }
-            let routine = ["", "workingDir"].contains(&string(&request["decision_reason_type"]));
+            let routine = is_routine(request);
             Ask::Tool { call, routine, suggested: suggested_prefixes(request) }
         }
     }
@@ -74,11 +77,20 @@ fn suggested_prefixes(request: &Value) -> Vec<String> {
     patterns.filter_map(|it| it.strip_suffix(" *").or(it.strip_suffix(":*"))).map(str::to_owned).collect()
 }
 
-/// Whether Claude Code may run this outside its sandbox because of `excludedCommands`, which its request does not say.
-/// In doubt it does.
-fn may_be_excluded(command: &str, patterns: &[String]) -> bool {
-    let has = |piece: &str| piece.trim_end_matches(':').split_whitespace().all(|word| command.contains(word));
-    patterns.iter().any(|pattern| pattern.split('*').all(has))
+/// Whether Claude Code asks for no better reason than that nothing has allowed the call.
+fn is_routine(request: &Value) -> bool {
+    let reasons: &[_] = match string(&request["tool_name"]) {
+        // It asks about any command that it cannot take apart, even one that stays in the sandbox.
+        "Bash" => &["", "other", "subcommandResults"],
+        "Monitor" => &[],
+        _ => &["", "workingDir"],
+    };
+    reasons.contains(&string(&request["decision_reason_type"])) && request["matched_ask_rule"].is_null()
+}
+
+/// Any other address may be that of another session.
+fn is_subagent(address: &str) -> bool {
+    address.strip_prefix('a').is_some_and(|id| id.len() == 16 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 fn question(question: &Value) -> Question {

@@ -8,6 +8,16 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::values;
 
+/// The public registries of npm, Yarn, pip and Cargo.
+const REGISTRIES: [&str; 6] = [
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "pypi.org",
+    "files.pythonhosted.org",
+    "index.crates.io",
+    "static.crates.io",
+];
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Agent {
@@ -26,6 +36,8 @@ pub struct Agent {
     pub sandbox_read: Vec<PathBuf>,
     #[serde(deserialize_with = "values::list")]
     pub sandbox_write: Vec<PathBuf>,
+    #[serde(deserialize_with = "values::list")]
+    pub sandbox_hosts: Vec<String>,
     #[serde(deserialize_with = "values::choice")]
     pub when_busy: WhenBusy,
     #[serde(deserialize_with = "values::whole")]
@@ -60,6 +72,7 @@ impl Default for Agent {
             sandbox: true,
             sandbox_read: Vec::new(),
             sandbox_write: Vec::new(),
+            sandbox_hosts: REGISTRIES.map(String::from).into(),
             when_busy: WhenBusy::Queue,
             max_parallel: std::num::NonZeroUsize::MIN.saturating_add(2),
             parallel_in_folder: false,
