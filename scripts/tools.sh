@@ -59,6 +59,8 @@ need_test_tools() {
   need git git
   need jq jq
   need curl curl
+  need python3 python3
+  python3 -c 'import ensurepip' 2>/dev/null || need python3-venv python3-venv
   need espeak-ng espeak-ng
   need opusenc opus-tools
   need chromedriver chromium-driver
