@@ -90,10 +90,8 @@ impl Dispatcher {
         let record = self.store.begin_attempt(&claimed, receipt, conversation.id, ReceiptState::Running, &profile)?;
         crash::point("begun");
         let (running, folder) = (Running { claimed, waiting, record, tag }, self.store.folder(&conversation));
-        let lane = self.lanes.open(lane);
-        lane.order(order);
-        lane.begin_turn(Turn::new(running, folder, profile, !tools.is_empty(), unseen));
-        Ok(())
+        self.lanes.open(lane).begin_turn(Turn::new(running, folder, profile, !tools.is_empty(), unseen));
+        self.give_first_order(lane, order)
     }
 
     /// Lets a message that has just arrived join the lane's running turn, if it can. If not, it waits as usual.
