@@ -20,6 +20,7 @@ mod snapshots;
 mod store;
 mod tools;
 mod view;
+mod worker_id;
 
 use std::process::ExitCode;
 

@@ -38,6 +38,7 @@ mod schedules;
 mod secrets;
 mod services;
 mod setup;
+mod several;
 mod structure;
 mod telegram;
 mod tools;

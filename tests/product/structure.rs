@@ -14,7 +14,7 @@ const ORDERS: [(&str, &str); 2] = [
     ("shared/src", "fuzz admin channel service store config protocol base"),
     (
         "bins/queue-processor",
-        "dispatch commands tools moves view intake prepare lanes prompts approvals limits snapshots store agent",
+        "dispatch commands tools moves view intake prepare lanes prompts approvals limits snapshots store agent worker_id",
     ),
 ];
 

@@ -30,6 +30,10 @@ pub enum Order {
     /// Summarise the context, with this focus.
     Compact(Tag, String),
     Interrupt,
+    /// To be answered from the conversation so far, without tools and without joining it.
+    SideQuestion(Tag, String),
+    /// With the id of a `BackgroundTask`.
+    StopTask(String),
     Gate(RequestId, Gate),
     Verdict(RequestId, Verdict),
     Mcp(RequestId, Value),
@@ -127,8 +131,9 @@ pub enum Event {
         size: Option<u64>,
     },
     Activity(Activity),
-    /// What runs in the background now, each in a few words.
-    BackgroundTasks(Vec<String>),
+    /// All that runs in the background now.
+    BackgroundTasks(Vec<BackgroundTask>),
+    SideAnswer(Tag, Result<String, String>),
     /// A turn has ended. One that the agent began by itself has no tags.
     End {
         tags: Vec<Tag>,
@@ -141,6 +146,12 @@ pub enum Event {
     /// The agent has ended before it was given any message.
     Unusable(Outage),
     Died(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BackgroundTask {
+    pub id: String,
+    pub description: String,
 }
 
 impl Event {

@@ -1,5 +1,6 @@
 //! Beginning, finding, naming, exporting and deleting a lane's conversations.
 
+use crate::worker_id::WorkerId;
 use std::io::{BufWriter, Seek};
 
 use anyhow::{Result, ensure};
@@ -7,7 +8,7 @@ use shared::base::{clock, text};
 use shared::store::history::{Conversation, Format};
 
 use super::{Call, Effect, Reply, Response};
-use crate::lanes::Lane;
+use crate::lanes::Worker;
 use crate::prompts::Picker;
 
 const OFFERED: u32 = 200;
@@ -16,7 +17,7 @@ const NAME_CHARACTERS: usize = 80;
 pub fn begin(call: &Call) -> Result<Response> {
     let (history, current) = (&call.store().history, call.conversation()?);
     let name = Some(text::excerpt(call.arguments, NAME_CHARACTERS)).filter(|name| !name.is_empty());
-    let is_busy = call.state.lanes.get(&call.lane).is_some_and(Lane::is_busy);
+    let is_busy = call.state.lanes.get(&WorkerId::of(&current)).is_some_and(Worker::is_busy);
     let unused = current.name.is_none() && current.answered == 0 && current.session.is_none() && !is_busy;
     let begun = match &name {
         None if unused => current,
@@ -56,12 +57,10 @@ pub fn delete(call: &Call) -> Result<Response> {
         return offer(call, "Delete which conversation, for good?", "/delete");
     }
     let doomed = named(call, call.arguments)?;
-    let (lanes, lane) = (call.state.lanes, &doomed.lane);
-    let is_in_use = lanes.turn(lane).is_some_and(|turn| turn.conversation() == doomed.id)
-        || lanes.waiting_in(lane).any(|waiting| waiting.conversation == doomed.id);
+    let (lanes, worker) = (call.state.lanes, WorkerId::of(&doomed));
+    let is_in_use = lanes.get(&worker).is_some_and(Worker::is_busy);
     ensure!(!is_in_use, "That conversation is at work. /stop its turn and /drop its messages first.");
-    let is_warm = lanes.agent(lane).is_some_and(|agent| agent.launch().conversation == doomed.id);
-    let release = is_warm.then(|| Effect::ReleaseAgent(lane.clone()));
+    let release = lanes.agent(&worker).map(|_| Effect::ReleaseAgent(worker.clone()));
     let history = &call.store().history;
     if history.lane(&doomed.lane)?.conversation == Some(doomed.id) {
         history.begin_conversation(&doomed.lane, None, doomed.project.as_deref())?;

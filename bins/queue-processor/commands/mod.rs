@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod conversations;
+mod jobs;
 mod knowledge;
 mod models;
 mod modes;
@@ -14,6 +15,7 @@ mod status;
 mod upgrade;
 mod work;
 
+use crate::worker_id::WorkerId;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -21,7 +23,7 @@ use shared::protocol::commands::{Command, Spec};
 use shared::protocol::message::{Incoming, LaneId, Role};
 use shared::store::history::Conversation;
 
-use crate::lanes::Stop;
+use crate::lanes::{Stop, Turn, Waiting};
 use crate::prompts::Picker;
 use crate::store::Store;
 use crate::view::StateView;
@@ -41,6 +43,13 @@ impl<'a> Call<'a> {
 
     fn conversation(&self) -> Result<Conversation> {
         self.store().history.current_conversation(&self.lane)
+    }
+
+    /// The turn that the caller most likely means: the current conversation's, or else another of the lane's.
+    fn turn(&self) -> Result<Option<(&'a WorkerId, &'a Turn)>> {
+        let current = self.store().history.lane(&self.lane)?.conversation;
+        let here = self.state.lanes.turns().filter(|(id, _)| id.lane == self.lane);
+        Ok(here.min_by_key(|(id, turn)| (Some(id.conversation) != current, turn.is_alongside(), turn.age())))
     }
 
     /// The first argument in lower case, and the others.
@@ -75,11 +84,17 @@ pub enum Reply {
     Turn(Box<Incoming>, String),
     /// The reply comes once this has been done, which may take a while.
     Changes(Box<changes::Request>),
+    /// The reply is the agent's answer to this.
+    SideQuestion(String),
 }
 
 pub enum Effect {
-    Interrupt(LaneId, Stop),
-    ReleaseAgent(LaneId),
+    Interrupt(WorkerId, Stop),
+    ReleaseAgent(WorkerId),
+    /// With the id of one of its agent's background tasks.
+    StopTask(WorkerId, String),
+    Steer(WorkerId, Box<Waiting>),
+    RunAlongside(WorkerId, Box<Waiting>),
     DropWaiting {
         file: String,
         quiet: bool,
@@ -147,6 +162,9 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Retry => retry::retry,
         Command::Queue => work::queue,
         Command::Drop => work::drop_waiting,
+        Command::Btw => jobs::side_question,
+        Command::Bg => jobs::in_background,
+        Command::Jobs => jobs::list,
         Command::Mode => modes::when_busy,
         Command::Approve => modes::approve,
         Command::Plan => modes::plan,

@@ -1,5 +1,6 @@
 //! `/help`, `/status` and `/why`.
 
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::{clock, text};
 use shared::protocol::commands::TABLE;
@@ -21,17 +22,15 @@ pub fn help(call: &Call) -> Result<Response> {
 }
 
 pub fn status(call: &Call) -> Result<Response> {
-    let (conversation, asking) = (call.conversation()?, call.state.prompts.holds_up(&call.lane));
-    let lanes = call.state.lanes;
-    let mut doing = match lanes.turn(&call.lane) {
-        _ if asking => "Waiting for an answer to a prompt".to_owned(),
+    let (conversation, lanes, turn) = (call.conversation()?, call.state.lanes, call.turn()?);
+    let worker = turn.map_or_else(|| WorkerId::of(&conversation), |(id, _)| id.clone());
+    let mut doing = match turn.map(|(_, turn)| turn) {
+        _ if call.state.prompts.holds_up(&worker) => "Waiting for an answer to a prompt".to_owned(),
         Some(turn) => format!("Working for {}", clock::span(turn.age())),
-        None if lanes.agent(&call.lane).is_some_and(WarmAgent::works_in_background) => {
-            "Working in the background".into()
-        }
+        None if lanes.agent(&worker).is_some_and(WarmAgent::works_in_background) => "Working in the background".into(),
         None => "Idle".into(),
     };
-    if let waiting @ 1.. = lanes.waiting_in(&call.lane).count() {
+    if let waiting @ 1.. = lanes.waiting_in_lane(&call.lane).len() {
         doing += &format!(", {} waiting", text::count(waiting, "message"));
     }
     let (store, settings) = (call.store(), call.store().settings());
@@ -41,7 +40,7 @@ pub fn status(call: &Call) -> Result<Response> {
     if call.is_private() {
         let folder = store.folder(&conversation);
         let (approvals, when_busy) = (store.approvals(&call.lane)?, store.when_busy(&call.lane)?);
-        lines.extend(work::elsewhere(call));
+        lines.extend(work::elsewhere(call)?);
         lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
         lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), text::literal(&profile.label())));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));
@@ -67,7 +66,9 @@ pub fn why(call: &Call) -> Result<Response> {
 }
 
 fn story(call: &Call, receipt: &Receipt) -> Result<String> {
-    let (waits, cause) = (call.state.lanes.waiting(&receipt.file).is_some(), call.state.cause_of_wait(&call.lane)?);
+    let waiting = call.state.lanes.waiting(&receipt.file);
+    let cause = waiting.map(|(worker, waiting)| call.state.explain_wait(worker, waiting)).transpose()?;
+    let is_asking = call.state.prompts.asking().iter().any(|worker| Some(worker.conversation) == receipt.conversation);
     let store = call.store();
     let time = |at| clock::local(at, &store.settings().timezone);
     let turn = receipt.turn.map(|turn| store.history.turn(turn)).transpose()?.flatten();
@@ -75,9 +76,9 @@ fn story(call: &Call, receipt: &Receipt) -> Result<String> {
     let ended = turn.as_ref().and_then(|turn| turn.ended_at).map(|at| format!(" {}", time(at))).unwrap_or_default();
     let mut steps = vec![format!("received {}", time(receipt.received_at))];
     steps.push(match receipt.state {
-        _ if waits => format!("waiting for {cause}"),
-        ReceiptState::Running | ReceiptState::Steered if call.state.prompts.holds_up(&call.lane) => {
-            format!("waiting for {cause}")
+        _ if cause.is_some() => format!("waiting for {}", cause.unwrap_or_default()),
+        ReceiptState::Running | ReceiptState::Steered if is_asking => {
+            "waiting for an answer to the open request".into()
         }
         ReceiptState::Running | ReceiptState::Steered => "running".into(),
         ReceiptState::Answered => format!("answered{ended}"),

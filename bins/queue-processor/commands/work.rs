@@ -1,8 +1,12 @@
 //! `/stop`, `/queue` and `/drop`: the running turn and the messages behind it.
 
-use anyhow::{Context, Result, ensure};
+use crate::view::Wait;
+use crate::worker_id::WorkerId;
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
 use shared::base::{clock, text};
-use shared::protocol::message::{LaneId, Role};
+use shared::protocol::message::Incoming;
 
 use super::{Call, Effect, Reply, Response};
 use crate::lanes::{Stop, Turn, Waiting};
@@ -10,86 +14,138 @@ use crate::lanes::{Stop, Turn, Waiting};
 const LISTED: usize = 20;
 
 pub fn stop(call: &Call) -> Result<Response> {
-    let (lanes, lane) = (call.state.lanes, &call.lane);
+    let lanes = call.state.lanes;
     let running: Vec<_> = lanes.turns().map(|(id, _)| id.clone()).collect();
-    let is_named = |id: &&LaneId| ["all", id.name()].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
+    let is_named =
+        |id: &&WorkerId| ["all", id.lane.name()].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
     let named: Vec<_> = running.iter().filter(is_named).cloned().collect();
     if call.is_private() && !named.is_empty() {
         return Ok(stop_in(&named));
     }
-    let stopped = |lane: &LaneId| Effect::Interrupt(lane.clone(), Stop::asked("⏹ Stopped."));
-    if let Some(turn) = lanes.turn(lane) {
-        ensure!(turn.may_be_ended_by(call.message), "That is somebody else's turn, so I let it run.");
-        let chat = &call.message.from;
-        let is_told_here = !chat.abilities.fleeting && turn.messages().any(|message| message.from.is_same_chat(chat));
-        let reply = if is_told_here { Reply::Quiet } else { Reply::Text };
-        return Ok(Response::from(reply("Stopped.".into())).with([stopped(lane)]));
+    if let Some((worker, turn)) = call.turn()? {
+        return stop_turn(call, worker, turn);
     }
     // Between two tries of a held message nothing runs, but it is the one that the sender means.
-    if let (Some(first), Some(_)) = (lanes.waiting_in(lane).next(), call.state.hold_on(lane)?) {
+    if let Some(first) = lanes.waiting_in_lane(&call.lane).first()
+        && call.state.hold_on(&WorkerId { lane: call.lane.clone(), conversation: first.conversation })?.is_some()
+    {
         return Ok(discard(call, &[first]));
     }
-    if lanes.agent(lane).is_some_and(|agent| agent.works_in_background() || agent.unprompted().is_some()) {
-        return Ok(Response::from("Stopped the work in the background.").with([Effect::ReleaseAgent(lane.clone())]));
+    let worker = WorkerId::of(&call.conversation()?);
+    if lanes.agent(&worker).is_some_and(|agent| agent.works_in_background() || agent.unprompted().is_some()) {
+        return Ok(Response::from("Stopped the work in the background.").with([Effect::ReleaseAgent(worker)]));
     }
     let scheduled = lanes.running(|message| message.background);
     Ok(if running.is_empty() || !call.is_private() {
         "Nothing is running.".into()
     } else if !scheduled.is_empty() {
         Response::from("Stopped the scheduled work that was running.").with(scheduled.iter().map(stopped))
-    } else if running.iter().all(LaneId::is_confined) {
+    } else if running.iter().all(WorkerId::is_confined) {
         stop_in(&running)
     } else {
-        format!("Nothing is running here.\n{}", elsewhere(call).join("\n")).into()
+        format!("Nothing is running here.\n{}", elsewhere(call)?.join("\n")).into()
     })
 }
 
-fn stop_in(lanes: &[LaneId]) -> Response {
-    let names: Vec<_> = lanes.iter().map(|lane| text::code(lane.name())).collect();
-    let stop = |lane: &LaneId| Effect::Interrupt(lane.clone(), Stop::asked("⏹ The owner stopped this."));
-    Response::from(format!("Stopped what was running in {}.", names.join(", "))).with(lanes.iter().map(stop))
+fn stopped(worker: &WorkerId) -> Effect {
+    Effect::Interrupt(worker.clone(), Stop::asked("⏹ Stopped."))
 }
 
-/// A line for each turn outside the caller's lane, with the command that ends it.
-pub fn elsewhere(call: &Call) -> Vec<String> {
-    let line = |(id, turn): (&LaneId, &Turn)| {
-        let message = turn.messages().next()?;
-        let whose = match message.role {
-            Role::Guest => format!("a turn of the guest {}", text::code(&text::excerpt(&message.sender, 40))),
-            Role::Owner if message.background => "scheduled work".into(),
-            Role::Owner => "a turn of yours".into(),
-        };
-        let (age, command) = (clock::span(turn.age()), text::code(&format!("/stop {}", id.name())));
-        Some(format!("Running meanwhile: {whose}, for {age}. {command} ends it."))
+fn stop_turn(call: &Call, worker: &WorkerId, turn: &Turn) -> Result<Response> {
+    ensure!(turn.may_be_ended_by(call.message), "That is somebody else's turn, so I let it run.");
+    let chat = &call.message.from;
+    let is_told_here = !chat.abilities.fleeting && turn.messages().any(|message| message.from.is_same_chat(chat));
+    let reply = if is_told_here { Reply::Quiet } else { Reply::Text };
+    Ok(Response::from(reply("Stopped.".into())).with([stopped(worker)]))
+}
+
+fn stop_in(workers: &[WorkerId]) -> Response {
+    let names: BTreeSet<_> = workers.iter().map(|worker| text::code(worker.lane.name())).collect();
+    let stop = |worker: &WorkerId| Effect::Interrupt(worker.clone(), Stop::asked("⏹ The owner stopped this."));
+    Response::from(format!("Stopped what was running in {}.", Vec::from_iter(names).join(", ")))
+        .with(workers.iter().map(stop))
+}
+
+/// A line for each turn but the caller's own, with the command that ends it.
+pub fn elsewhere(call: &Call) -> Result<Vec<String>> {
+    let own = call.turn()?.map(|(id, _)| id);
+    let line = |(id, turn): (&WorkerId, &Turn)| {
+        let command =
+            if id.lane == call.lane { "/jobs".into() } else { text::code(&format!("/stop {}", id.lane.name())) };
+        Ok(format!(
+            "Running meanwhile: {}, for {}. {command} ends it.",
+            call.state.describe(id)?,
+            clock::span(turn.age())
+        ))
     };
-    call.state.lanes.turns().filter(|(id, _)| **id != call.lane).filter_map(line).collect()
+    call.state.lanes.turns().filter(|(id, _)| Some(*id) != own).map(line).collect()
 }
 
 pub fn queue(call: &Call) -> Result<Response> {
-    let (lanes, shown) = (call.state.lanes, |message: &str| text::code(&text::excerpt(message, 60)));
-    let running = lanes.turn(&call.lane).into_iter().flat_map(Turn::messages);
-    let mut answer: String = running.map(|message| format!("Running: {}\n\n", shown(&message.message))).collect();
-    let waiting: Vec<_> = lanes.waiting_in(&call.lane).collect();
-    if waiting.is_empty() {
-        return Ok((answer + "No message waits.").into());
+    if !call.arguments.is_empty() {
+        return hurry(call);
     }
-    answer +=
-        &format!("{} waiting for {}:\n", text::count(waiting.len(), "message"), call.state.cause_of_wait(&call.lane)?);
+    let (lanes, shown) = (call.state.lanes, |message: &str| text::code(&text::excerpt(message, 60)));
+    let running = lanes.of_lane(&call.lane).filter_map(|(_, worker)| worker.turn()).flat_map(Turn::messages);
+    let mut answer: String = running.map(|message| format!("Running: {}\n\n", shown(&message.message))).collect();
+    let waiting = lanes.waiting_in_lane(&call.lane);
+    let Some((worker, first)) = waiting.first().and_then(|first| lanes.waiting(&first.place.name)) else {
+        return Ok((answer + "No message waits.").into());
+    };
+    answer += &format!(
+        "{} waiting for {}:\n",
+        text::count(waiting.len(), "message"),
+        call.state.explain_wait(worker, first)?
+    );
     for (waiting, number) in waiting.iter().take(LISTED).zip(1..) {
         let message = call.store().peek(&waiting.place.name);
         answer += &format!("\n{number}. {}", message.map_or("…".into(), |it| shown(&it.message)));
     }
-    Ok((answer + "\n\n`/drop NUMBER` drops one, and `/drop all` all.").into())
+    Ok((answer + "\n\nDrop one with `/drop NUMBER`, or all of them with `/drop all`.").into())
+}
+
+/// The owner's own messages may be with any of their agents. A button names its message, so that it cannot hit a later one.
+fn with_id<'a>(call: &'a Call, id: &'a str) -> impl Iterator<Item = (&'a WorkerId, &'a Waiting)> {
+    let all = call.state.lanes.all().flat_map(|(worker, state)| state.waiting().map(move |waiting| (worker, waiting)));
+    all.filter(move |(worker, it)| {
+        it.message_id.as_str() == id && (worker.lane == call.lane || it.from.is_same_chat(&call.message.from))
+    })
+}
+
+fn hurry(call: &Call) -> Result<Response> {
+    ensure!(call.is_private(), "Only the owner can do that, in a private chat.");
+    let (lanes, (way, which)) = (call.state.lanes, call.subcommand());
+    let found = match which.strip_prefix("id:") {
+        Some(id) => with_id(call, id).next(),
+        None => lanes.waiting_in_lane(&call.lane).last().and_then(|last| lanes.waiting(&last.place.name)),
+    };
+    let (worker, waiting) = found.context("That message no longer waits.")?;
+    let (text, effect) = match (way.as_str(), call.state.wait_of(worker, waiting)?) {
+        ("alongside", _) => ("Running it alongside.", Effect::RunAlongside(worker.clone(), Box::new(waiting.clone()))),
+        ("steer", _) if lanes.turn(worker).is_some_and(|turn| turn.may_be_joined_by(waiting)) => {
+            ("Passing it to the running turn.", Effect::Steer(worker.clone(), Box::new(waiting.clone())))
+        }
+        ("steer", _) => bail!("There is no running turn that it could join."),
+        ("interrupt", Wait::Folder(holder)) => ("Stopping the turn that was in the way.", stopped(&holder)),
+        ("interrupt", _) if lanes.turn(worker).is_some() => ("Stopping the running turn.", stopped(worker)),
+        ("interrupt", _) => bail!("No turn is in its way."),
+        _ => return Err(call.misuse()),
+    };
+    Ok(Response::from(text).with([effect]))
 }
 
 pub fn drop_waiting(call: &Call) -> Result<Response> {
-    let mut waiting = call.state.lanes.waiting_in(&call.lane);
-    // A Stop button and Ctrl-C name their message, so that they cannot hit a later one.
+    let mut waiting = call.state.lanes.waiting_in_lane(&call.lane).into_iter();
     if let Some(id) = call.arguments.strip_prefix("id:") {
-        if call.state.lanes.running(|message| message.message_id.as_str() == id).contains(&call.lane) {
-            return stop(call);
+        let is_meant = |(worker, turn): &(&WorkerId, &Turn)| {
+            let is_here =
+                |message: &Incoming| worker.lane == call.lane || message.from.is_same_chat(&call.message.from);
+            turn.messages().any(|message| message.message_id.as_str() == id && is_here(message))
+        };
+        if let Some((worker, turn)) = call.state.lanes.turns().find(is_meant) {
+            return stop_turn(call, worker, turn);
         }
-        let named: Vec<_> = waiting.filter(|it| it.message_id.as_str() == id).collect();
+        let named: Vec<_> = with_id(call, id).map(|(_, waiting)| waiting).collect();
         return Ok(if named.is_empty() {
             Reply::Quiet("That has ended already.".into()).into()
         } else {

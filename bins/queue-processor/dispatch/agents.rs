@@ -1,5 +1,6 @@
-//! Getting a lane the agent that its conversation needs, keeping few of them, and ending them.
+//! Getting a worker the agent that its conversation needs, keeping few of them, and ending them.
 
+use crate::worker_id::WorkerId;
 use std::fs;
 
 use anyhow::{Context, Result, bail};
@@ -44,11 +45,12 @@ impl Dispatcher {
         is_trusted: bool,
         channel: &str,
     ) -> Result<Launch> {
-        let (lane, warm) = (&conversation.lane, self.lanes.agent(&conversation.lane));
-        let workspace = self.store.lane_folder(lane);
+        let worker = &WorkerId::of(conversation);
+        let warm = self.lanes.agent(worker);
+        let workspace = self.store.lane_folder(&worker.lane);
         let is_furnished =
             warm.is_some_and(|it| it.launch().lane_folder == workspace) && workspace.join(".claude").exists();
-        if !lane.is_confined() && !is_furnished {
+        if !worker.is_confined() && !is_furnished {
             workspace::furnish(&self.store.home, &workspace)?;
         }
         let launch = launch::describe(&self.store, conversation, profile, is_trusted)?;
@@ -60,42 +62,45 @@ impl Dispatcher {
         }
         fs::create_dir_all(&workspace).with_context(|| format!("cannot create {}", workspace.display()))?;
         WorkedIn::add(&launch.home, conversation.project.clone())?;
-        self.release(lane)?;
+        self.release(worker)?;
         // An agent takes over 100 MiB, so no more stay warm than may run at once.
-        if let Some(idle) = self.lanes.spare_agent(self.store.settings().agent.max_parallel.get()) {
+        for idle in self.lanes.spare_agents(&worker.lane, self.store.settings().agent.max_parallel.get()) {
             self.release(&idle)?;
         }
         let resume = launch::resume(&launch, conversation, channel)?;
-        self.lanes.open(lane).start_agent(launch.clone(), resume, self.reports.clone());
+        self.lanes.open(worker).start_agent(launch.clone(), resume, self.reports.clone());
         Ok(launch)
     }
 
-    /// Cuts the lane's turn short, if it has one. Its message ends in an error that says why.
-    pub(super) fn interrupt(&mut self, lane: &LaneId, stop: Stop) -> Result<()> {
-        if !self.lanes.turn_mut(lane).is_some_and(|turn| turn.begin_to_stop(stop)) {
+    /// Cuts the worker's turn short, if it has one. Its message ends in an error that says why.
+    pub(super) fn interrupt(&mut self, worker: &WorkerId, stop: Stop) -> Result<()> {
+        if !self.lanes.turn_mut(worker).is_some_and(|turn| turn.begin_to_stop(stop)) {
             return Ok(());
         }
-        self.lanes.order(lane, Order::Interrupt);
-        self.withdraw_requests(lane, None)
+        self.lanes.order(worker, Order::Interrupt);
+        self.withdraw_requests(worker, None)
     }
 
-    /// Ends the lane's agent with everything that it started. The next message resumes its session.
-    pub(super) fn release(&mut self, lane: &LaneId) -> Result<()> {
-        if let Some(lane) = self.lanes.get_mut(lane) {
-            lane.end_agent();
+    /// Ends the worker's agent with everything that it started. The next message resumes its session.
+    pub(super) fn release(&mut self, worker: &WorkerId) -> Result<()> {
+        if let Some(state) = self.lanes.get_mut(worker) {
+            state.end_agent();
+            for claimed in state.take_side_questions(None) {
+                self.store.refuse(claimed, "The agent ended before it had answered. Ask again.")?;
+            }
         }
-        self.end_snapshot(lane, false);
-        background::report_ended(&self.store, lane)?;
-        self.withdraw_requests(lane, None)
+        self.end_snapshot(worker, false);
+        background::report_ended(&self.store, worker)?;
+        self.withdraw_requests(worker, None)
     }
 
     /// Ends every agent. Running messages stay in `processing/`, and are taken up as after a crash.
     pub(super) async fn shut_down(mut self) -> Result<()> {
         let mut leaving = Vec::new();
-        for lane in self.lanes.all().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.release(&lane)?;
-            leaving.extend(self.lanes.open(&lane).take_leaving());
-            let Some(turn) = self.take_turn(&lane) else { continue };
+        for worker in self.lanes.all().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.release(&worker)?;
+            leaving.extend(self.lanes.open(&worker).take_leaving());
+            let Some(turn) = self.take_turn(&worker) else { continue };
             // If it used tools, the agent itself may be what restarts TinyClaw, and that must not go on for ever.
             let attempt = if turn.used_tools() { Attempt::Counts } else { Attempt::IsForgiven };
             for running in turn.into_running() {

@@ -1,5 +1,7 @@
 //! New files in `incoming/`: each is dealt with at once, or lined up in its lane.
 
+use crate::lanes::Worker;
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::config::settings::WhenBusy;
 use shared::protocol::commands::Spec;
@@ -24,7 +26,9 @@ impl Dispatcher {
         for arrival in arrivals {
             match arrival {
                 Arrival::Ready(place) => self.admit(place)?,
-                Arrival::Gone(name) => self.lanes.step_out(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?,
+                Arrival::Gone(name) => {
+                    self.lanes.remove_waiting(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?
+                }
             }
         }
         Ok(())
@@ -45,18 +49,29 @@ impl Dispatcher {
         if self.lanes.waiting(&name).is_some_and(|(_, waiting)| waiting.message_id == message.message_id) {
             return Ok(());
         }
-        self.lanes.step_out(&name);
+        self.lanes.remove_waiting(&name);
         if self.store.drop_if_repeat(&name, &message)? {
             return Ok(());
         }
         if self.store.roster().bars(&message) {
-            return self.claim_at_once(&name, message)?.map_or(Ok(()), |claimed| self.refuse_removed(claimed));
+            return self.claim_without_waiting(&name, message)?.map_or(Ok(()), |claimed| self.refuse_removed(claimed));
         }
         self.store.note_owner(&message)?;
-        match intake::classify(&message, place.written, &self.prompts) {
+        let intake = intake::classify(&message, place.written, &self.prompts);
+        let is_owner_here =
+            !(message.lane_id().is_confined() || message.background || message.from.abilities.unattended);
+        if is_owner_here
+            && matches!(intake, Intake::Agent(_) | Intake::Command(..))
+            && !message.from.chat_id.as_str().is_empty()
+        {
+            self.show_requests_to(&message)?;
+        }
+        match intake {
             Intake::Agent(task) => self.line_up(place, message, task),
             Intake::Typo(_) if self.calls_skill(&message)? => self.line_up(place, message, Task::Chat),
-            other => self.claim_at_once(&name, message)?.map_or(Ok(()), |claimed| self.end_at_once(claimed, other)),
+            other => {
+                self.claim_without_waiting(&name, message)?.map_or(Ok(()), |claimed| self.end_at_once(claimed, other))
+            }
         }
     }
 
@@ -66,8 +81,8 @@ impl Dispatcher {
     }
 
     /// Claims a message that never waits in a lane. `None` if it has gone, or has been given up on.
-    fn claim_at_once(&mut self, name: &str, message: Incoming) -> Result<Option<Claimed>> {
-        // What was sent before it may be what it is about.
+    fn claim_without_waiting(&mut self, name: &str, message: Incoming) -> Result<Option<Claimed>> {
+        // Earlier messages start first, so that `/stop` finds their turn.
         self.start_turns()?;
         let Some(claimed) = self.store.claim(name, message)? else { return Ok(None) };
         if self.store.admit_at_once(&claimed)? >= MAX_ATTEMPTS {
@@ -98,14 +113,15 @@ impl Dispatcher {
             .refuse(claimed, &format!("There is no such command. Did you mean /{}? /help lists them.", near.name()))
     }
 
-    fn line_up(&mut self, place: Place, message: Incoming, task: Task) -> Result<()> {
+    pub(super) fn line_up(&mut self, place: Place, message: Incoming, task: Task) -> Result<()> {
         if message.role == Role::Guest && self.lanes.waiting_of(&Payer::of(&message)) >= guests::MOST_WAITING {
-            let claimed = self.claim_at_once(&place.name, message)?;
+            let claimed = self.claim_without_waiting(&place.name, message)?;
             return claimed.map_or(Ok(()), |claimed| self.store.refuse(claimed, guests::TOO_MANY_WAITING));
         }
-        let (lane, (receipt, conversation)) = (message.lane_id(), self.store.admit_to_lane(&place.name, &message)?);
+        let (receipt, conversation) = self.store.admit_to_lane(&place.name, &message)?;
         let waiting = Waiting::new(place, &message, task, conversation.id, self.store.folder(&conversation));
-        self.lanes.line_up(&lane, waiting.clone());
+        let (worker, lane) = (WorkerId::of(&conversation), conversation.lane.clone());
+        self.lanes.line_up(&worker, waiting.clone());
         if message.background {
             let is_routine = message.yields() || message.is_probe();
             return if is_routine { self.forget_earlier_runs(&lane, &conversation) } else { Ok(()) };
@@ -122,11 +138,13 @@ impl Dispatcher {
         if is_new {
             self.lanes.announce_wait(&waiting.place.name, tokio::time::Instant::now());
         }
-        let may_interrupt = self.lanes.turn(&lane).is_some_and(|turn| turn.may_be_ended_by(&message));
+        let may_interrupt = self.lanes.turn(&worker).is_some_and(|turn| turn.may_be_ended_by(&message));
         match self.store.when_busy(&lane)? {
-            WhenBusy::Steer if is_new && !message.plan => self.steer(&lane, waiting),
+            WhenBusy::Steer if is_new && !message.plan && self.lanes.waiting_in(&worker).count() == 1 => {
+                self.steer(&worker, waiting)
+            }
             WhenBusy::Interrupt if may_interrupt => {
-                self.interrupt(&lane, Stop::asked("Interrupted by the next message."))
+                self.interrupt(&worker, Stop::asked("Interrupted by the next message."))
             }
             WhenBusy::Queue | WhenBusy::Steer | WhenBusy::Interrupt => Ok(()),
         }
@@ -134,11 +152,13 @@ impl Dispatcher {
 
     /// A heartbeat every few minutes would fill the disk with conversations that nobody reads, so only the latest stays.
     fn forget_earlier_runs(&mut self, lane: &LaneId, latest: &Conversation) -> Result<()> {
-        if self.lanes.turn(lane).is_some() {
+        if self.lanes.of_lane(lane).any(|(_, worker)| worker.turn().is_some()) {
             return Ok(());
         }
-        for earlier in self.store.history.conversations(Some(lane), 10)?.iter().filter(|it| it.id.0 < latest.id.0) {
-            self.delete_conversation(earlier)?;
+        for earlier in self.store.history.conversations(Some(lane), 10)?.iter().filter(|it| it.id < latest.id) {
+            if !self.lanes.get(&WorkerId::of(earlier)).is_some_and(Worker::is_busy) {
+                self.delete_conversation(earlier)?;
+            }
         }
         Ok(())
     }
@@ -148,7 +168,7 @@ impl Dispatcher {
         let (message, to) = (claimed.message(), to.map_or_else(|| self.store.owners_chat(), Ok)?);
         let words = Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message));
         unseen::remember(&self.store, &words, lane)?;
-        // No `send` waits for this id, so there it is for whichever comes by.
+        // No `send` waits for this id, so it is cleared, and the next one prints the text.
         let message_id = if words.to.abilities.fleeting { MessageId::default() } else { message.message_id.clone() };
         let reply = Outgoing { message_id, files: message.files.clone(), footer, offers, ..words };
         self.store.reply(claimed, reply)
@@ -172,7 +192,10 @@ impl Dispatcher {
                     Intake::Agent(task) => task,
                     _ => Task::Chat,
                 };
-                self.lanes.line_up(&reworded.lane_id(), Waiting { task, ..waiting });
+                self.lanes.line_up(
+                    &WorkerId { lane: reworded.lane_id(), conversation: waiting.conversation },
+                    Waiting { task, ..waiting },
+                );
                 edit.respond(Kind::Reply, "Changed the waiting message.").quietly()
             }
             None if is_unchanged => edit.respond(Kind::Reply, "Nothing has changed.").quietly(),

@@ -1,12 +1,14 @@
 //! Putting requests and pickers to people, and acting on their answers.
 
+use crate::worker_id::WorkerId;
 use shared::base::clock;
 use shared::store::history::Conversation;
+use shared::store::live;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use shared::protocol::choices::{Form, Selection};
-use shared::protocol::message::{Address, Incoming, Kind, LaneId, MessageId, Outgoing, PromptId};
+use shared::protocol::message::{Address, Incoming, Kind, MessageId, Outgoing, PromptId};
 use tokio::time::Instant;
 
 use super::Dispatcher;
@@ -15,9 +17,9 @@ use crate::approvals::rules::Rule;
 use crate::approvals::trust::Project;
 use crate::approvals::{Decision, Questionnaire, Request, Resolution, Scope};
 use crate::intake::{self, Intake};
-use crate::lanes::{Lane, Turn, Waiting};
+use crate::lanes::{Turn, Waiting, Worker};
 use crate::limits::Payer;
-use crate::prompts::{Outcome, Posted, Prompt, Purpose, Retraction};
+use crate::prompts::{Closed, Outcome, Posted, Posting, Prompt, Purpose, Retraction};
 use crate::store::{Claimed, deletion, desk};
 use crate::view::Audience;
 
@@ -27,9 +29,9 @@ const WORDS_AWAITED: Duration = Duration::from_secs(120);
 const CLOCK_TICK: Duration = Duration::from_millis(4);
 
 impl Dispatcher {
-    pub(super) fn on_ask(&mut self, lane: &LaneId, id: RequestId, ask: Ask) -> Result<()> {
-        let (mode, has_turn) = (self.view().approvals_now(lane)?, self.lanes.turn(lane).is_some());
-        let Some(agent) = self.lanes.agent_mut(lane) else { return Ok(()) };
+    pub(super) fn on_ask(&mut self, worker: &WorkerId, id: RequestId, ask: Ask) -> Result<()> {
+        let (mode, has_turn) = (self.view().approvals_now(worker)?, self.lanes.turn(worker).is_some());
+        let Some(agent) = self.lanes.agent_mut(worker) else { return Ok(()) };
         let request = match ask {
             Ask::Tool { call, routine, suggested } => {
                 let scope = Scope::of(agent.launch());
@@ -39,55 +41,61 @@ impl Dispatcher {
                 let is_free = is_routine_work || rule.is_covered_by(&rules, routine);
                 agent.note_asked(&call, is_free);
                 if is_free {
-                    self.lanes.order(lane, Order::Verdict(id, Verdict::Allow));
+                    self.lanes.order(worker, Order::Verdict(id, Verdict::Allow));
                     return Ok(());
                 }
                 // A guest gets exactly what the owner has seen, and no more.
-                let wider = if lane.is_confined() { Vec::new() } else { rule.widened(&suggested, &rules) };
-                Request::Tool { id, call: Box::new(call), rule, wider, may_allow_task: has_turn && !lane.is_confined() }
+                let wider = if worker.is_confined() { Vec::new() } else { rule.widened(&suggested, &rules) };
+                Request::Tool {
+                    id,
+                    call: Box::new(call),
+                    rule,
+                    wider,
+                    may_allow_task: has_turn && !worker.is_confined(),
+                }
             }
             Ask::Plan(plan) => Request::Plan { id, plan },
             Ask::Questions(questions) => Request::Questions { id, questions: Questionnaire::new(questions) },
         };
-        if let Some(Payer::Guest(guest)) = self.lanes.turn(lane).map(Turn::payer)
+        if let Some(Payer::Guest(guest)) = self.lanes.turn(worker).map(Turn::payer)
             && !request.is_for_anyone()
             && !self.guest_requests.admit(guest, Instant::now())
         {
             let reason = "That needs the owner's approval, and they have been asked too often this hour.";
-            return self.resolve(lane, request, Resolution::Denied(reason.into()));
+            return self.resolve(worker, request, Resolution::Denied(reason.into()));
         }
-        self.put(lane, self.view().audience(lane)?, request)
+        self.put(worker, self.view().audience(worker)?, request)
     }
 
-    /// The lane waits until there is an answer.
-    pub(super) fn ask_for_trust(&mut self, lane: &LaneId, waiting: &Waiting, project: Project) -> Result<()> {
-        self.lanes.open(lane).await_trust();
+    /// The worker waits until there is an answer.
+    pub(super) fn ask_for_trust(&mut self, worker: &WorkerId, waiting: &Waiting, project: Project) -> Result<()> {
+        self.lanes.open(worker).await_owner();
         let audience = if waiting.background {
             Audience::of_chat(self.store.owners_chat()?)
         } else {
             Audience { chat: waiting.from.clone(), about: waiting.message_id.clone() }
         };
-        self.put(lane, audience, Request::Trust(project))
+        self.put(worker, audience, Request::Trust(project))
     }
 
-    /// If the owner has gone on at the desk, the lane waits until they have said where to pick up.
+    /// If the owner has gone on at the desk, the worker waits until they have said where to pick up.
     pub(super) fn offer_to_pick_up(&mut self, message: &Incoming, conversation: &Conversation) -> Result<()> {
-        let lane = &conversation.lane;
+        let worker = &WorkerId::of(conversation);
         let is_claude = self.store.profile(conversation).descriptor().takes_over_sessions;
-        if !is_claude || message.from.abilities.unattended || !self.lanes.get(lane).is_some_and(Lane::is_idle) {
+        if !is_claude || message.from.abilities.unattended || !self.lanes.get(worker).is_some_and(Worker::is_idle) {
             return Ok(());
         }
         let Some(session) = desk::take_news(&self.store, conversation)? else { return Ok(()) };
-        self.lanes.open(lane).await_trust();
+        self.lanes.open(worker).await_owner();
         let changed = clock::local(session.changed_at, &self.store.settings().timezone);
         let audience = Audience { chat: message.from.clone(), about: message.message_id.clone() };
-        self.put(lane, audience, Request::PickUp { conversation: conversation.id, session: session.id, changed })
+        self.put(worker, audience, Request::PickUp { conversation: conversation.id, session: session.id, changed })
     }
 
     /// Shows a request to whoever may answer it, or denies it if nobody can.
-    fn put(&mut self, lane: &LaneId, audience: Audience, request: Request) -> Result<()> {
+    fn put(&mut self, worker: &WorkerId, audience: Audience, request: Request) -> Result<()> {
         let Audience { chat, about } = match self.store.owners_last_chat()? {
-            _ if !lane.is_confined() || request.is_for_anyone() => audience,
+            _ if !worker.is_confined() || request.is_for_anyone() => audience,
             Some(chat) => {
                 let news = "⏳ That needs the owner's approval, so I have asked.";
                 self.store.tell_about(audience.chat, &audience.about, news)?;
@@ -95,18 +103,25 @@ impl Dispatcher {
             }
             None => {
                 let reason = "That needs the owner's approval, and the owner cannot be reached.";
-                return self.resolve(lane, request, Resolution::Denied(reason.into()));
+                return self.resolve(worker, request, Resolution::Denied(reason.into()));
             }
         };
         if chat.abilities.unattended || (chat.abilities.fleeting && about == MessageId::default()) {
             let decision = request.nobody_to_ask();
-            let note = self.decide(lane, request, decision)?;
+            let note = self.decide(worker, request, decision)?;
             let cure = "Run `send` on a terminal, or see `allowed_tools` in the settings.";
             return self.store.tell_about(chat, &about, format!("{note}. {cure}"));
         }
-        let current = self.store.history.lane(lane)?.conversation;
-        let is_followed = about != MessageId::default() && self.lanes.turn(lane).map(Turn::conversation) == current;
-        self.open_prompt(Prompt { lane: lane.clone(), about, chat, is_followed, purpose: Purpose::Request(request) })
+        let is_current = self.store.history.lane(&worker.lane)?.conversation == Some(worker.conversation);
+        let is_followed = is_current && (about != MessageId::default() || request.is_for_anyone());
+        let prompt = Prompt { worker: worker.clone(), purpose: Purpose::Request(request) };
+        self.open_prompt(prompt, Posting::new(chat, about, is_followed))
+    }
+
+    /// The owner has written this, so their open requests are shown in its chat.
+    pub(super) fn show_requests_to(&mut self, message: &Incoming) -> Result<()> {
+        self.prompts.follow_owner(&message.from, &message.message_id);
+        self.show_prompts()
     }
 
     /// Ends the claimed message that carries an answer.
@@ -118,7 +133,7 @@ impl Dispatcher {
                 self.show_prompts()?;
                 return self.store.reply(claimed, message.respond(Kind::Reply, "Answer with a number.").quietly());
             }
-            Outcome::Picked(command) => {
+            Outcome::Picked(command, _lane) => {
                 let chosen = Incoming { message: command, ..message };
                 match intake::of_text(&chosen) {
                     Intake::Command(spec, arguments) => {
@@ -126,61 +141,99 @@ impl Dispatcher {
                     }
                     _ => self.store.refuse(claimed, "There is no such command. /help lists them.")?,
                 }
+                self.store.history.forget_note::<Posted>(id.as_str())?;
             }
-            Outcome::Decided(lane, request, decision) => {
-                tracing::info!("a request in {lane} has been answered");
-                let note = self.decide(&lane, *request, decision)?;
-                self.store
-                    .reply(claimed, Outgoing { prompt_id: Some(id.clone()), ..message.respond(Kind::Reply, note) })?;
-                self.allow_settled(&lane)?;
+            Outcome::Decided(closed, decision) => {
+                let Closed { prompt: Prompt { worker, purpose: Purpose::Request(request) }, shown_in } = *closed else {
+                    return self.store.refuse(claimed, "That prompt is no longer open.");
+                };
+                tracing::info!("a request in {worker} has been answered");
+                let note = self.decide(&worker, request, decision)?;
+                let (here, copies): (Vec<_>, _) =
+                    shown_in.into_iter().partition(|it| it.chat.is_same_chat(&message.from));
+                let prompt_id = here.into_iter().next().map(|posted| posted.id);
+                let reply = message.respond(Kind::Reply, format!("{note}{}", self.delay_of(&worker)?));
+                self.store.reply(claimed, Outgoing { prompt_id: prompt_id.clone(), ..reply })?;
+                prompt_id.map_or(Ok(()), |id| self.store.history.forget_note::<Posted>(id.as_str()))?;
+                copies.into_iter().try_for_each(|posted| self.retract(posted, &note, true))?;
+                self.allow_settled(&worker)?;
             }
         }
-        self.store.history.forget_note::<Posted>(id.as_str())?;
         self.show_prompts()
     }
 
-    /// A new rule, or allowing the whole task, also answers the lane's other requests.
-    fn allow_settled(&mut self, lane: &LaneId) -> Result<()> {
+    /// Words on why an answered turn cannot go on at once, if it cannot.
+    fn delay_of(&self, worker: &WorkerId) -> Result<String> {
+        let displaced = self.lanes.turn(worker).filter(|turn| turn.is_displaced() && !turn.is_alongside());
+        match displaced.and_then(|turn| self.lanes.holder_of(turn.folder(), worker, &self.prompts.asking())) {
+            Some(holder) if !worker.is_confined() && !self.store.settings().agent.parallel_in_folder => {
+                Ok(format!("\nIt goes on after {}, which works in the same folder.", self.view().describe(holder)?))
+            }
+            _ => Ok(String::new()),
+        }
+    }
+
+    /// A new rule, or allowing the whole task, also answers the worker's other requests.
+    fn allow_settled(&mut self, worker: &WorkerId) -> Result<()> {
         let (rules, allows_all) =
-            (self.store.history.notes::<Rule>()?, self.lanes.turn(lane).is_some_and(Turn::allows_all));
+            (self.store.history.notes::<Rule>()?, self.lanes.turn(worker).is_some_and(Turn::allows_all));
         let is_settled = |request: &Request| match request {
             Request::Tool { rule, .. } => allows_all || rule.is_covered_by(&rules, false),
             _ => false,
         };
-        for (posted, request) in self.prompts.take_settled(lane, is_settled) {
-            let decision = request.allowed_with_another();
-            let note = self.decide(lane, request, decision)?;
-            posted.map_or(Ok(()), |posted| self.retract(posted, &note, true))?;
+        for closed in self.prompts.take_settled(worker, is_settled) {
+            self.close_unanswered(closed, Request::allowed_with_another, true)?;
         }
         Ok(())
     }
 
-    /// Acts on a decision, keeps it with the lane's turn, and gives the words that take the prompt's place.
-    fn decide(&mut self, lane: &LaneId, request: Request, Decision { resolution, note }: Decision) -> Result<String> {
+    /// Decides a request that nobody has answered itself, and says so wherever it is shown. Only its first chat may ring.
+    fn close_unanswered(&mut self, closed: Closed, decide: impl Fn(&Request) -> Decision, quiet: bool) -> Result<()> {
+        let (note, quiet) = match closed.prompt.purpose {
+            Purpose::Picker(_) => ("This question has expired.".to_owned(), true),
+            Purpose::Request(request) => {
+                let decision = decide(&request);
+                (self.decide(&closed.prompt.worker, request, decision)?, quiet)
+            }
+        };
+        closed
+            .shown_in
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(index, posted)| self.retract(posted, &note, quiet || index > 0))
+    }
+
+    /// Acts on a decision, keeps it with the worker's turn, and gives the words that take the prompt's place.
+    fn decide(
+        &mut self,
+        worker: &WorkerId,
+        request: Request,
+        Decision { resolution, note }: Decision,
+    ) -> Result<String> {
         let record =
-            self.lanes.get(lane).and_then(Lane::record).filter(|_| !matches!(resolution, Resolution::Answered(_)));
-        self.resolve(lane, request, resolution)?;
+            self.lanes.get(worker).and_then(Worker::record).filter(|_| !matches!(resolution, Resolution::Answered(_)));
+        self.resolve(worker, request, resolution)?;
         if let (Some(record), history) = (record, &self.store.history) {
             history.without_sync(|| history.add_approval(record, &note))?;
         }
         Ok(note)
     }
 
-    fn resolve(&mut self, lane: &LaneId, request: Request, resolution: Resolution) -> Result<()> {
-        let (state, is_denied) = (self.lanes.open(lane), matches!(resolution, Resolution::Denied(_)));
+    fn resolve(&mut self, worker: &WorkerId, request: Request, resolution: Resolution) -> Result<()> {
+        let (state, is_denied) = (self.lanes.open(worker), matches!(resolution, Resolution::Denied(_)));
         let id = match request {
             Request::Trust(project) => {
                 if !is_denied {
                     project.trust(&self.store.history)?;
                 }
-                state.settle_trust(Some(project).filter(|_| is_denied));
+                state.settle(Some(project).filter(|_| is_denied));
                 return Ok(());
             }
             Request::PickUp { conversation, session, .. } => {
-                state.settle_trust(None);
+                state.settle(None);
                 if !is_denied {
                     desk::pick_up(&self.store, conversation, &session)?;
-                    self.release(lane)?;
+                    self.release(worker)?;
                 }
                 return Ok(());
             }
@@ -204,27 +257,28 @@ impl Dispatcher {
             Resolution::Denied(reason) => Verdict::Deny(reason),
             Resolution::Answered(answers) => Verdict::Answers(answers),
         };
-        state.order(Order::Verdict(id, verdict));
+        let answer = Order::Verdict(id, verdict);
+        let due_now = match state.turn_mut() {
+            Some(turn) => turn.defer(answer),
+            None => Some(answer),
+        };
+        if let Some(answer) = due_now {
+            state.order(answer);
+        }
         Ok(())
     }
 
     /// Silence denies.
     pub(super) fn expire_prompts(&mut self) -> Result<()> {
-        for (posted, Prompt { lane, purpose, .. }) in self.prompts.take_expired(Instant::now()) {
-            match purpose {
-                Purpose::Picker(_) => self.retract(posted, "This question has expired.", true)?,
-                Purpose::Request(request) => {
-                    let decision = request.unanswered(self.store.settings().agent.approval_timeout);
-                    let note = self.decide(&lane, request, decision)?;
-                    self.retract(posted, &note, false)?;
-                }
-            }
+        for closed in self.prompts.take_expired(Instant::now()) {
+            let waited = self.store.settings().agent.approval_timeout;
+            self.close_unanswered(closed, |request| request.unanswered(waited), false)?;
         }
         self.show_prompts()
     }
 
-    pub(super) fn open_prompt(&mut self, prompt: Prompt) -> Result<()> {
-        let replaced = self.prompts.open(prompt);
+    pub(super) fn open_prompt(&mut self, prompt: Prompt, posting: Posting) -> Result<()> {
+        let replaced = self.prompts.open(prompt, posting);
         self.update_prompts(replaced)
     }
 
@@ -233,14 +287,15 @@ impl Dispatcher {
         self.update_prompts(closed)
     }
 
-    /// Takes back what the lane's agent has asked: one request, or all.
-    pub(super) fn withdraw_requests(&mut self, lane: &LaneId, only: Option<&RequestId>) -> Result<()> {
-        let withdrawn = self.prompts.withdraw(lane, only);
+    /// Takes back what the worker's agent has asked: one request, or all.
+    pub(super) fn withdraw_requests(&mut self, worker: &WorkerId, only: Option<&RequestId>) -> Result<()> {
+        let withdrawn = self.prompts.withdraw(worker, only);
         self.update_prompts(withdrawn)
     }
 
     /// The prompts of an earlier processor can no longer be answered.
     pub(super) fn retract_earlier_prompts(&self) -> Result<()> {
+        live::publish_requests(&self.store.home, Vec::new())?;
         let earlier = self.store.history.notes::<Posted>()?;
         earlier.into_iter().try_for_each(|posted| self.retract(posted, "This prompt ended with a restart.", true))
     }
@@ -259,10 +314,18 @@ impl Dispatcher {
             let store = &self.store;
             let (form, patience) = match &prompt.purpose {
                 Purpose::Picker(picker) => (picker.form(), picker.form().free_answer.then_some(WORDS_AWAITED)),
-                Purpose::Request(request) => (request.form(store)?, Some(store.settings().agent.approval_timeout)),
+                Purpose::Request(request) => {
+                    let mut form = request.form(store)?;
+                    let origin = self
+                        .view()
+                        .origin(&prompt.worker)?
+                        .filter(|_| !(request.is_for_anyone() && prompt.worker.is_confined()));
+                    form.text.extend(origin.map(|origin| format!("\n\nThis comes from {origin}.")));
+                    (form, Some(store.settings().agent.approval_timeout))
+                }
             };
             let blocking = Some(matches!(prompt.purpose, Purpose::Request(_)));
-            let conversation = store.history.lane(&prompt.lane)?.conversation;
+            let conversation = store.history.conversation(prompt.worker.conversation)?.map(|it| it.id);
             let expires = patience.map(|patience| Instant::now() + patience);
             self.prompts.mark_shown(&posted.id, &form, SystemTime::now() - CLOCK_TICK, expires);
             store.history.set_note(posted.id.as_str(), &posted)?;
@@ -275,7 +338,7 @@ impl Dispatcher {
             }
             store.publish(prompt)?;
         }
-        Ok(())
+        self.store.publish_requests(self.prompts.owners_requests())
     }
 
     fn retract(&self, Posted { id, chat, about }: Posted, note: &str, quiet: bool) -> Result<()> {

@@ -1,11 +1,13 @@
 //! Snapshots around each turn, and the commands that use them. They are taken on another thread, so nobody else waits.
 
+use crate::lanes::Turn;
+use crate::worker_id::WorkerId;
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use shared::protocol::message::{Kind, LaneId, Outgoing, without_prompt_mark};
+use shared::protocol::message::{Kind, Outgoing, without_prompt_mark};
 use shared::store::history::{ConversationId, TurnId};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -23,9 +25,9 @@ const TOO_LARGE_FOR: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub struct Snapshots {
     /// The turns that may be changing files.
-    working: HashMap<LaneId, (Watched, Work)>,
-    /// The reports of a lane whose agent waits for a snapshot.
-    delayed: HashMap<LaneId, VecDeque<Report>>,
+    working: HashMap<WorkerId, (Watched, Work)>,
+    /// The reports of a worker whose agent waits for a snapshot.
+    delayed: HashMap<WorkerId, VecDeque<Report>>,
     /// The orders that wait for one.
     first_orders: HashMap<TurnId, Order>,
     /// What the turn that is just ending has changed.
@@ -38,88 +40,85 @@ pub struct Snapshots {
 impl Dispatcher {
     /// Takes an agent's report, after a snapshot if it needs one: before a first change, and before a turn's end.
     pub(super) fn on_report(&mut self, report: Report) -> Result<()> {
-        let lane = report.lane.clone();
-        if let Some(delayed) = self.snapshots.delayed.get_mut(&lane) {
+        // An agent that has been ended may still have had its say.
+        let Some(worker) = self.lanes.worker_of(&report.lane, report.agent) else { return Ok(()) };
+        if let Some(delayed) = self.snapshots.delayed.get_mut(&worker) {
             delayed.push_back(report);
             return Ok(());
         }
-        let Some(agent) = self.lanes.agent(&lane).filter(|agent| agent.id() == report.agent) else { return Ok(()) };
-        let conversation = agent.launch().conversation;
         let is_waiting = match &report.event {
             Event::Tool { call, .. } if Work::may_change_files(&call.action) => {
-                let is_waiting = self.begin_snapshot(&lane, conversation)?;
-                if let Some((_, work)) = self.snapshots.working.get_mut(&lane) {
+                let is_waiting = self.begin_snapshot(&worker)?;
+                if let Some((_, work)) = self.snapshots.working.get_mut(&worker) {
                     work.note(call);
                 }
                 is_waiting
             }
-            Event::End { .. } => self.end_snapshot(&lane, true),
+            Event::End { .. } => self.end_snapshot(&worker, true),
             _ => false,
         };
         if !is_waiting {
-            return self.on_event(report);
+            return self.on_event(&worker, report);
         }
-        self.snapshots.delayed.insert(lane, [report].into());
+        self.snapshots.delayed.insert(worker, [report].into());
         Ok(())
     }
 
-    /// Gives the lane's agent a turn's first order. One that tells of no tool call gets it only after a snapshot.
-    pub(super) fn give_first_order(&mut self, lane: &LaneId, order: Order) -> Result<()> {
-        let launch = self.lanes.agent(lane).map(|agent| agent.launch());
-        let unreported = launch.filter(|it| !it.profile.descriptor().reports_tools).map(|launch| launch.conversation);
-        if let Some(conversation) = unreported
-            && self.begin_snapshot(lane, conversation)?
-            && let Some((_, work)) = self.snapshots.working.get_mut(lane)
+    /// Gives the worker's agent a turn's first order. One that tells of no tool call gets it only after a snapshot.
+    pub(super) fn give_first_order(&mut self, worker: &WorkerId, order: Order) -> Result<()> {
+        if self.lanes.agent(worker).is_some_and(|agent| !agent.launch().profile.descriptor().reports_tools)
+            && self.begin_snapshot(worker)?
+            && let Some((_, work)) = self.snapshots.working.get_mut(worker)
         {
             work.note_unseen_commands();
             self.snapshots.first_orders.insert(work.turn, order);
         } else {
-            self.lanes.order(lane, order);
+            self.lanes.order(worker, order);
         }
         Ok(())
     }
 
     /// Returns whether the agent has to wait for it.
-    fn begin_snapshot(&mut self, lane: &LaneId, conversation: ConversationId) -> Result<bool> {
-        let Some(launch) = self.lanes.agent(lane).map(|agent| agent.launch()) else { return Ok(false) };
+    fn begin_snapshot(&mut self, worker: &WorkerId) -> Result<bool> {
+        let Some(launch) = self.lanes.agent(worker).map(|agent| agent.launch()) else { return Ok(false) };
         let watched = Watched::new(&launch.home, &launch.folder, &launch.lane_folder);
-        if lane.is_confined() || self.is_too_large(&watched) {
+        if worker.is_confined() || self.is_too_large(&watched) {
             return Ok(false);
         }
-        let (turn, _) = self.account(lane, conversation)?;
-        if self.snapshots.working.get(lane).is_some_and(|(_, work)| work.turn == turn) {
+        let (turn, _) = self.account(worker)?;
+        if self.snapshots.working.get(worker).is_some_and(|(_, work)| work.turn == turn) {
             return Ok(false);
         }
-        self.end_snapshot(lane, false);
-        let (work, others, lane) = (Work::new(turn, conversation), self.at_work_in(&watched), lane.clone());
-        self.snapshots.working.insert(lane.clone(), (watched.clone(), work.clone()));
+        self.end_snapshot(worker, false);
+        let (work, others, worker) = (Work::new(turn, worker.conversation), self.at_work_in(&watched), worker.clone());
+        self.snapshots.working.insert(worker.clone(), (watched.clone(), work.clone()));
         let folder = watched.folder.clone();
         let job = move |watched: &Watched| Journal::open(watched)?.begin(&work, &others);
         self.in_background(watched, job, move |dispatcher, outcome| {
             if let Err(error) = outcome {
                 tracing::warn!("no snapshot of {}: {error:#}", folder.display());
-                dispatcher.snapshots.working.remove(&lane);
+                dispatcher.snapshots.working.remove(&worker);
                 if error.is::<TooLarge>() {
                     dispatcher.snapshots.too_large.insert(folder, Instant::now());
                 }
             }
             if let Some(order) = dispatcher.snapshots.first_orders.remove(&turn) {
                 let is_wanted =
-                    dispatcher.lanes.turn(&lane).is_some_and(|it| it.stop().is_none() && it.has_record(turn));
+                    dispatcher.lanes.turn(&worker).is_some_and(|it| it.stop().is_none() && it.has_record(turn));
                 if is_wanted {
-                    dispatcher.lanes.order(&lane, order);
+                    dispatcher.lanes.order(&worker, order);
                 }
                 return Ok(());
             }
-            dispatcher.resume_reports(&lane)
+            dispatcher.resume_reports(&worker)
         });
         Ok(true)
     }
 
-    /// Records what the lane's turn has changed, if it may have changed anything. Returns whether it may.
-    pub(super) fn end_snapshot(&mut self, lane: &LaneId, is_awaited: bool) -> bool {
-        let Some((watched, work)) = self.snapshots.working.remove(lane) else { return false };
-        let (others, lane, turn) = (self.at_work_in(&watched), lane.clone(), work.turn);
+    /// Records what the worker's turn has changed, if it may have changed anything. Returns whether it may.
+    pub(super) fn end_snapshot(&mut self, worker: &WorkerId, is_awaited: bool) -> bool {
+        let Some((watched, work)) = self.snapshots.working.remove(worker) else { return false };
+        let (others, worker, turn) = (self.at_work_in(&watched), worker.clone(), work.turn);
         let job = move |watched: &Watched| {
             let journal = Journal::open(watched)?;
             journal.end(&work, &others)?;
@@ -131,15 +130,15 @@ impl Dispatcher {
                 return Ok(());
             }
             dispatcher.snapshots.ended = summary.ok().filter(|it| it.files > 0).map(|summary| (turn, summary));
-            dispatcher.resume_reports(&lane)
+            dispatcher.resume_reports(&worker)
         });
         true
     }
 
     /// The first of them is the one that has waited for the snapshot.
-    fn resume_reports(&mut self, lane: &LaneId) -> Result<()> {
-        let mut reports = self.snapshots.delayed.remove(lane).unwrap_or_default();
-        reports.pop_front().map_or(Ok(()), |first| self.on_event(first))?;
+    fn resume_reports(&mut self, worker: &WorkerId) -> Result<()> {
+        let mut reports = self.snapshots.delayed.remove(worker).unwrap_or_default();
+        reports.pop_front().map_or(Ok(()), |first| self.on_event(worker, first))?;
         self.snapshots.ended = None;
         reports.into_iter().try_for_each(|report| self.on_report(report))
     }
@@ -156,7 +155,9 @@ impl Dispatcher {
 
     fn at_work_in(&self, watched: &Watched) -> Vec<Work> {
         let here = self.snapshots.working.iter().filter(|(_, (other, _))| other.folder == watched.folder);
-        here.map(|(lane, (_, work))| work.clone().paused_if(self.prompts.holds_up(lane))).collect()
+        let is_paused =
+            |worker| self.prompts.holds_up(worker) || self.lanes.turn(worker).is_some_and(Turn::is_displaced);
+        here.map(|(worker, (_, work))| work.clone().paused_if(is_paused(worker))).collect()
     }
 
     fn is_too_large(&self, watched: &Watched) -> bool {

@@ -1,15 +1,17 @@
 //! Carries out what commands and tools have decided.
 
+use crate::agent::Order;
 use crate::snapshots::Watched;
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use serde_json::Value;
 use shared::protocol::commands::Spec;
-use shared::protocol::message::{Incoming, Kind, LaneId, Outgoing, PromptId};
-use shared::store::history::{Conversation, ConversationId};
+use shared::protocol::message::{Incoming, Kind, Outgoing, PromptId};
+use shared::store::history::Conversation;
 
 use super::{Dispatcher, refusal};
 use crate::commands::{self, Effect, Reply, Response};
-use crate::prompts::{Prompt, Purpose};
+use crate::prompts::{Posting, Prompt, Purpose};
 use crate::store::{Claimed, deletion, unseen};
 use crate::tools::{self, Done, mcp};
 
@@ -41,12 +43,14 @@ impl Dispatcher {
             Reply::File(text, file) => Outgoing { files: vec![file], ..respond(Kind::Reply, text) },
             Reply::Picker(picker) => {
                 let (about, chat) = (message.message_id.clone(), message.from.clone());
-                self.open_prompt(Prompt { lane, about, chat, is_followed: true, purpose: Purpose::Picker(picker) })?;
+                let worker = WorkerId::of(&self.store.history.current_conversation(&lane)?);
+                self.open_prompt(Prompt { worker, purpose: Purpose::Picker(picker) }, Posting::new(chat, about, true))?;
                 respond(Kind::Reply, "Answer with a number.".into()).quietly()
             }
             Reply::Changes(request) => {
                 return self.run_on_changes(claimed, *request, respond(Kind::Reply, String::new()));
             }
+            Reply::SideQuestion(question) => return self.ask_aside(claimed, message, question),
             Reply::Turn(instead, note) => {
                 self.store.publish(respond(Kind::Notice, note))?;
                 return self.store.reword(claimed, &instead);
@@ -57,8 +61,11 @@ impl Dispatcher {
 
     fn carry_out(&mut self, effect: Effect) -> Result<()> {
         match effect {
-            Effect::Interrupt(lane, stop) => self.interrupt(&lane, stop)?,
-            Effect::ReleaseAgent(lane) => self.release(&lane)?,
+            Effect::Interrupt(worker, stop) => self.interrupt(&worker, stop)?,
+            Effect::StopTask(worker, task) => self.lanes.order(&worker, Order::StopTask(task)),
+            Effect::Steer(worker, waiting) => self.steer(&worker, *waiting)?,
+            Effect::RunAlongside(worker, waiting) => self.run_alongside(&worker, *waiting)?,
+            Effect::ReleaseAgent(worker) => self.release(&worker)?,
             Effect::DropWaiting { file, quiet } => {
                 if let Some(claimed) = self.claim_waiting(&file)? {
                     let error =
@@ -68,7 +75,7 @@ impl Dispatcher {
             }
             Effect::Delete(conversation) => self.delete_conversation(&conversation)?,
             Effect::RetryHeld => self.holds.retry_now(),
-            Effect::ForgetDeclined(lane) => self.lanes.open(&lane).forget_declined(),
+            Effect::ForgetDeclined(lane) => self.lanes.forget_declined(&lane),
             Effect::Enqueue(message) => self.store.enqueue(&message)?,
         }
         Ok(())
@@ -77,7 +84,7 @@ impl Dispatcher {
     /// Takes a message out of its line, to end it without a turn.
     pub(super) fn claim_waiting(&mut self, file: &str) -> Result<Option<Claimed>> {
         let Ok(message) = self.store.peek(file) else { return Ok(None) };
-        Ok(self.store.claim(file, message)?.inspect(|_| drop(self.lanes.step_out(file))))
+        Ok(self.store.claim(file, message)?.inspect(|_| drop(self.lanes.remove_waiting(file))))
     }
 
     pub(super) fn delete_conversation(&mut self, conversation: &Conversation) -> Result<()> {
@@ -86,29 +93,28 @@ impl Dispatcher {
         self.forget_changes(Watched::new(&self.store.home, &folder, &lane_folder), conversation.id);
         let (home, owner) = (self.store.home.clone(), self.store.owners_chat()?);
         // An agent writes to its transcript once more on its way out.
-        self.lanes.open(&conversation.lane).after_agent(deletion::delete_transcripts(transcripts, home, owner));
+        self.lanes.open(&WorkerId::of(conversation)).after_agent(deletion::delete_transcripts(
+            transcripts,
+            home,
+            owner,
+        ));
         Ok(())
     }
 
     /// Answers a message to TinyClaw's own MCP server.
-    pub(super) fn serve_tools(
-        &mut self,
-        lane: &LaneId,
-        conversation: ConversationId,
-        request: &Value,
-    ) -> Result<Value> {
+    pub(super) fn serve_tools(&mut self, worker: &WorkerId, request: &Value) -> Result<Value> {
         let call = match mcp::read(request) {
             mcp::Message::Answered(answer) => return Ok(answer),
             mcp::Message::Call(call) => call,
         };
-        let caller = tools::Caller::new(self.view(), lane, conversation);
+        let caller = tools::Caller::new(self.view(), worker);
         let outcome = caller.and_then(|caller| Ok((tools::run(&caller, &call)?, caller.is_scheduled())));
         let (Done { text, notice }, is_scheduled) = match outcome {
             Ok(done) => done,
             Err(error) => return Ok(call.answer(Err(refusal(error)?))),
         };
         if let Some(notice) = notice {
-            deletion::note_sent_files(&self.store, conversation, &notice)?;
+            deletion::note_sent_files(&self.store, worker.conversation, &notice)?;
             if is_scheduled {
                 unseen::remember(&self.store, &notice, None)?;
             }

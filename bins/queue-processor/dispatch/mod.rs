@@ -1,6 +1,7 @@
 //! The event loop: the only code that holds all state. It asks the other parts for decisions, and carries them out.
 
 mod agents;
+mod alongside;
 mod arrivals;
 mod asking;
 mod changes;

@@ -1,5 +1,6 @@
 //! Putting a profile on hold, telling people of it, and finding out when its model is back.
 
+use crate::worker_id::WorkerId;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -39,8 +40,9 @@ impl Dispatcher {
     }
 
     /// Begins or prolongs a hold.
-    pub(super) fn begin_hold(&mut self, lane: &LaneId, profile: Profile, outage: Outage, whom: Tell) -> Result<()> {
-        let (name, fallback) = (profile.name.clone(), self.view().fallback(lane, &profile).map(|other| other.name));
+    pub(super) fn begin_hold(&mut self, worker: &WorkerId, profile: Profile, outage: Outage, whom: Tell) -> Result<()> {
+        let (name, fallback) =
+            (profile.name.clone(), self.view().fallback(&worker.lane, &profile).map(|other| other.name));
         self.holds.begin(profile, outage, fallback.is_some(), clock::now());
         let tells_owner = match whom {
             Tell::Nobody => false,
@@ -79,13 +81,13 @@ impl Dispatcher {
     pub(super) fn end_hopeless_waits(&mut self, profile: &str, outage: &Outage) -> Result<()> {
         let Outage::Down(reason) = outage else { return Ok(()) };
         let mut hopeless: Vec<Waiting> = Vec::new();
-        for (id, lane) in self.lanes.all() {
+        for (id, worker) in self.lanes.all() {
             let Some(hold) = self.view().hold_on(id)?.filter(|hold| hold.profile() == profile) else { continue };
             let is_overdue = |waiting: &Waiting| {
                 clock::since(hold.began_at()) > LONGEST_WAIT
                     && waiting.place.written.elapsed().is_ok_and(|waited| waited > LONGEST_WAIT)
             };
-            hopeless.extend(lane.waiting().filter(|it| !it.can_outwait_outage() || is_overdue(it)).cloned());
+            hopeless.extend(worker.waiting().filter(|it| !it.can_outwait_outage() || is_overdue(it)).cloned());
         }
         let (waited, mut scheduled) = (clock::span(LONGEST_WAIT), 0);
         for waiting in hopeless {

@@ -18,10 +18,11 @@ impl Dispatcher {
         }
         self.sort_schedules()?;
         self.store.save_roster()?;
-        for lane in self.lanes.running(|message| self.store.roster().bars(message)) {
-            self.interrupt(&lane, Stop::asked(REASON))?;
+        for worker in self.lanes.running(|message| self.store.roster().bars(message)) {
+            self.interrupt(&worker, Stop::asked(REASON))?;
         }
-        let waiting = self.lanes.all().flat_map(|(_, lane)| lane.waiting()).map(|waiting| waiting.place.name.clone());
+        let waiting =
+            self.lanes.all().flat_map(|(_, worker)| worker.waiting()).map(|waiting| waiting.place.name.clone());
         let is_barred = |file: &String| self.store.peek(file).is_ok_and(|message| self.store.roster().bars(&message));
         for file in waiting.filter(is_barred).collect::<Vec<_>>() {
             if let Some(claimed) = self.claim_waiting(&file)? {

@@ -1,10 +1,11 @@
 //! Handing waiting messages to agents.
 
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::crash;
 use shared::config::lock::Lock;
 use shared::config::settings::Approvals;
-use shared::protocol::message::{Address, Kind, LaneId, Outgoing, Role};
+use shared::protocol::message::{Address, Kind, Outgoing, Role};
 use shared::store::guests;
 use shared::store::history::ReceiptState;
 use shared::store::queue::Unreadable;
@@ -24,26 +25,40 @@ impl Dispatcher {
     pub(super) fn start_turns(&mut self) -> Result<()> {
         self.review_holds()?;
         loop {
-            let (held, settings) = (self.view().held_lanes()?, &self.store.settings().agent);
-            let is_paused = self.closing || (self.lanes.anybody_waits() && Lock::pause(&self.store.home).is_held());
-            let turns = if is_paused { 0 } else { settings.max_parallel.get() };
-            match self.lanes.next(Room { turns, shared_folders: settings.parallel_in_folder }, &held) {
-                Some((lane, waiting)) => self.start(&lane, waiting)?,
-                None => return Ok(()),
+            let (asking, settings) = (self.prompts.asking(), &self.store.settings().agent);
+            let room = Room { turns: settings.max_parallel.get(), shared_folders: settings.parallel_in_folder };
+            if let Some(worker) = self.lanes.next_to_resume(room, &asking) {
+                for answer in self.lanes.turn_mut(&worker).map(Turn::resume).unwrap_or_default() {
+                    self.lanes.order(&worker, answer);
+                }
+                continue;
             }
+            let is_paused = self.closing || (self.lanes.anybody_waits() && Lock::pause(&self.store.home).is_held());
+            let (room, held) =
+                (Room { turns: if is_paused { 0 } else { room.turns }, ..room }, self.view().held_workers()?);
+            let Some((worker, waiting)) = self.lanes.next(room, &held, &asking) else { return Ok(()) };
+            for asker in &asking {
+                if let Some(turn) = self.lanes.turn_mut(asker) {
+                    turn.displace();
+                }
+            }
+            self.start(&worker, waiting)?;
         }
     }
 
-    fn start(&mut self, lane: &LaneId, mut waiting: Waiting) -> Result<()> {
-        let history = &self.store.history;
-        let conversation = history.conversation(waiting.conversation)?;
-        let conversation = conversation.map_or_else(|| history.current_conversation(lane), Ok)?;
-        waiting.conversation = conversation.id;
+    fn start(&mut self, worker: &WorkerId, waiting: Waiting) -> Result<()> {
+        let Some(conversation) = self.store.history.conversation(worker.conversation)? else {
+            let current = self.store.history.current_conversation(&worker.lane)?;
+            self.lanes.remove_waiting(&waiting.place.name);
+            let waiting = Waiting { conversation: current.id, folder: self.store.folder(&current), ..waiting };
+            self.lanes.line_up(&WorkerId::of(&current), waiting);
+            return Ok(());
+        };
         let chosen = self.store.profile(&conversation);
         let serving = self.view().serving(&conversation).filter(|_| waiting.task != Task::Probe);
         let profile = serving.unwrap_or_else(|| chosen.clone());
         let is_trusted = match self.view().trust(&conversation, &profile)? {
-            Trust::Unasked(project) => return self.ask_for_trust(lane, &waiting, project),
+            Trust::Unasked(project) => return self.ask_for_trust(worker, &waiting, project),
             trust => trust == Trust::Given,
         };
         let Some(claimed) = self.claim_for_model(&waiting)? else { return Ok(()) };
@@ -61,12 +76,14 @@ impl Dispatcher {
         let has_session = conversation.session.is_some() && !is_handed_over;
         let approach = attempt::approach(&receipt, !tools.is_empty(), has_session, &profile);
         let unseen = match approach {
-            Approach::GiveUp => return self.store.set_aside(claimed, CRASHED_TOO_OFTEN, false),
-            Approach::Abandon => {
+            Approach::TooManyCrashes => return self.store.set_aside(claimed, CRASHED_TOO_OFTEN, false),
+            Approach::UnsafeToReplay => {
                 tracing::warn!("{} cannot run: {CANNOT_REPLAY}", claimed.name());
                 return self.store.refuse(claimed, CANNOT_REPLAY);
             }
-            Approach::Fresh if profile.has_model() && waiting.task == Task::Chat => unseen::of_lane(&self.store, lane)?,
+            Approach::Fresh if profile.has_model() && waiting.task == Task::Chat && !claimed.message().alongside => {
+                unseen::of_lane(&self.store, &worker.lane)?
+            }
             Approach::Fresh | Approach::Retry | Approach::Resume => Vec::new(),
         };
 
@@ -79,7 +96,7 @@ impl Dispatcher {
             Ok(order) => order,
             Err(error) => {
                 let reason = refusal(error)?;
-                tracing::warn!("a turn in {lane} cannot begin: {reason}");
+                tracing::warn!("a turn in {worker} cannot begin: {reason}");
                 return self.store.fail(claimed, &reason);
             }
         };
@@ -90,19 +107,19 @@ impl Dispatcher {
         let record = self.store.begin_attempt(&claimed, receipt, conversation.id, ReceiptState::Running, &profile)?;
         crash::point("begun");
         let (running, folder) = (Running { claimed, waiting, record, tag }, self.store.folder(&conversation));
-        self.lanes.open(lane).begin_turn(Turn::new(running, folder, profile, !tools.is_empty(), unseen));
-        self.give_first_order(lane, order)
+        self.lanes.begin_turn(worker, Turn::new(running, folder, profile, !tools.is_empty(), unseen));
+        self.give_first_order(worker, order)
     }
 
-    /// Lets a message that has just arrived join the lane's running turn, if it can. If not, it waits as usual.
-    pub(super) fn steer(&mut self, lane: &LaneId, waiting: Waiting) -> Result<()> {
-        let may_join = self.lanes.turn(lane).is_some_and(|turn| turn.may_be_joined_by(&waiting));
-        let Some(launch) = self.lanes.agent(lane).filter(|_| may_join).map(|agent| agent.launch().clone()) else {
+    /// Lets a message join the worker's running turn, if it can. If not, it waits as usual.
+    pub(super) fn steer(&mut self, worker: &WorkerId, waiting: Waiting) -> Result<()> {
+        let may_join = self.lanes.turn(worker).is_some_and(|turn| turn.may_be_joined_by(&waiting));
+        let Some(launch) = self.lanes.agent(worker).filter(|_| may_join).map(|agent| agent.launch().clone()) else {
             return Ok(());
         };
         // A message that came too late would run as a turn of its own, under a plan that was approved without it.
-        let needs_plan = self.store.approvals(lane)? == Approvals::Plan;
-        if needs_plan || self.lanes.waiting_in(lane).count() > 1 || self.holds.get(&launch.profile.name).is_some() {
+        let needs_plan = self.store.approvals(&worker.lane)? == Approvals::Plan;
+        if needs_plan || self.holds.get(&launch.profile.name).is_some() {
             return Ok(());
         }
         // Claude Code expands a skill only at the start of a turn.
@@ -117,8 +134,8 @@ impl Dispatcher {
         };
         let receipt = store.receipt_of(&claimed, conversation)?;
         let record = store.begin_attempt(&claimed, receipt, conversation, ReceiptState::Steered, &launch.profile)?;
-        self.lanes.order(lane, order);
-        if let Some(turn) = self.lanes.turn_mut(lane) {
+        self.lanes.order(worker, order);
+        if let Some(turn) = self.lanes.turn_mut(worker) {
             turn.join(Running { claimed, waiting, record, tag });
         }
         Ok(())
@@ -127,7 +144,7 @@ impl Dispatcher {
     /// The one way in for a message that is to reach a model. One whose sender is over a limit ends here.
     fn claim_for_model(&mut self, waiting: &Waiting) -> Result<Option<Claimed>> {
         let name = &waiting.place.name;
-        self.lanes.step_out(name);
+        self.lanes.remove_waiting(name);
         let claimed = match self.store.peek(name) {
             Ok(message) => self.store.claim(name, message)?,
             Err(Unreadable::Gone) => None,

@@ -1,8 +1,9 @@
 //! What falls due by the clock: previews, timeouts, idle agents, unanswered prompts and notices of a wait.
 
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::{clock, text};
-use shared::protocol::message::LaneId;
+use shared::protocol::message::{Kind, Outgoing};
 use shared::store::guests;
 use tokio::time::Instant;
 
@@ -17,64 +18,67 @@ impl Dispatcher {
     }
 
     pub(super) fn on_deadline(&mut self) -> Result<()> {
-        for (lane, due) in self.lanes.due(self.store.settings(), Instant::now()) {
-            self.on_due(&lane, due)?;
+        for (worker, due) in self.lanes.due(self.store.settings(), Instant::now()) {
+            self.on_due(&worker, due)?;
         }
         self.expire_prompts()?;
-        while let Some((lane, first, count)) = self.lanes.next_wait_notice(Instant::now()) {
-            self.tell_of_wait(&lane, &first, count)?;
+        while let Some((worker, first, count)) = self.lanes.next_wait_notice(Instant::now()) {
+            self.tell_of_wait(&worker, &first, count)?;
         }
         Ok(())
     }
 
-    fn on_due(&mut self, lane: &LaneId, due: Due) -> Result<()> {
+    fn on_due(&mut self, worker: &WorkerId, due: Due) -> Result<()> {
         match due {
             Due::Kill => {
-                self.release(lane)?;
-                self.fail(lane, Failure::Interrupted)
+                self.release(worker)?;
+                self.fail(worker, Failure::Interrupted)
             }
             Due::Timeout => {
                 let limit = clock::span(self.store.settings().agent.turn_timeout);
                 let why = format!(
                     "I stopped, as this took longer than {limit} (`agent.turn_timeout`). Say “continue” to go on."
                 );
-                self.interrupt(lane, Stop { why, is_known: false })
+                self.interrupt(worker, Stop { why, is_known: false })
             }
             Due::Preview => {
-                if let Some(turn) = self.lanes.turn_mut(lane) {
-                    let snapshot = turn.snapshot(self.prompts.holds_up(lane));
+                if let Some(turn) = self.lanes.turn_mut(worker) {
+                    let snapshot = turn.snapshot(self.prompts.holds_up(worker));
                     self.store.write_snapshot(turn.preview().path(&self.store.home), &snapshot);
                 }
                 Ok(())
             }
-            Due::MeasureFolder => self.measure_guests_folder(lane),
+            Due::MeasureFolder => self.measure_guests_folder(worker),
             Due::ReleaseAgent => {
-                tracing::debug!("releasing the idle agent of {lane}");
-                self.release(lane)
+                tracing::debug!("releasing the idle agent of {worker}");
+                self.release(worker)
             }
         }
     }
 
-    fn measure_guests_folder(&mut self, lane: &LaneId) -> Result<()> {
-        let Some(turn) = self.lanes.turn_mut(lane) else { return Ok(()) };
+    fn measure_guests_folder(&mut self, worker: &WorkerId) -> Result<()> {
+        let Some(turn) = self.lanes.turn_mut(worker) else { return Ok(()) };
         let (has_room, shown) = (guests::used(turn.folder()).is_some(), text::code(&turn.folder().to_string_lossy()));
         turn.note_folder_measured(has_room);
         if has_room {
             return Ok(());
         }
-        self.interrupt(lane, Stop::asked(format!("I stopped. {}", guests::NO_ROOM)))?;
+        self.interrupt(worker, Stop::asked(format!("I stopped. {}", guests::NO_ROOM)))?;
         self.store.tell_owner(format!("⚠️ A guest has filled {shown}, and gets no answer until you make room there."))
     }
 
     /// One notice stands for `count` messages of the chat.
-    fn tell_of_wait(&mut self, lane: &LaneId, first: &Waiting, count: usize) -> Result<()> {
-        if let Some(profile) = self.view().hold_on(lane)?.map(|hold| hold.profile().to_owned())
+    fn tell_of_wait(&mut self, worker: &WorkerId, first: &Waiting, count: usize) -> Result<()> {
+        if let Some(profile) = self.view().hold_on(worker)?.map(|hold| hold.profile().to_owned())
             && self.tell_of_hold(&profile, None, (&first.from, &first.message_id))?
         {
             return Ok(());
         }
         let what = if count == 1 { "Queued".into() } else { format!("Queued {}", text::count(count, "message")) };
-        let notice = format!("⏳ {what}, waiting for {}. See /queue.", self.view().cause_of_wait(lane)?);
-        self.store.tell_about(first.from.clone(), &first.message_id, notice)
+        let (view, cause) = (self.view(), self.view().explain_wait(worker, first)?);
+        let offers = if count == 1 { view.ways_to_hurry(worker, first)? } else { Vec::new() };
+        let see = if offers.is_empty() { " See /queue." } else { "" };
+        let notice = Outgoing::new(first.from.clone(), Kind::Notice, format!("⏳ {what}, waiting for {cause}.{see}"));
+        self.store.publish(Outgoing { message_id: first.message_id.clone(), offers, ..notice })
     }
 }

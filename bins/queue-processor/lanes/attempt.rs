@@ -20,17 +20,17 @@ pub enum Approach {
     /// Tell the agent that it was cut off.
     Resume,
     /// Nobody knows what the command did.
-    Abandon,
-    GiveUp,
+    UnsafeToReplay,
+    TooManyCrashes,
 }
 
 pub fn approach(receipt: &Receipt, used_tools: bool, has_session: bool, profile: &Profile) -> Approach {
     let agent = profile.descriptor();
     match receipt.state {
-        _ if receipt.attempts >= MAX_ATTEMPTS => Approach::GiveUp,
-        ReceiptState::Running if !agent.keeps_session && !profile.replay => Approach::Abandon,
+        _ if receipt.attempts >= MAX_ATTEMPTS => Approach::TooManyCrashes,
+        ReceiptState::Running if !agent.keeps_session && !profile.replay => Approach::UnsafeToReplay,
         ReceiptState::Held if agent.keeps_unanswered_message && has_session => Approach::Retry,
-        state if !agent.keeps_session && used_tools && state != ReceiptState::SetAside => Approach::Abandon,
+        state if !agent.keeps_session && used_tools && state != ReceiptState::SetAside => Approach::UnsafeToReplay,
         _ if !agent.keeps_session => Approach::Fresh,
         // A message that steered a turn may have led to that turn's tools.
         ReceiptState::Steered => Approach::Resume,
@@ -63,16 +63,16 @@ mod tests {
             (&claude, Running, 1, true, true, Approach::Resume),
             (&claude, Running, 1, true, false, Approach::Resume),
             (&claude, Steered, 1, false, true, Approach::Resume),
-            (&claude, Running, 3, false, true, Approach::GiveUp),
+            (&claude, Running, 3, false, true, Approach::TooManyCrashes),
             (&claude, Held, 0, true, true, Approach::Retry),
             (&claude, Held, 0, true, false, Approach::Resume),
             (&claude, Held, 0, false, false, Approach::Fresh),
             (&Profile { provider: Provider::Codex, ..Profile::default() }, Running, 1, false, true, Approach::Fresh),
             (&Profile { provider: Provider::Acp, ..Profile::default() }, Running, 1, false, true, Approach::Resume),
-            (&command, Running, 1, false, false, Approach::Abandon),
+            (&command, Running, 1, false, false, Approach::UnsafeToReplay),
             (&command, Held, 0, false, false, Approach::Fresh),
             (&replay, Running, 1, false, false, Approach::Fresh),
-            (&replay, Running, 1, true, false, Approach::Abandon),
+            (&replay, Running, 1, true, false, Approach::UnsafeToReplay),
         ] {
             let (file, reply_file) = (String::new(), None);
             let receipt = Receipt { file, conversation: None, state, attempts, turn: None, reply_file, received_at: 0 };

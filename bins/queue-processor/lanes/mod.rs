@@ -2,17 +2,19 @@
 
 pub mod attempt;
 pub mod ending;
-mod lane;
 mod pick;
 mod preview;
 mod turn;
 mod turn_text;
+mod worker;
 
-pub use lane::{Lane, WarmAgent};
 pub use pick::Room;
 pub use turn::{Due, Running, Stop, Turn};
 pub use turn_text::TurnText;
+pub use worker::{WarmAgent, Worker};
 
+use crate::agent::AgentId;
+use crate::worker_id::WorkerId;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -57,6 +59,8 @@ pub struct Waiting {
     pub background: bool,
     /// It runs only while the owner's lane is idle.
     pub yields: bool,
+    /// It does not wait for its folder.
+    pub is_alongside: bool,
     /// How often it has found the model down.
     pub failures: u32,
 }
@@ -65,7 +69,19 @@ impl Waiting {
     pub fn new(place: Place, message: &Incoming, task: Task, conversation: ConversationId, folder: PathBuf) -> Self {
         let (from, message_id, payer) = (message.from.clone(), message.message_id.clone(), Payer::of(message));
         let (background, yields) = (message.background, message.yields());
-        Self { place, from, message_id, task, conversation, folder, payer, background, yields, failures: 0 }
+        Self {
+            place,
+            from,
+            message_id,
+            task,
+            conversation,
+            folder,
+            payer,
+            background,
+            yields,
+            is_alongside: message.alongside && !message.lane_id().is_confined(),
+            failures: 0,
+        }
     }
 
     /// A script waits for `send`, and is better off with an error than with waiting out an outage.
@@ -76,88 +92,117 @@ impl Waiting {
 
 #[derive(Default)]
 pub struct Lanes {
-    by_id: BTreeMap<LaneId, Lane>,
-    by_file: HashMap<String, (LaneId, Place)>,
+    by_id: BTreeMap<WorkerId, Worker>,
+    by_file: HashMap<String, (WorkerId, Place)>,
+    /// When each lane last began a turn.
+    last_served: HashMap<LaneId, Instant>,
     /// When to tell the sender of each file that it waits, the earliest first.
     notices: VecDeque<(Instant, String)>,
 }
 
 impl Lanes {
-    pub fn get(&self, id: &LaneId) -> Option<&Lane> {
+    pub fn get(&self, id: &WorkerId) -> Option<&Worker> {
         self.by_id.get(id)
     }
 
-    pub fn get_mut(&mut self, id: &LaneId) -> Option<&mut Lane> {
+    pub fn get_mut(&mut self, id: &WorkerId) -> Option<&mut Worker> {
         self.by_id.get_mut(id)
     }
 
-    /// The only way in which a lane comes to be. One that stays empty is forgotten again.
-    pub fn open(&mut self, id: &LaneId) -> &mut Lane {
+    /// The only way in which a worker comes to be. One that stays empty is forgotten again.
+    pub fn open(&mut self, id: &WorkerId) -> &mut Worker {
         self.by_id.entry(id.clone()).or_default()
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&LaneId, &Lane)> {
+    pub fn all(&self) -> impl Iterator<Item = (&WorkerId, &Worker)> {
         self.by_id.iter()
     }
 
-    pub fn turn(&self, id: &LaneId) -> Option<&Turn> {
+    pub fn of_lane<'a>(&'a self, lane: &'a LaneId) -> impl Iterator<Item = (&'a WorkerId, &'a Worker)> {
+        self.all().filter(move |(id, _)| id.lane == *lane)
+    }
+
+    /// `None` if the agent has been ended.
+    pub fn worker_of(&self, lane: &LaneId, agent: AgentId) -> Option<WorkerId> {
+        self.of_lane(lane)
+            .find(|(_, worker)| worker.agent().is_some_and(|it| it.id() == agent))
+            .map(|(id, _)| id.clone())
+    }
+
+    /// The messages of all the lane's conversations, in order.
+    pub fn waiting_in_lane<'a>(&'a self, lane: &'a LaneId) -> Vec<&'a Waiting> {
+        let mut all: Vec<_> = self.of_lane(lane).flat_map(|(_, worker)| worker.waiting()).collect();
+        all.sort_by_key(|waiting| &waiting.place);
+        all
+    }
+
+    pub fn forget_declined(&mut self, lane: &LaneId) {
+        self.by_id.iter_mut().filter(|(id, _)| id.lane == *lane).for_each(|(_, worker)| worker.forget_declined());
+    }
+
+    pub fn begin_turn(&mut self, id: &WorkerId, turn: Turn) {
+        self.last_served.insert(id.lane.clone(), Instant::now());
+        self.open(id).begin_turn(turn);
+    }
+
+    pub fn turn(&self, id: &WorkerId) -> Option<&Turn> {
         self.get(id)?.turn()
     }
 
-    pub fn turn_mut(&mut self, id: &LaneId) -> Option<&mut Turn> {
+    pub fn turn_mut(&mut self, id: &WorkerId) -> Option<&mut Turn> {
         self.get_mut(id)?.turn_mut()
     }
 
-    pub fn turns(&self) -> impl Iterator<Item = (&LaneId, &Turn)> {
-        self.all().filter_map(|(id, lane)| Some((id, lane.turn()?)))
+    pub fn turns(&self) -> impl Iterator<Item = (&WorkerId, &Turn)> {
+        self.all().filter_map(|(id, worker)| Some((id, worker.turn()?)))
     }
 
-    /// The lanes that are running such a message.
-    pub fn running(&self, is_meant: impl Fn(&Incoming) -> bool) -> Vec<LaneId> {
+    /// The workers that are running such a message.
+    pub fn running(&self, is_meant: impl Fn(&Incoming) -> bool) -> Vec<WorkerId> {
         self.turns().filter(|(_, turn)| turn.messages().any(&is_meant)).map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn agent(&self, id: &LaneId) -> Option<&WarmAgent> {
+    pub fn agent(&self, id: &WorkerId) -> Option<&WarmAgent> {
         self.get(id)?.agent()
     }
 
-    pub fn agent_mut(&mut self, id: &LaneId) -> Option<&mut WarmAgent> {
+    pub fn agent_mut(&mut self, id: &WorkerId) -> Option<&mut WarmAgent> {
         self.get_mut(id)?.agent_mut()
     }
 
-    pub fn order(&self, id: &LaneId, order: Order) {
-        if let Some(lane) = self.get(id) {
-            lane.order(order);
+    pub fn order(&self, id: &WorkerId, order: Order) {
+        if let Some(worker) = self.get(id) {
+            worker.order(order);
         }
     }
 
-    pub fn waiting_in(&self, id: &LaneId) -> impl DoubleEndedIterator<Item = &Waiting> {
-        self.get(id).into_iter().flat_map(Lane::waiting)
+    pub fn waiting_in(&self, id: &WorkerId) -> impl DoubleEndedIterator<Item = &Waiting> {
+        self.get(id).into_iter().flat_map(Worker::waiting)
     }
 
-    pub fn waiting(&self, file: &str) -> Option<(&LaneId, &Waiting)> {
-        let (lane, place) = self.by_file.get(file)?;
-        Some((lane, self.get(lane)?.waiting_at(place)?))
+    pub fn waiting(&self, file: &str) -> Option<(&WorkerId, &Waiting)> {
+        let (worker, place) = self.by_file.get(file)?;
+        Some((worker, self.get(worker)?.waiting_at(place)?))
     }
 
     /// How many messages of one guest wait.
     pub fn waiting_of(&self, payer: &Payer) -> usize {
         let guests = self.all().filter(|(id, _)| id.is_confined());
-        guests.flat_map(|(_, lane)| lane.waiting()).filter(|waiting| waiting.payer == *payer).count()
+        guests.flat_map(|(_, worker)| worker.waiting()).filter(|waiting| waiting.payer == *payer).count()
     }
 
     pub fn anybody_waits(&self) -> bool {
         !self.by_file.is_empty()
     }
 
-    pub fn line_up(&mut self, lane: &LaneId, waiting: Waiting) {
-        self.by_file.insert(waiting.place.name.clone(), (lane.clone(), waiting.place.clone()));
-        self.open(lane).push(waiting);
+    pub fn line_up(&mut self, id: &WorkerId, waiting: Waiting) {
+        self.by_file.insert(waiting.place.name.clone(), (id.clone(), waiting.place.clone()));
+        self.open(id).push(waiting);
     }
 
-    pub fn step_out(&mut self, file: &str) -> Option<Waiting> {
-        let (lane, place) = self.by_file.remove(file)?;
-        self.get_mut(&lane)?.remove(&place)
+    pub fn remove_waiting(&mut self, file: &str) -> Option<Waiting> {
+        let (worker, place) = self.by_file.remove(file)?;
+        self.get_mut(&worker)?.remove(&place)
     }
 
     /// Has the file's sender told, if it still waits in a moment.
@@ -166,10 +211,10 @@ impl Lanes {
     }
 
     /// A message whose sender is to be told now, and how many of that chat's this notice is for.
-    pub fn next_wait_notice(&mut self, now: Instant) -> Option<(LaneId, Waiting, usize)> {
+    pub fn next_wait_notice(&mut self, now: Instant) -> Option<(WorkerId, Waiting, usize)> {
         loop {
             let (_, file) = self.notices.pop_front_if(|(due, _)| *due <= now)?;
-            let Some((lane, first)) = self.waiting(&file).map(|(lane, it)| (lane.clone(), it.clone())) else {
+            let Some((worker, first)) = self.waiting(&file).map(|(id, it)| (id.clone(), it.clone())) else {
                 continue;
             };
             let is_alike = |file: &str| self.waiting(file).is_some_and(|(_, it)| it.from == first.from);
@@ -177,50 +222,95 @@ impl Lanes {
             let others: VecDeque<_> = others.cloned().collect();
             let count = 1 + self.notices.len() - others.len();
             self.notices = others;
-            return Some((lane, first, count));
+            return Some((worker, first, count));
         }
     }
 
     pub fn deadline(&self, settings: &Settings) -> Option<Instant> {
-        let of_lanes = self.by_id.values().filter_map(|lane| lane.next_due(settings)).map(|(at, _)| at);
+        let of_lanes = self.by_id.values().filter_map(|worker| worker.next_due(settings)).map(|(at, _)| at);
         of_lanes.chain(self.notices.front().map(|(due, _)| *due)).min()
     }
 
-    pub fn due(&self, settings: &Settings, now: Instant) -> Vec<(LaneId, Due)> {
-        let next = self.all().filter_map(|(id, lane)| Some((id, lane.next_due(settings)?)));
+    pub fn due(&self, settings: &Settings, now: Instant) -> Vec<(WorkerId, Due)> {
+        let next = self.all().filter_map(|(id, worker)| Some((id, worker.next_due(settings)?)));
         next.filter(|(_, (at, _))| *at <= now).map(|(id, (_, due))| (id.clone(), due)).collect()
     }
 
-    /// The lane whose agent has been idle for longest, if `most` or more are warm.
-    pub fn spare_agent(&self, most: usize) -> Option<LaneId> {
-        let warm = self.all().filter(|(_, lane)| lane.agent().is_some()).count();
-        let longest_idle = self.all().filter_map(|(id, lane)| Some((lane.idle_since()?, id))).min();
-        longest_idle.filter(|_| warm >= most).map(|(_, id)| id.clone())
+    /// The idle agents to end before one starts in this lane: the lane's own, and the oldest if `most` would stay warm.
+    pub fn spare_agents(&self, lane: &LaneId, most: usize) -> Vec<WorkerId> {
+        let mut idle: Vec<_> =
+            self.all().filter_map(|(id, it)| Some((id.lane != *lane, it.idle_since()?, id))).collect();
+        idle.sort();
+        let warm = self.all().filter(|(_, worker)| worker.agent().is_some()).count();
+        let is_spare = |(index, (is_of_other_lane, ..)): &(usize, (bool, Instant, &WorkerId))| {
+            !is_of_other_lane || warm - index >= most
+        };
+        idle.into_iter().enumerate().filter(is_spare).map(|(_, (.., id))| id.clone()).collect()
+    }
+
+    /// The turns that hold a slot. One that is `asking` a person holds none, and no folder.
+    fn at_work(&self, asking: &[WorkerId]) -> Vec<(&WorkerId, Work<'_>)> {
+        let active = self.turns().filter(|(id, turn)| !asking.contains(id) && !turn.is_displaced());
+        active.map(|(id, turn)| (id, work_of_turn(id, turn))).collect()
+    }
+
+    /// The worker whose turn is in the way of work in this folder.
+    pub fn holder_of(&self, folder: &Path, wanted_by: &WorkerId, asking: &[WorkerId]) -> Option<&WorkerId> {
+        let wanted = Work::new(&wanted_by.lane, Some(folder), false);
+        self.at_work(asking)
+            .into_iter()
+            .find(|(id, work)| *id != wanted_by && work.clashes_with(&wanted))
+            .map(|(id, _)| id)
+    }
+
+    /// A displaced turn that has its answer, and for which there is room again. These go before any new turn.
+    pub fn next_to_resume(&self, room: Room, asking: &[WorkerId]) -> Option<WorkerId> {
+        let answered =
+            self.turns().filter(|(id, turn)| turn.has_answers() || (turn.is_displaced() && !asking.contains(id)));
+        let heads = answered.map(|(id, turn)| {
+            let rank =
+                Rank { background: turn.is_background(), is_confined: id.is_confined(), last_served: None, sent: 0 };
+            (rank, work_of_turn(id, turn), id.clone())
+        });
+        pick(heads, &self.at_work(asking).into_iter().map(|(_, work)| work).collect::<Vec<_>>(), room)
     }
 
     /// The message that should run next, if any may.
-    pub fn next(&mut self, room: Room, held: &[LaneId]) -> Option<(LaneId, Waiting)> {
-        self.by_id.retain(|_, lane| !lane.is_empty());
-        let owner_is_busy = self.get(&LaneId::main()).is_some_and(Lane::is_busy);
-        let busy: Vec<_> = self.turns().map(|(id, turn)| Work::new(id, turn.folder(), turn.is_background())).collect();
-        let heads = self.all().filter(|(id, _)| !held.contains(id)).filter_map(|(id, lane)| {
-            let head = lane.ready()?;
-            let must_yield = head.yields && owner_is_busy && *id != LaneId::main();
-            if must_yield || (!room.shared_folders && self.works_unprompted_beside(id, &head.folder)) {
+    pub fn next(&mut self, room: Room, held: &[WorkerId], asking: &[WorkerId]) -> Option<(WorkerId, Waiting)> {
+        self.by_id.retain(|_, worker| !worker.is_empty());
+        self.last_served.retain(|lane, _| self.by_id.keys().any(|id| id.lane == *lane));
+        let main = LaneId::main();
+        let owner_is_busy = self.of_lane(&main).any(|(_, worker)| worker.is_busy());
+        // Each turn has a process, also while it asks, so guests must not be able to open them without end.
+        let guests_have_room = self.turns().filter(|(id, _)| id.is_confined()).count() < room.turns;
+        let heads = self.all().filter(|(id, _)| !held.contains(id)).filter_map(|(id, worker)| {
+            let head = worker.ready().filter(|_| guests_have_room || !id.is_confined())?;
+            let folder = Some(head.folder.as_path()).filter(|_| !head.is_alongside);
+            let must_yield = head.yields && owner_is_busy && id.lane != main;
+            // One schedule's runs never overlap, though each has a conversation of its own.
+            let follows_a_run = head.background
+                && self.of_lane(&id.lane).any(|(_, other)| other.turn().is_some_and(Turn::is_background));
+            let is_folder_busy = !room.shared_folders && folder.is_some_and(|it| self.works_unprompted_beside(id, it));
+            if must_yield || follows_a_run || is_folder_busy {
                 return None;
             }
-            let (background, is_confined) = (head.background, id.is_confined());
-            let rank = Rank { background, is_confined, last_served: lane.last_served(), sent: head.place.sent };
-            Some((rank, Work::new(id, &head.folder, background), (id, head)))
+            let (background, last_served) = (head.background, self.last_served.get(&id.lane).copied());
+            let rank = Rank { background, is_confined: id.is_confined(), last_served, sent: head.place.sent };
+            Some((rank, Work::new(&id.lane, folder, background), (id, head)))
         });
+        let busy: Vec<_> = self.at_work(asking).into_iter().map(|(_, work)| work).collect();
         pick(heads, &busy, room).map(|(id, head)| (id.clone(), head.clone()))
     }
 
-    /// Subagents, and turns that another lane's agent began by itself, work on the same files.
-    fn works_unprompted_beside(&self, id: &LaneId, folder: &Path) -> bool {
-        let mut others = self.all().filter(|(other, _)| *other != id).filter_map(|(_, lane)| lane.agent());
+    /// Subagents, and turns that another agent began by itself, work on the same files.
+    fn works_unprompted_beside(&self, id: &WorkerId, folder: &Path) -> bool {
+        let mut others = self.all().filter(|(other, _)| *other != id).filter_map(|(_, worker)| worker.agent());
         !id.is_confined() && others.any(|agent| agent.unprompted().is_some() && overlap(&agent.launch().folder, folder))
     }
+}
+
+fn work_of_turn<'a>(id: &WorkerId, turn: &'a Turn) -> Work<'a> {
+    Work::new(&id.lane, Some(turn.folder()).filter(|_| !turn.is_alongside()), turn.is_background())
 }
 
 #[cfg(test)]
@@ -245,9 +335,16 @@ mod tests {
                 name: message.message.clone(),
             };
             let folder = message.lane_id().as_str().into();
-            lanes.line_up(&message.lane_id(), Waiting::new(place, message, Task::Chat, ConversationId(1), folder));
+            lanes.line_up(
+                &worker(message.lane_id().as_str()),
+                Waiting::new(place, message, Task::Chat, ConversationId(1), folder),
+            );
         }
         lanes
+    }
+
+    fn worker(lane: &str) -> WorkerId {
+        WorkerId { lane: lane.into(), conversation: ConversationId(1) }
     }
 
     fn message(lane: &str, text: &str, timestamp: i64) -> Incoming {
@@ -257,12 +354,12 @@ mod tests {
     /// Begins every turn that may begin.
     fn begin(lanes: &mut Lanes) -> Vec<String> {
         let mut begun = Vec::new();
-        while let Some((lane, waiting)) = lanes.next(ROOM, &[]) {
-            lanes.step_out(&waiting.place.name);
+        while let Some((id, waiting)) = lanes.next(ROOM, &[], &[]) {
+            lanes.remove_waiting(&waiting.place.name);
             begun.push(waiting.place.name.clone());
             let (folder, claimed) = (waiting.folder.clone(), Claimed::in_memory(Incoming::default()));
             let running = Running { claimed, waiting, record: TurnId(1), tag: Tag(String::new()) };
-            lanes.open(&lane).begin_turn(Turn::new(running, folder, Default::default(), false, Vec::new()));
+            lanes.begin_turn(&id, Turn::new(running, folder, Default::default(), false, Vec::new()));
         }
         begun
     }
@@ -275,19 +372,37 @@ mod tests {
             lined_up(&[message("main", "second", 2), message("main", "first", 1), message("b", "other", 3), beat]);
         for expected in [&["first", "other"][..], &["second"], &["beat"]] {
             assert_eq!(begin(&mut lanes), expected);
-            assert!(lanes.open(&LaneId::main()).end_turn().is_some() || expected == ["beat"]);
+            assert!(lanes.open(&worker("main")).end_turn().is_some() || expected == ["beat"]);
         }
     }
 
     #[test]
     fn a_lane_that_is_held_or_awaits_trust_does_not_run_and_looking_makes_no_lane() {
-        let (mut lanes, main) = (lined_up(&[message("main", "first", 1)]), LaneId::main());
-        assert!(lanes.next(ROOM, std::slice::from_ref(&main)).is_none());
-        lanes.open(&main).await_trust();
+        let (mut lanes, main) = (lined_up(&[message("main", "first", 1)]), worker("main"));
+        assert!(lanes.next(ROOM, std::slice::from_ref(&main), &[]).is_none());
+        lanes.open(&main).await_owner();
         assert!(lanes.open(&main).end_turn().is_none() && begin(&mut lanes).is_empty());
-        lanes.open(&main).settle_trust(None);
+        lanes.open(&main).settle(None);
         assert_eq!(begin(&mut lanes), ["first"]);
-        assert!(lanes.turn(&"other".into()).is_none() && lanes.all().count() == 1);
+        assert!(lanes.turn(&worker("other")).is_none() && lanes.all().count() == 1);
+    }
+
+    #[test]
+    fn a_turn_that_asks_lets_another_into_its_folder_and_goes_on_after_that_one() {
+        let mut lanes = lined_up(&[message("a", "asks", 1)]);
+        let (asker, other) = (worker("a"), WorkerId { conversation: ConversationId(2), ..worker("a") });
+        let waiting = lanes.waiting("asks").unwrap().1.clone();
+        begin(&mut lanes);
+        lanes.line_up(&other, waiting);
+        assert!(lanes.next(ROOM, &[], &[]).is_none() && lanes.next(ROOM, &[], std::slice::from_ref(&asker)).is_some());
+        lanes.turn_mut(&asker).unwrap().displace();
+        assert_eq!(begin(&mut lanes), ["asks"]);
+        assert!(
+            lanes.turn_mut(&asker).unwrap().defer(Order::Interrupt).is_none()
+                && lanes.next_to_resume(ROOM, &[]).is_none()
+        );
+        lanes.open(&other).end_turn();
+        assert_eq!(lanes.next_to_resume(ROOM, &[]), Some(asker));
     }
 
     #[test]
@@ -296,7 +411,7 @@ mod tests {
             [message("a", "ran", 1), message("a", "one", 2), message("b", "other", 3), message("a", "two", 4)];
         let (mut lanes, now) = (lined_up(&messages), Instant::now());
         messages.iter().for_each(|it| lanes.announce_wait(&it.message, now));
-        lanes.step_out("ran");
+        lanes.remove_waiting("ran");
         assert!(lanes.next_wait_notice(now).is_none());
         let notices = std::iter::from_fn(|| lanes.next_wait_notice(now + NOTICEABLE));
         let notices: Vec<_> = notices.map(|(_, first, count)| (first.place.name, count)).collect();

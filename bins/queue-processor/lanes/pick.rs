@@ -28,15 +28,22 @@ pub(super) fn overlap(one: &Path, other: &Path) -> bool {
 /// A turn that runs, or that wants to.
 #[derive(Clone, Copy)]
 pub(super) struct Work<'a> {
-    folder: &'a Path,
+    /// `None` if it runs beside whatever else does.
+    folder: Option<&'a Path>,
     is_confined: bool,
     /// The owner waits for it, in a private chat.
     is_owners: bool,
 }
 
 impl<'a> Work<'a> {
-    pub fn new(lane: &LaneId, folder: &'a Path, background: bool) -> Self {
+    pub fn new(lane: &LaneId, folder: Option<&'a Path>, background: bool) -> Self {
         Self { folder, is_confined: lane.is_confined(), is_owners: !lane.is_confined() && !background }
+    }
+
+    /// A guest's folder may lie within the workspace, and is closed to the owner's agent all the same.
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        self.is_confined == other.is_confined
+            && self.folder.zip(other.folder).is_some_and(|(one, other)| overlap(one, other))
     }
 }
 
@@ -45,9 +52,7 @@ pub(super) fn pick<'a, T>(heads: impl Iterator<Item = (Rank, Work<'a>, T)>, busy
     let has_slot = |work: &Work| {
         busy.len() < room.turns || (room.turns > 0 && work.is_owners && !busy.iter().any(|other| other.is_owners))
     };
-    // A guest's folder may lie within the workspace, and is closed to the owner's agent all the same.
-    let clash = |work: &Work, other: &Work| work.is_confined == other.is_confined && overlap(work.folder, other.folder);
-    let has_folder = |work: &Work| room.shared_folders || !busy.iter().any(|other| clash(work, other));
+    let has_folder = |work: &Work| room.shared_folders || !busy.iter().any(|other| work.clashes_with(other));
     let ready = heads.filter(|(_, work, _)| has_slot(work) && has_folder(work));
     ready.min_by(|a, b| a.0.cmp(&b.0)).map(|(.., head)| head)
 }
@@ -58,7 +63,7 @@ mod tests {
 
     fn work(folder: &str) -> Work<'_> {
         let lane = if folder.contains("guests") { LaneId::confined("a") } else { LaneId::main() };
-        Work::new(&lane, Path::new(folder), folder == "/c")
+        Work::new(&lane, Some(Path::new(folder)), folder == "/c")
     }
 
     fn check(busy: &[&str], turns: usize, shared_folders: bool) -> Option<&'static str> {

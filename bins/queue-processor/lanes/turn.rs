@@ -1,5 +1,6 @@
 //! A turn: the messages that an agent is working on, and how far it has got.
 
+use crate::agent::Order;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -73,6 +74,8 @@ pub struct Turn {
     skills: Vec<String>,
     preview: Preview,
     measure_at: Option<Instant>,
+    /// It has let another turn begin while it waited for a person. These answers reach its agent when it is next again.
+    displaced: Option<Vec<Order>>,
     /// Why it is being cut short, and by when it must be over.
     stopping: Option<(Stop, Instant)>,
 }
@@ -95,6 +98,7 @@ impl Turn {
             caught_up_on,
             skills: Vec::new(),
             measure_at: None,
+            displaced: None,
             stopping: None,
         }
     }
@@ -165,6 +169,34 @@ impl Turn {
 
     pub fn is_background(&self) -> bool {
         self.messages().any(|message| message.background)
+    }
+
+    /// It neither waits for its folder nor holds it.
+    pub fn is_alongside(&self) -> bool {
+        self.messages.iter().any(|running| running.waiting.is_alongside)
+    }
+
+    pub fn displace(&mut self) {
+        self.displaced.get_or_insert_default();
+    }
+
+    pub fn is_displaced(&self) -> bool {
+        self.displaced.is_some()
+    }
+
+    pub(super) fn has_answers(&self) -> bool {
+        self.displaced.as_ref().is_some_and(|answers| !answers.is_empty())
+    }
+
+    /// Keeps an answer while the turn is displaced, and else gives it back.
+    pub fn defer(&mut self, answer: Order) -> Option<Order> {
+        let Some(answers) = &mut self.displaced else { return Some(answer) };
+        answers.push(answer);
+        None
+    }
+
+    pub fn resume(&mut self) -> Vec<Order> {
+        self.displaced.take().unwrap_or_default()
     }
 
     pub fn may_be_ended_by(&self, message: &Incoming) -> bool {

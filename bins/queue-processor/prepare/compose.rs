@@ -16,7 +16,7 @@ use super::skills;
 use crate::agent::{AgentCommand, Block, Launch, Order, Prompt, Tag};
 use crate::lanes::Task;
 use crate::lanes::attempt::Approach;
-use crate::store::{Store, handover, unheard};
+use crate::store::{Store, copies, handover, unheard};
 
 const RECAP_TURNS: u32 = 12;
 const RECAP_CHARACTERS: usize = 1500;
@@ -66,6 +66,13 @@ pub fn order(store: &Store, launch: &Launch, opening: &Opening, task: &Task, tag
     let known = handover::knows_up_to(&store.history, conversation.id)?.filter(|_| profile.has_model());
     if let Some(known) = opening.has_lost_session(profile).then_some(TurnId(0)).or(known) {
         blocks.splice(0..0, recap(store, conversation, known)?);
+    }
+    if let Some(original) = copies::original_of(&store.history, conversation.id)?.filter(|_| conversation.answered == 0)
+        && let Some(original) = store.history.conversation(original)?.filter(|_| profile.has_model())
+    {
+        let note = "This task runs in a copy of the conversation. Whatever was under way goes on elsewhere, so leave it alone.";
+        let history = if conversation.session.is_none() { recap(store, &original, TurnId(0))? } else { None };
+        blocks.splice(0..0, history.into_iter().chain([Block::Note(note.into())]));
     }
     if profile.has_model() && approach == Approach::Fresh && !matches!(task, Task::Servers(_)) {
         blocks.splice(1..1, unheard::block(&store.history, conversation.id)?.into_iter().chain(sent_meanwhile(unseen)));

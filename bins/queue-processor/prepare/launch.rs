@@ -95,8 +95,11 @@ pub fn resume(launch: &Launch, conversation: &Conversation, channel: &str) -> Re
     let all = shared::store::skills::load_all(&launch.knowledge.skills);
     let standing_skills =
         all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
+    // A lane's agents can work in several projects at once, each with skills of its own.
+    let project = conversation.project.as_ref().and_then(|folder| folder.file_name()).unwrap_or_default();
+    let name = format!("{}{}", launch.lane, project.display());
     let mirror = (!all.is_empty() && launch.profile.descriptor().loads_skills)
-        .then(|| skills::mirror(&launch.lane_folder, &launch.lane, &all, &[&user_home(), &launch.folder]))
+        .then(|| skills::mirror(&launch.lane_folder, &name, &all, &[&user_home(), &launch.folder]))
         .transpose()?;
     let (session, fork) = (conversation.session.clone(), conversation.borrowed);
     Ok(Resume { session, fork, channel: channel.to_owned(), standing_skills, mirror, support: None })

@@ -6,7 +6,6 @@ use anyhow::Result;
 use shared::base::handle::FolderHandle;
 use shared::base::paths::{file_name, resolve};
 use shared::config::settings::Profile;
-use shared::protocol::message::LaneId;
 use shared::store::history::Conversation;
 use shared::store::skills::{self, Found, Origin, Skill};
 
@@ -53,10 +52,10 @@ fn split_call(message: &str) -> Option<(&str, &str)> {
 }
 
 /// Makes a folder in which Claude Code finds the skills that it would not find by itself, as links.
-pub fn mirror(workspace: &Path, lane: &LaneId, all: &[Skill], finds_itself: &[&Path]) -> Result<PathBuf> {
+pub fn mirror(workspace: &Path, name: &str, all: &[Skill], finds_itself: &[&Path]) -> Result<PathBuf> {
     // The owner may keep `.claude` elsewhere, behind a link. No agent can change that one unasked.
     let mirror = FolderHandle::create(&resolve(&workspace.join(".claude")))?.make_folder("mirrors")?;
-    let mirror = mirror.make_folder(file_name(lane.as_str()))?;
+    let mirror = mirror.make_folder(file_name(name))?;
     mirror.remove(".claude")?;
     let shelf = mirror.make_folder(".claude/skills")?;
     let is_found =
@@ -64,7 +63,7 @@ pub fn mirror(workspace: &Path, lane: &LaneId, all: &[Skill], finds_itself: &[&P
     for skill in all.iter().filter(|skill| skill.origin == Origin::Own && !is_found(skill)) {
         shelf.link(&skill.name, &skill.folder)?;
     }
-    Ok(workspace.join(".claude/mirrors").join(file_name(lane.as_str())))
+    Ok(workspace.join(".claude/mirrors").join(file_name(name)))
 }
 
 /// Claude Code keeps a skill's `allowed-tools` in force for the rest of the turn, and so for the next skill too.

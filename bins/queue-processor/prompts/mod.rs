@@ -1,27 +1,25 @@
 //! Open prompts: which may be shown, which one a message answers, and closing each exactly once. Nothing here does I/O.
 
 mod picker;
+mod posting;
+
+use std::time::SystemTime;
 
 pub use picker::Picker;
-
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
-use serde::{Deserialize, Serialize};
+pub use posting::{Posted, Posting};
 use shared::protocol::choices::{Form, Selection};
 use shared::protocol::message::{Address, Incoming, LaneId, MessageId, PromptId, Role};
-use shared::store::history::Note;
+use shared::store::live::OpenRequest;
 use tokio::time::Instant;
 
 use crate::agent::RequestId;
 use crate::approvals::{Decision, Request};
+use crate::worker_id::WorkerId;
+
+const NOT_NEEDED: &str = "This is no longer needed.";
 
 pub struct Prompt {
-    pub lane: LaneId,
-    /// The message that led to it, if that came from the chat where it is shown.
-    pub about: MessageId,
-    pub chat: Address,
-    /// The chat follows the turn that asks, so words there need not quote the request. See `Prompts::leave_conversation`.
-    pub is_followed: bool,
+    pub worker: WorkerId,
     pub purpose: Purpose,
 }
 
@@ -30,46 +28,33 @@ pub enum Purpose {
     Request(Request),
 }
 
-/// Where a prompt is shown. It is on record, so that its buttons can be taken away after a restart.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Posted {
-    pub id: PromptId,
-    pub chat: Address,
-    pub about: MessageId,
-}
-
-impl Note for Posted {
-    const TOPIC: &str = "prompt";
-}
-
 /// A prompt that is closed without an answer, and the words that take its place.
 #[derive(Debug, PartialEq)]
 pub struct Retraction(pub Posted, pub &'static str);
+
+/// A prompt that has been closed, and the chats that still show it.
+pub struct Closed {
+    pub prompt: Prompt,
+    pub shown_in: Vec<Posted>,
+}
 
 /// What an answer has done to its prompt.
 pub enum Outcome {
     Refused(&'static str),
     /// It has turned a page, or gone on to the next question, and is to be shown again.
     Changed,
-    /// This command runs as if it had been typed.
-    Picked(String),
-    Decided(LaneId, Box<Request>, Decision),
+    /// This command runs in this lane as if it had been typed.
+    Picked(String, LaneId),
+    Decided(Box<Closed>, Decision),
 }
 
 #[derive(Default)]
 pub struct Prompts(Vec<Open>);
 
 struct Open {
-    id: PromptId,
     prompt: Prompt,
-    /// `None` until it is shown, which may wait for an earlier prompt in its chat.
-    shown: Option<Shown>,
-}
-
-struct Shown {
-    at: SystemTime,
-    choices: usize,
-    free_answer: bool,
+    /// The first is where it was asked. A request also follows the owner to other chats.
+    postings: Vec<Posting>,
     expires: Option<Instant>,
 }
 
@@ -81,83 +66,110 @@ impl Open {
         }
     }
 
+    /// A guest's question is for the guest.
+    fn is_for_owner(&self) -> bool {
+        self.request().is_some_and(|request| !(request.is_for_anyone() && self.prompt.worker.is_confined()))
+    }
+
+    fn is_in(&self, chat: &Address) -> bool {
+        self.postings.iter().any(|posting| posting.is_in(chat))
+    }
+
     fn is_picker_in(&self, chat: &Address) -> bool {
-        self.request().is_none() && self.prompt.chat.is_same_chat(chat)
+        self.request().is_none() && self.is_in(chat)
     }
 
     fn takes(&self, message: &Incoming) -> bool {
-        let is_entitled = match self.request() {
-            None => self.prompt.lane == message.lane_id(),
-            Some(request) => {
-                !message.from.abilities.unattended && (message.role == Role::Owner || request.is_for_anyone())
+        let (is_here, lane) = (self.is_in(&message.from), message.lane_id());
+        match self.request() {
+            None => {
+                is_here
+                    && (self.prompt.worker.lane == lane || !(lane.is_confined() || self.prompt.worker.is_confined()))
             }
-        };
-        is_entitled && self.prompt.chat.is_same_chat(&message.from)
-    }
-
-    fn posted(&self) -> Posted {
-        Posted { id: self.id.clone(), chat: self.prompt.chat.clone(), about: self.prompt.about.clone() }
-    }
-}
-
-impl Shown {
-    /// By the clock of the chat service, which gives whole seconds.
-    fn came_before(&self, message: &Incoming) -> bool {
-        let sent = u64::try_from(message.sent_at.unwrap_or(message.timestamp)).ok().filter(|sent| *sent > 0);
-        sent.is_none_or(|sent| self.at < UNIX_EPOCH + Duration::from_millis(sent) + Duration::from_secs(1))
-    }
-
-    fn fits(&self, selection: &Selection, request: Option<&Request>) -> bool {
-        match selection {
-            Selection::Chosen(chosen) => {
-                chosen.iter().all(|index| *index < self.choices) && (chosen.len() == 1 || self.free_answer)
-            }
-            Selection::Words(_) if selection.yes_or_no().is_some() && request.is_some() => true,
-            Selection::Words(_) => self.free_answer || request.is_some_and(Request::takes_instructions),
+            Some(_) if message.from.abilities.unattended => false,
+            Some(_) if self.is_for_owner() && !lane.is_confined() => true,
+            Some(request) => is_here && (message.role == Role::Owner || request.is_for_anyone()),
         }
+    }
+
+    fn close(self) -> Closed {
+        let shown = self.postings.into_iter().filter(|posting| posting.was_shown);
+        Closed { prompt: self.prompt, shown_in: shown.map(|posting| posting.posted).collect() }
     }
 }
 
 impl Prompts {
     pub fn deadline(&self) -> Option<Instant> {
-        self.0.iter().filter_map(|open| open.shown.as_ref()?.expires).min()
+        self.0.iter().filter_map(|open| open.expires).min()
     }
 
-    /// Whether the lane's agent waits for somebody's answer.
-    pub fn holds_up(&self, lane: &LaneId) -> bool {
-        self.0.iter().any(|open| open.prompt.lane == *lane && open.request().is_some())
+    /// The workers that wait for somebody's answer.
+    pub fn asking(&self) -> Vec<WorkerId> {
+        self.0.iter().filter(|open| open.request().is_some()).map(|open| open.prompt.worker.clone()).collect()
     }
 
-    pub fn open(&mut self, prompt: Prompt) -> Vec<Retraction> {
+    pub fn holds_up(&self, worker: &WorkerId) -> bool {
+        self.asking().contains(worker)
+    }
+
+    pub fn owners_requests(&self) -> Vec<OpenRequest> {
+        self.0
+            .iter()
+            .filter(|open| open.is_for_owner())
+            .filter_map(|open| open.postings.iter().find_map(Posting::as_request))
+            .collect()
+    }
+
+    pub fn open(&mut self, prompt: Prompt, posting: Posting) -> Vec<Retraction> {
         // A chat has one picker. Where answers are typed, an older one could also catch a number meant for this prompt.
-        let replaces = matches!(prompt.purpose, Purpose::Picker(_)) || !prompt.chat.abilities.answers;
-        let replaced = self.close(|open| replaces && open.is_picker_in(&prompt.chat), "This list has been replaced.");
-        self.0.push(Open { id: PromptId::random(), prompt, shown: None });
+        let chat = &posting.posted.chat;
+        let replaces = matches!(prompt.purpose, Purpose::Picker(_)) || !chat.abilities.answers;
+        let replaced = self.retract(|open| replaces && open.is_picker_in(chat), "This list has been replaced.");
+        self.0.push(Open { prompt, postings: vec![posting], expires: None });
         replaced
+    }
+
+    /// The owner has written in this private chat, so their open requests are to be shown there too.
+    pub fn follow_owner(&mut self, chat: &Address, about: &MessageId) {
+        for open in self.0.iter_mut().filter(|open| open.is_for_owner() && !open.is_in(chat)) {
+            open.postings.push(Posting::new(chat.clone(), about.clone(), false));
+        }
     }
 
     /// Where answers are typed, requests come one at a time, so that a number can mean only one thing.
     pub fn next_to_show(&self) -> Option<(Posted, &Prompt)> {
-        let may_show = |(index, open): &(usize, &Open)| {
-            let chat = &open.prompt.chat;
-            let is_rival = |other: &Open| other.request().is_some() && other.prompt.chat.is_same_chat(chat);
-            open.shown.is_none()
-                && (open.request().is_none() || chat.abilities.answers || !self.0[..*index].iter().any(is_rival))
-        };
-        self.0.iter().enumerate().find(may_show).map(|(_, open)| (open.posted(), &open.prompt))
+        self.0.iter().enumerate().find_map(|(index, open)| {
+            let may_show = |posting: &&Posting| {
+                let chat = &posting.posted.chat;
+                let has_rival = self.0[..index].iter().any(|other| other.request().is_some() && other.is_in(chat));
+                posting.is_due() && (open.request().is_none() || chat.abilities.answers || !has_rival)
+            };
+            Some((open.postings.iter().find(may_show)?.posted.clone(), &open.prompt))
+        })
     }
 
+    /// A further copy does not give the prompt more time.
     pub fn mark_shown(&mut self, id: &PromptId, form: &Form, at: SystemTime, expires: Option<Instant>) {
-        if let Some(open) = self.0.iter_mut().find(|open| open.id == *id) {
-            open.shown = Some(Shown { at, choices: form.choices.len(), free_answer: form.free_answer, expires });
+        for open in &mut self.0 {
+            if let Some(posting) = open.postings.iter_mut().find(|posting| posting.posted.id == *id) {
+                posting.mark_shown(form, at);
+                open.expires = open.expires.or(expires);
+            }
         }
+    }
+
+    fn postings(&self) -> impl Iterator<Item = (usize, &Open, &Posting)> {
+        self.0
+            .iter()
+            .enumerate()
+            .flat_map(|(index, open)| open.postings.iter().map(move |posting| (index, open, posting)))
     }
 
     /// The answer that a message is, if it is one. `is_text` says that it is no command.
     pub fn answer_in(&self, message: &Incoming, written: SystemTime, is_text: bool) -> Option<(PromptId, Selection)> {
-        let mut shown = self.0.iter().filter_map(|open| Some((open, open.shown.as_ref()?)));
         if let Some(answer) = &message.answer {
-            let choices = shown.find(|(open, _)| open.id == answer.prompt_id).map_or(0, |(_, shown)| shown.choices);
+            let choices =
+                self.postings().find(|(.., it)| it.posted.id == answer.prompt_id).map_or(0, |(.., it)| it.choices());
             let tapped = answer.choice.map(|choice| Selection::Chosen(vec![choice.wrapping_sub(1)]));
             return Some((
                 answer.prompt_id.clone(),
@@ -167,210 +179,105 @@ impl Prompts {
         if !is_text || message.background || !message.files.is_empty() || message.message.trim().is_empty() {
             return None;
         }
+        let here = self.postings().filter(|(_, open, posting)| posting.is_in(&message.from) && open.takes(message));
         // What was written before a prompt was shown cannot be meant for it.
-        let seen = shown.filter(|(open, shown)| open.takes(message) && shown.at <= written);
-        let (open, shown) = seen.max_by_key(|(_, shown)| shown.at)?;
-        let selection = Selection::typed(&message.message, shown.choices);
-        let is_short_answer =
-            selection.is_one_number() || (selection.yes_or_no().is_some() && open.request().is_some());
-        let is_instruction = open.request().is_some_and(Request::takes_instructions)
-            && open.prompt.is_followed
-            && shown.came_before(message)
-            && message.message.trim().parse::<u32>().is_err()
-            && !(message.plan || message.message.trim_start().starts_with('/'));
-        let is_answer = shown.free_answer || is_instruction || (is_short_answer && !message.from.abilities.answers);
-        is_answer.then(|| (open.id.clone(), selection))
+        let seen = here
+            .filter_map(|(_, open, posting)| Some((posting.shown_at().filter(|at| *at <= written)?, open, posting)));
+        let (_, open, posting) = seen.max_by_key(|(at, ..)| *at)?;
+        let is_same_lane = open.prompt.worker.lane == message.lane_id();
+        Some((posting.posted.id.clone(), posting.read(message, open.request(), is_same_lane)?))
     }
 
     /// The lane has gone on to another conversation, so what is written from now on is meant for that one.
     pub fn leave_conversation(&mut self, lane: &LaneId) {
-        for open in self.0.iter_mut().filter(|open| open.prompt.lane == *lane) {
-            open.prompt.is_followed = false;
+        let requests = self.0.iter_mut().filter(|open| open.prompt.worker.lane == *lane && open.request().is_some());
+        for posting in requests.flat_map(|open| &mut open.postings) {
+            posting.is_followed = false;
         }
     }
 
     pub fn answer(&mut self, id: &PromptId, selection: Selection, by: &Incoming) -> Outcome {
-        let Some(index) = self.0.iter().position(|open| open.id == *id && open.shown.is_some()) else {
+        let Some((index, open, posting)) = self.postings().find(|(.., it)| it.posted.id == *id && it.was_shown) else {
             return Outcome::Refused("That prompt is no longer open.");
         };
-        if !self.0[index].shown.as_ref().is_some_and(|shown| shown.fits(&selection, self.0[index].request())) {
+        if !posting.fits(&selection, open.request()) {
             return Outcome::Refused("That is not one of the choices.");
         }
-        if !self.0[index].takes(by) {
+        if !open.takes(by) {
             return Outcome::Refused("Only the owner can answer that.");
         }
         // Where choices come back by themselves, nothing that is merely typed may approve.
         let is_typed_yes = selection.yes_or_no() == Some(true) && by.answer.is_none() && by.from.abilities.answers;
-        if is_typed_yes && self.0[index].request().is_some_and(Request::takes_instructions) {
+        if is_typed_yes && open.request().is_some_and(Request::takes_instructions) {
             return Outcome::Refused("To allow it, choose Allow on the request itself.");
         }
-        let Open { id, mut prompt, .. } = self.0.remove(index);
-        prompt.purpose = match prompt.purpose {
-            Purpose::Picker(mut picker) => match picker.choose(&selection) {
-                Some(command) => return Outcome::Picked(command),
-                None => {
-                    prompt.about = by.message_id.clone();
-                    Purpose::Picker(picker)
-                }
+        let open = &mut self.0[index];
+        match &mut open.prompt.purpose {
+            Purpose::Picker(picker) => match picker.choose(&selection) {
+                Some(command) => return Outcome::Picked(command, self.0.remove(index).prompt.worker.lane),
+                None => open.postings.iter_mut().for_each(|posting| posting.posted.about = by.message_id.clone()),
             },
-            Purpose::Request(mut request) => {
-                match request.take(selection, by.answer.as_ref().is_some_and(|answer| answer.choice.is_some())) {
-                    Some(decision) => return Outcome::Decided(prompt.lane, Box::new(request), decision),
-                    None => Purpose::Request(request),
+            Purpose::Request(request) => {
+                if let Some(decision) =
+                    request.take(selection, by.answer.as_ref().is_some_and(|it| it.choice.is_some()))
+                {
+                    return Outcome::Decided(Box::new(self.0.remove(index).close()), decision);
                 }
             }
-        };
-        self.0.insert(index, Open { id, prompt, shown: None });
+        }
+        open.postings.iter_mut().for_each(Posting::mark_outdated);
+        open.expires = None;
         Outcome::Changed
     }
 
     /// Once somebody has gone on to something else, what they type is an ordinary message again.
     pub fn close_typed_pickers(&mut self, chat: &Address) -> Vec<Retraction> {
-        let is_typed =
-            |open: &Open| !chat.abilities.answers || open.shown.as_ref().is_some_and(|shown| shown.free_answer);
-        self.close(|open| open.is_picker_in(chat) && is_typed(open), "This list is closed.")
+        let is_typed = |open: &Open| !chat.abilities.answers || open.postings.iter().any(Posting::takes_words);
+        self.retract(|open| open.is_picker_in(chat) && is_typed(open), "This list is closed.")
     }
 
-    /// Takes back what the lane's agent has asked: one request, or all.
-    pub fn withdraw(&mut self, lane: &LaneId, only: Option<&RequestId>) -> Vec<Retraction> {
+    /// Takes back what the worker's agent has asked: one request, or all.
+    pub fn withdraw(&mut self, worker: &WorkerId, only: Option<&RequestId>) -> Vec<Retraction> {
         let is_meant = |open: &Open| {
             open.request().and_then(Request::agents_id).is_some_and(|id| only.is_none_or(|only| only == id))
         };
-        self.close(|open| open.prompt.lane == *lane && is_meant(open), NOT_NEEDED)
+        self.retract(|open| open.prompt.worker == *worker && is_meant(open), NOT_NEEDED)
     }
 
-    /// Closes the lane's requests for tools, which a decision on another one has settled.
-    pub fn take_settled(
-        &mut self,
-        lane: &LaneId,
-        is_settled: impl Fn(&Request) -> bool,
-    ) -> Vec<(Option<Posted>, Request)> {
-        let settled =
-            self.0.extract_if(.., |open| open.prompt.lane == *lane && open.request().is_some_and(&is_settled));
-        let with_place = |open: Open| match (open.shown.is_some().then(|| open.posted()), open.prompt.purpose) {
-            (posted, Purpose::Request(request)) => Some((posted, request)),
-            (_, Purpose::Picker(_)) => None,
-        };
-        settled.filter_map(with_place).collect()
+    /// Closes the worker's requests that a decision on another one has settled.
+    pub fn take_settled(&mut self, worker: &WorkerId, is_settled: impl Fn(&Request) -> bool) -> Vec<Closed> {
+        self.take(|open| open.prompt.worker == *worker && open.request().is_some_and(&is_settled))
     }
 
-    /// Moves each request for approval out of a chat that is no longer an owner's.
+    /// Moves each of the owner's requests out of a chat that is no longer an owner's.
     pub fn leave_chats(&mut self, is_barred: impl Fn(&Address) -> bool, owners: &Address) -> Vec<Retraction> {
-        let needs_owner = |open: &Open| open.request().is_some_and(|request| !request.is_for_anyone());
         let mut retractions = Vec::new();
-        for open in self.0.iter_mut().filter(|open| needs_owner(open) && is_barred(&open.prompt.chat)) {
-            retractions.push(Retraction(open.posted(), NOT_NEEDED));
-            (open.id, open.shown) = (PromptId::random(), None);
-            (open.prompt.chat, open.prompt.about, open.prompt.is_followed) =
-                (owners.clone(), MessageId::default(), false);
+        for open in self.0.iter_mut().filter(|open| open.is_for_owner()) {
+            let barred = open.postings.extract_if(.., |posting| is_barred(&posting.posted.chat));
+            retractions.extend(barred.map(|posting| Retraction(posting.posted, NOT_NEEDED)));
+            if open.postings.is_empty() {
+                open.postings.push(Posting::new(owners.clone(), MessageId::default(), false));
+            }
         }
         retractions
     }
 
-    pub fn take_expired(&mut self, now: Instant) -> Vec<(Posted, Prompt)> {
-        let is_due = |open: &mut Open| open.shown.as_ref().and_then(|shown| shown.expires).is_some_and(|at| at <= now);
-        self.0.extract_if(.., is_due).map(|open| (open.posted(), open.prompt)).collect()
+    pub fn take_expired(&mut self, now: Instant) -> Vec<Closed> {
+        self.take(|open| open.expires.is_some_and(|at| at <= now))
     }
 
-    fn close(&mut self, is_meant: impl Fn(&Open) -> bool, note: &'static str) -> Vec<Retraction> {
-        let closed = self.0.extract_if(.., |open| is_meant(open));
-        closed.filter(|open| open.shown.is_some()).map(|open| Retraction(open.posted(), note)).collect()
+    fn take(&mut self, is_meant: impl Fn(&Open) -> bool) -> Vec<Closed> {
+        self.0.extract_if(.., |open| is_meant(open)).map(Open::close).collect()
+    }
+
+    fn retract(&mut self, is_meant: impl Fn(&Open) -> bool, note: &'static str) -> Vec<Retraction> {
+        self.take(is_meant)
+            .into_iter()
+            .flat_map(|closed| closed.shown_in)
+            .map(|posted| Retraction(posted, note))
+            .collect()
     }
 }
-
-const NOT_NEEDED: &str = "This is no longer needed.";
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::approvals::Resolution;
-
-    const SHOWN_AT: u64 = 10;
-
-    fn chat() -> Address {
-        Address::new("sms", "1")
-    }
-
-    fn plan(id: &str) -> Purpose {
-        Purpose::Request(Request::Plan { id: RequestId(id.into()), plan: String::new() })
-    }
-
-    /// Opens these in one chat without buttons, and shows what may be shown.
-    fn opened(purposes: impl IntoIterator<Item = Purpose>) -> Prompts {
-        let mut prompts = Prompts::default();
-        for purpose in purposes {
-            prompts.open(Prompt {
-                lane: LaneId::main(),
-                about: MessageId::default(),
-                chat: chat(),
-                is_followed: true,
-                purpose,
-            });
-        }
-        show(&mut prompts);
-        prompts
-    }
-
-    fn show(prompts: &mut Prompts) -> usize {
-        let form = Form { text: String::new(), choices: vec![String::new(); 2], free_answer: false, files: Vec::new() };
-        let mut count = 0;
-        while let Some((posted, _)) = prompts.next_to_show() {
-            prompts.mark_shown(&posted.id, &form, UNIX_EPOCH + Duration::from_secs(SHOWN_AT), Some(Instant::now()));
-            count += 1;
-        }
-        count
-    }
-
-    #[test]
-    fn only_what_the_owner_writes_after_the_request_answers_it() {
-        let owner = |text: &str| Incoming::new(chat(), text);
-        let abilities = shared::protocol::message::Abilities { answers: true, ..Default::default() };
-        let with_buttons = |text: &str| Incoming::new(Address { abilities, ..chat() }, text);
-        let instead = |words: &str| {
-            Some(Resolution::Denied(format!("The owner did not allow this, and says to do this instead:\n\n{words}")))
-        };
-        for (message, second, expected) in [
-            (owner("1"), SHOWN_AT, Some(Resolution::Allowed)),
-            (owner("1"), SHOWN_AT - 1, None),
-            (owner("Yes!"), SHOWN_AT, Some(Resolution::Allowed)),
-            (owner("1 egg"), SHOWN_AT, instead("1 egg")),
-            (owner("1 egg"), SHOWN_AT - 1, None),
-            (Incoming { sent_at: Some(8000), ..owner("1 egg") }, SHOWN_AT, None),
-            (owner("3"), SHOWN_AT, None),
-            (owner("/a-skill"), SHOWN_AT, None),
-            (with_buttons("1"), SHOWN_AT, None),
-            (with_buttons("yes"), SHOWN_AT, None),
-            (with_buttons("use tabs"), SHOWN_AT, instead("use tabs")),
-            (Incoming { role: Role::Guest, ..owner("1") }, SHOWN_AT, None),
-            (Incoming { background: true, ..owner("1") }, SHOWN_AT, None),
-            (Incoming::new(Address::new("sms", "2"), "1"), SHOWN_AT, None),
-        ] {
-            let mut prompts = opened([plan("a")]);
-            let answer = prompts.answer_in(&message, UNIX_EPOCH + Duration::from_secs(second), true);
-            let resolution = match answer.map(|(id, selection)| prompts.answer(&id, selection, &message)) {
-                Some(Outcome::Decided(.., decision)) => Some(decision.resolution),
-                _ => None,
-            };
-            assert_eq!(prompts.holds_up(&LaneId::main()), expected.is_none());
-            assert_eq!(resolution, expected, "{message:?}");
-        }
-    }
-
-    #[test]
-    fn where_answers_are_typed_requests_come_one_at_a_time() {
-        let mut prompts = opened([plan("a"), plan("b"), plan("c")]);
-        assert_eq!(prompts.withdraw(&LaneId::main(), Some(&RequestId("c".into()))), [], "it was never shown");
-        assert_eq!((prompts.take_expired(Instant::now()).len(), show(&mut prompts)), (1, 1));
-        assert_eq!((prompts.withdraw(&LaneId::main(), None).len(), show(&mut prompts)), (1, 0));
-    }
-
-    #[test]
-    fn a_picker_gives_its_command_once() {
-        let entries = [("One".to_owned(), "/one".to_owned()), ("Two".to_owned(), "/two".to_owned())];
-        let (mut prompts, message) =
-            (opened([Purpose::Picker(Picker::new("Pick", entries))]), Incoming::new(chat(), "2"));
-        let (id, selection) = prompts.answer_in(&message, SystemTime::now(), true).unwrap();
-        assert!(matches!(prompts.answer(&id, selection, &message), Outcome::Picked(command) if command == "/two"));
-        assert!(matches!(prompts.answer(&id, Selection::Chosen(vec![0]), &message), Outcome::Refused(_)));
-    }
-}
+mod tests;

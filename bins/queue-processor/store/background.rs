@@ -1,5 +1,7 @@
 //! Commands and subagents that run on after their turn. They end with their agent, and whoever asked for them is told.
 
+use crate::agent::BackgroundTask;
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shared::base::text;
@@ -12,6 +14,7 @@ use crate::store::Store;
 /// On record, so that the next processor can tell of it after a crash.
 #[derive(Serialize, Deserialize)]
 struct Tasks {
+    key: String,
     lane: LaneId,
     chat: Address,
     tasks: Vec<String>,
@@ -21,17 +24,21 @@ impl Note for Tasks {
     const TOPIC: &str = "background";
 }
 
-pub fn record(store: &Store, lane: &LaneId, chat: Address, tasks: &[String]) -> Result<()> {
-    let tasks: Vec<_> = tasks.iter().map(|task| text::excerpt(task, 80)).collect();
+fn key(worker: &WorkerId) -> String {
+    worker.conversation.to_string()
+}
+
+pub fn record(store: &Store, worker: &WorkerId, chat: Address, tasks: &[BackgroundTask]) -> Result<()> {
+    let (key, tasks) = (key(worker), tasks.iter().map(|task| text::excerpt(&task.description, 80)).collect::<Vec<_>>());
     match tasks.is_empty() {
-        true => store.history.forget_note::<Tasks>(lane.as_str()),
-        false => store.history.set_note(lane.as_str(), &Tasks { lane: lane.clone(), chat, tasks }),
+        true => store.history.forget_note::<Tasks>(&key),
+        false => store.history.set_note(&key, &Tasks { key: key.clone(), lane: worker.lane.clone(), chat, tasks }),
     }
 }
 
-/// The lane's agent has ended.
-pub fn report_ended(store: &Store, lane: &LaneId) -> Result<()> {
-    store.history.note(lane.as_str())?.map_or(Ok(()), |running| report(store, running))
+/// The worker's agent has ended.
+pub fn report_ended(store: &Store, worker: &WorkerId) -> Result<()> {
+    store.history.note(&key(worker))?.map_or(Ok(()), |running| report(store, running))
 }
 
 /// Tells of what the last processor left running.
@@ -39,12 +46,12 @@ pub fn recover(store: &Store) -> Result<()> {
     store.history.notes()?.into_iter().try_for_each(|running| report(store, running))
 }
 
-fn report(store: &Store, Tasks { lane, chat, tasks }: Tasks) -> Result<()> {
+fn report(store: &Store, Tasks { key, lane, chat, tasks }: Tasks) -> Result<()> {
     let tasks: String = tasks.iter().map(|task| format!("\n- {}", text::code(task))).collect();
     let news =
         format!("⏹ This ran in the background, and was ended before it finished:{tasks}\n\nAsk if you still need it.");
     let notice = Outgoing::new(chat, Kind::Notice, news);
-    unseen::remember(store, &notice, Some(lane.clone()))?;
+    unseen::remember(store, &notice, Some(lane))?;
     store.publish(notice)?;
-    store.history.forget_note::<Tasks>(lane.as_str())
+    store.history.forget_note::<Tasks>(&key)
 }

@@ -64,7 +64,7 @@ impl Store {
     /// history, where that is to keep more than the reply says.
     pub fn reply_and_record(&self, Claimed { name, .. }: Claimed, reply: Outgoing, whole: Option<&str>) -> Result<()> {
         let (reply, path) = (self.queue.seal(reply)?, self.queue.path(Folder::Processing, &name));
-        // While it is open, the file system puts off freeing the message's blocks.
+        // Keeps the old file open, so that freeing its blocks does not delay the reply.
         let _freed_last = fs::File::open(&path);
         self.queue.write(&path, &reply)?;
         crash::point("answered");

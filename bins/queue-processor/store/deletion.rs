@@ -29,6 +29,7 @@ pub fn delete(store: &Store, conversation: &Conversation) -> Result<Vec<Transcri
     let (stored, transcripts) = (store.history.files(id)?, transcripts_of(store, conversation)?);
     store.history.forget_note::<Retries>(&id.to_string())?;
     store.history.forget_note::<super::desk::Watch>(&id.to_string())?;
+    store.history.forget_note::<super::copies::CopyOf>(&id.to_string())?;
     unheard::forget(&store.history, id)?;
     store.history.delete_conversation(id)?;
     transcripts::delete_command_folder(&lane_folder, id)?;

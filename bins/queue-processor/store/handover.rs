@@ -67,6 +67,12 @@ pub fn knows_up_to(history: &History, conversation: ConversationId) -> Result<Op
     Ok(read(history, conversation)?.knows_up_to)
 }
 
+/// Whether the conversation's session is this profile's agent's, and knows all its turns.
+pub fn is_up_to_date(history: &History, conversation: ConversationId, profile: &Profile) -> Result<bool> {
+    let Agents { current, knows_up_to, .. } = read(history, conversation)?;
+    Ok(knows_up_to.is_none() && current.is_none_or(|agent| agent == profile.agent()))
+}
+
 pub fn caught_up(history: &History, conversation: ConversationId) -> Result<()> {
     let mut agents = read(history, conversation)?;
     agents.knows_up_to.take().map_or(Ok(()), |_| history.set_note(&conversation.to_string(), &agents))

@@ -3,6 +3,7 @@
 pub mod background;
 mod claim;
 mod conversations;
+pub mod copies;
 pub mod deletion;
 pub mod desk;
 pub mod handover;
@@ -16,6 +17,7 @@ pub use claim::{Attempt, Claimed};
 
 use shared::config::state;
 use shared::protocol::progress::Snapshot;
+use shared::store::live::{self, OpenRequest};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -40,6 +42,8 @@ pub struct Store {
     queue: Queue,
     current: Current,
     roster: Roster,
+    /// As front ends were last told.
+    requests: Vec<OpenRequest>,
     /// Why the sandbox cannot be had here.
     sandbox_obstacle: Option<&'static str>,
 }
@@ -48,7 +52,7 @@ impl Store {
     pub fn open(home: Home) -> Result<Self> {
         let (queue, history, current) = (home.queue(), History::open(&home)?, Current::open(&home)?);
         let roster = history.note(Roster::KEY)?.unwrap_or_default();
-        let mut store = Self { home, history, queue, current, roster, sandbox_obstacle: None };
+        let mut store = Self { home, history, queue, current, roster, requests: Vec::new(), sandbox_obstacle: None };
         store.adopt_settings()?;
         WorkedIn::add(&store.home, store.history.projects()?)?;
         store.recover()?;
@@ -150,6 +154,14 @@ impl Store {
     pub fn write_snapshot(&self, path: Option<PathBuf>, snapshot: &Snapshot) {
         if let Some(Err(error)) = path.map(|path| state::snapshot(&self.home, &path, snapshot)) {
             tracing::warn!("{error:#}");
+        }
+    }
+
+    pub fn publish_requests(&mut self, requests: Vec<OpenRequest>) -> Result<()> {
+        if std::mem::replace(&mut self.requests, requests.clone()) == requests {
+            Ok(())
+        } else {
+            live::publish_requests(&self.home, requests)
         }
     }
 

@@ -10,7 +10,7 @@ use shared::service::owner;
 use shared::store::history::{Conversation, ConversationId, Receipt, ReceiptState, TurnId};
 use shared::store::queue::{self, Folder, Unreadable};
 
-use super::unseen;
+use super::{copies, unseen};
 use crate::store::{Claimed, Store};
 
 impl Store {
@@ -59,7 +59,13 @@ impl Store {
                 Some(id) => history.conversation(id)?,
                 None => None,
             };
-            Ok((receipt, earlier.filter(|it| it.lane == lane).unwrap_or(current)))
+            let conversation = earlier.filter(|it| it.lane == lane).unwrap_or(current);
+            if !message.alongside || lane.is_confined() || copies::original_of(history, conversation.id)?.is_some() {
+                return Ok((receipt, conversation));
+            }
+            let copy = copies::begin(self, &conversation, &message.message)?;
+            let receipt = Receipt { conversation: Some(copy.id), ..receipt };
+            history.update_receipt(&receipt).map(|()| (receipt, copy))
         })
     }
 

@@ -5,13 +5,14 @@ pub mod mcp;
 mod schedules;
 mod sending;
 
+use crate::worker_id::WorkerId;
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use shared::protocol::message::{Address, LaneId, MessageId, Outgoing};
-use shared::store::history::{Conversation, ConversationId};
+use shared::store::history::Conversation;
 
 use crate::store::Store;
 use crate::view::StateView;
@@ -39,14 +40,15 @@ pub struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    pub fn new(state: StateView<'a>, lane: &LaneId, conversation: ConversationId) -> Result<Self> {
-        let job = state.lanes.turn(lane).and_then(|turn| turn.messages().find_map(|message| message.job.clone()));
-        let audience = state.audience(lane)?;
+    pub fn new(state: StateView<'a>, worker: &WorkerId) -> Result<Self> {
+        let WorkerId { lane, conversation } = worker;
+        let job = state.lanes.turn(worker).and_then(|turn| turn.messages().find_map(|message| message.job.clone()));
+        let audience = state.audience(worker)?;
         Ok(Self {
             state,
             lane: lane.clone(),
             for_lane: job.as_ref().map_or_else(|| lane.clone(), |job| job.for_lane.clone()),
-            conversation: state.store.history.conversation(conversation)?.context("the conversation is gone")?,
+            conversation: state.store.history.conversation(*conversation)?.context("the conversation is gone")?,
             chat: job.and_then(|job| job.to).unwrap_or(audience.chat),
             about: audience.about,
         })

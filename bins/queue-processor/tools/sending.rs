@@ -1,5 +1,6 @@
 //! The agent's tools for sending something before its turn ends.
 
+use crate::worker_id::WorkerId;
 use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -39,12 +40,13 @@ impl Tool for SendFile {
     const ABOUT: &str = "Sends a file to the chat. One from outside the working directory needs approval.";
 
     fn run(self, caller: &Caller) -> Result<Done> {
+        let worker = WorkerId::of(&caller.conversation);
         // The call was gated before, but a link on the way may have changed since.
         let path = own_tools::file_to_send(&self.path, &caller.store().folder(&caller.conversation));
-        if let Gate::Deny(reason) = caller.state.gate(&caller.lane, &Action::Send(path.clone()), false) {
+        if let Gate::Deny(reason) = caller.state.gate(&worker, &Action::Send(path.clone()), false) {
             bail!(reason);
         }
-        let agent = caller.state.lanes.agent(&caller.lane);
+        let agent = caller.state.lanes.agent(&worker);
         ensure!(agent.is_some_and(|agent| agent.sendable().allows(&self.path, &path)), "that path leads elsewhere now");
         let content = open_resolved(&path).with_context(|| format!("cannot open {}", path.display()))?;
         let size = content.metadata()?.len();

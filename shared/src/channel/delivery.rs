@@ -89,7 +89,7 @@ impl<C: Channel> Delivery<'_, C> {
             && self.message.files.is_empty()
             && self.message.offers.is_empty()
         {
-            let whole = format!("{}\n\n{}", self.message.message, self.message.footer.as_deref().unwrap_or_default());
+            let whole = format!("{}\n\n{}", self.message.headed(), self.message.footer.as_deref().unwrap_or_default());
             let channel = &self.runtime.channel;
             if let Some(rich) = channel.as_rich(&secrets::redact(whole.trim_end()))
                 && self.persist(true, async || channel.send_rich(self.chat, &rich).await).await.is_ok()

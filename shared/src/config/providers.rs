@@ -25,6 +25,8 @@ pub struct ProviderDescriptor {
     /// A message can join the running turn.
     pub steers: bool,
     pub compacts: bool,
+    /// It can answer a question beside the running turn.
+    pub answers_side_questions: bool,
     /// It can keep a guest from the owner's files.
     pub confines_guests: bool,
     /// It tells of each tool call before that can change anything.
@@ -57,6 +59,7 @@ const COMMAND: ProviderDescriptor = ProviderDescriptor {
     keeps_session: false,
     steers: false,
     compacts: false,
+    answers_side_questions: false,
     confines_guests: false,
     reports_tools: false,
     keeps_unanswered_message: false,
@@ -73,6 +76,7 @@ const COMMAND: ProviderDescriptor = ProviderDescriptor {
 const CLAUDE: ProviderDescriptor = ProviderDescriptor {
     keeps_session: true,
     steers: true,
+    answers_side_questions: true,
     compacts: true,
     confines_guests: true,
     reports_tools: true,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 /// How a prompt looks just now.
+#[derive(Clone)]
 pub struct Form {
     pub text: String,
     pub choices: Vec<String>,

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::clock::{self, Millis};
 use crate::base::paths::file_name;
 use crate::config::home::Home;
 use crate::config::state;
-use crate::protocol::message::{Incoming, LaneId};
+use crate::protocol::message::{Incoming, LaneId, PromptId};
 use crate::protocol::progress::{Progress, Snapshot};
 use crate::store::history::TurnId;
 use crate::store::queue::{self, Folder};
@@ -18,6 +20,31 @@ pub fn path(home: &Home, channel: &str, turn: TurnId) -> PathBuf {
 pub fn snapshots(home: &Home) -> anyhow::Result<Vec<Snapshot>> {
     let queue = home.queue();
     Ok(queue.names(Folder::Live)?.into_iter().filter_map(|name| state::read(&queue.path(Folder::Live, name))).collect())
+}
+
+/// A request that waits for the owner. Any front end of theirs may show it, and answer it by its id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenRequest {
+    pub id: PromptId,
+    /// Markdown.
+    pub text: String,
+    pub choices: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct OpenRequests {
+    requests: Vec<OpenRequest>,
+}
+
+const REQUESTS: &str = "requests.json";
+
+pub fn open_requests(home: &Home) -> Vec<OpenRequest> {
+    state::read::<OpenRequests>(&home.state(REQUESTS)).unwrap_or_default().requests
+}
+
+/// Only the processor calls this.
+pub fn publish_requests(home: &Home, requests: Vec<OpenRequest>) -> anyhow::Result<()> {
+    state::snapshot(home, &home.state(REQUESTS), &OpenRequests { requests })
 }
 
 /// A message in `processing/`. Quick turns and background work have no snapshot.

@@ -96,6 +96,7 @@ impl<'a> Session<'a> {
             let prompt = match order {
                 Order::Prompt(prompt) => prompt,
                 Order::Compact(tag, _) => Prompt::bare(tag, "/compact"),
+                Order::SideQuestion(..) | Order::StopTask(_) => continue,
                 Order::Interrupt => {
                     self.stopped.send_replace(true);
                     self.processor.end_turn();

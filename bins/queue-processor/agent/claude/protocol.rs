@@ -1,5 +1,6 @@
 //! The stream-json dialogue: lines in and events out, orders in and lines out.
 
+use crate::agent::BackgroundTask;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,7 @@ pub struct Protocol {
     servers: Servers,
     /// The inputs of open questions, which their answers must repeat.
     questions: HashMap<RequestId, Value>,
+    side_questions: HashMap<RequestId, Tag>,
     /// The fields that this version of the CLI has been found to lack.
     lacking: HashSet<&'static str>,
     may_be_planning: bool,
@@ -95,6 +97,13 @@ impl Protocol {
                 output.message(tag, &[command], MessageKind::Command);
             }
             Order::Mcp(request, answer) => output.respond(&request, &json!({ "mcp_response": answer })),
+            Order::SideQuestion(tag, question) => {
+                let id = self.output.request("btw", json!({ "subtype": "side_question", "question": question }));
+                self.side_questions.insert(id, tag);
+            }
+            Order::StopTask(task) => {
+                drop(self.output.request("stop", json!({ "subtype": "stop_task", "task_id": task })))
+            }
             Order::Interrupt => {
                 self.interrupt();
                 self.skills.interrupt(&mut self.output);
@@ -182,7 +191,11 @@ impl Protocol {
             "stream_event" if line["parent_tool_use_id"].is_null() => self.stream(&line["event"]),
             "assistant" => return self.assistant(line),
             "system" if line["subtype"] == "background_tasks_changed" => {
-                let tasks = items(&line["tasks"]).map(|task| string(&task["description"]).to_owned()).collect();
+                let task = |it: &Value| BackgroundTask {
+                    id: string(&it["task_id"]).into(),
+                    description: string(&it["description"]).into(),
+                };
+                let tasks = items(&line["tasks"]).map(task).collect();
                 return [Event::BackgroundTasks(tasks)].into_iter().chain(self.system(line)).collect();
             }
             "system" => self.system(line),
@@ -325,6 +338,10 @@ impl Protocol {
         let (id, answer) = (RequestId(string(&response["request_id"]).into()), &response["response"]);
         self.skills.on_response(&id, &mut self.output);
         self.servers.on_response(&id, response, &mut self.output);
+        if let Some(tag) = self.side_questions.remove(&id) {
+            let words = answer["response"].as_str().filter(|words| !words.trim().is_empty()).map(str::to_owned);
+            return Some(Event::SideAnswer(tag, words.ok_or_else(|| string(&response["error"]).to_owned())));
+        }
         let purpose = id.0.split('-').next()?;
         if purpose == START {
             self.skills.on_start(&answer["commands"], &mut self.output);

@@ -96,6 +96,9 @@ pub struct Incoming {
     /// When it was written, if the chat service says so. `timestamp` is when it arrived.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sent_at: Option<Millis>,
+    /// It runs in a copy of the conversation, beside whatever else runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub alongside: bool,
     /// Nothing changes until the owner has approved a plan for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: bool,
@@ -227,6 +230,9 @@ pub struct Outgoing {
     pub timestamp: Millis,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<PathBuf>,
+    /// Where it is from, if that is not the chat's usual conversation: an agent, a project or a background task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heading: Option<String>,
     /// Tokens, cost and time, for a chat to show under the reply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub footer: Option<String>,
@@ -279,10 +285,12 @@ impl Outgoing {
         self.kind == Kind::Prompt && self.blocking.unwrap_or_else(is_marked)
     }
 
-    /// The text, with a sign before an error that has none of its own.
+    /// The text under its heading, with a sign before an error that has none of its own.
     pub fn headed(&self) -> String {
         let is_bare_error = self.kind == Kind::Error && self.message.starts_with(char::is_alphanumeric);
-        format!("{}{}", if is_bare_error { "⚠️ " } else { "" }, self.message)
+        let heading =
+            self.heading.as_ref().map(|it| format!("**{}**\n\n", crate::base::text::literal(it))).unwrap_or_default();
+        format!("{heading}{}{}", if is_bare_error { "⚠️ " } else { "" }, self.message)
     }
 
     /// The offers as one line, for a chat without buttons. It leaves out the commands that the text explains.
@@ -290,7 +298,9 @@ impl Outgoing {
         let is_explained =
             |offer: &&Offer| offer.command.split(' ').next().is_some_and(|name| self.message.contains(name));
         let others = self.offers.iter().filter(|offer| !is_explained(offer));
-        let line: Vec<_> = others.map(|Offer { label, command }| format!("{label}: {command}")).collect();
+        // Without the id of a message, a command means the last one.
+        let line: Vec<_> =
+            others.map(|it| format!("{}: {}", it.label, it.command.split(" id:").next().unwrap_or_default())).collect();
         (!line.is_empty()).then(|| line.join(" · "))
     }
 

@@ -1,16 +1,21 @@
 //! The processor's state, to read: for commands, tools, and questions that span several parts.
 
+mod labels;
+mod waits;
+
+pub use waits::Wait;
+
+use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::clock;
 use shared::config::agents;
-use shared::config::lock::Lock;
 use shared::config::settings::{Approvals, Profile};
 use shared::protocol::message::{Address, LaneId, MessageId, Role};
 use shared::store::history::Conversation;
 
 use crate::agent::{Action, Gate};
 use crate::approvals::{Scope, Trust, trust};
-use crate::lanes::{Lane, Lanes, Task, Turn};
+use crate::lanes::{Lanes, Task, Turn};
 use crate::limits::{Hold, Holds};
 use crate::prepare::launch;
 use crate::prompts::Prompts;
@@ -37,11 +42,11 @@ impl Audience {
 }
 
 impl<'a> StateView<'a> {
-    pub fn audience(self, lane: &LaneId) -> Result<Audience> {
-        Ok(match self.lanes.turn(lane).and_then(|turn| turn.messages().next_back()) {
+    pub fn audience(self, worker: &WorkerId) -> Result<Audience> {
+        Ok(match self.lanes.turn(worker).and_then(|turn| turn.messages().next_back()) {
             Some(message) if message.background => Audience::of_chat(self.store.owners_chat()?),
             Some(message) => Audience { chat: message.from.clone(), about: message.message_id.clone() },
-            None => Audience::of_chat(self.usual_chat(lane)?),
+            None => Audience::of_chat(self.usual_chat(&worker.lane)?),
         })
     }
 
@@ -53,18 +58,18 @@ impl<'a> StateView<'a> {
     }
 
     /// The check that every tool call passes first, in every mode.
-    pub fn gate(self, lane: &LaneId, action: &Action, planning: bool) -> Gate {
-        match self.lanes.agent(lane) {
+    pub fn gate(self, worker: &WorkerId, action: &Action, planning: bool) -> Gate {
+        match self.lanes.agent(worker) {
             Some(agent) => Scope::of(agent.launch()).gate(action, planning),
             None => Gate::Deny("The agent has ended.".into()),
         }
     }
 
     /// A lane's own `auto` is for the person who chose it, and not for a schedule that runs in their conversation.
-    pub fn approvals_now(self, lane: &LaneId) -> Result<Approvals> {
-        Ok(match self.store.approvals(lane)? {
-            _ if self.lanes.turn(lane).is_some_and(Turn::allows_all) => Approvals::Auto,
-            Approvals::Auto if self.lanes.turn(lane).is_some_and(Turn::is_background) => {
+    pub fn approvals_now(self, worker: &WorkerId) -> Result<Approvals> {
+        Ok(match self.store.approvals(&worker.lane)? {
+            _ if self.lanes.turn(worker).is_some_and(Turn::allows_all) => Approvals::Auto,
+            Approvals::Auto if self.lanes.turn(worker).is_some_and(Turn::is_background) => {
                 self.store.settings().agent.approvals
             }
             mode => mode,
@@ -72,7 +77,7 @@ impl<'a> StateView<'a> {
     }
 
     pub fn trust(self, conversation: &Conversation, profile: &Profile) -> Result<Trust> {
-        let declined = self.lanes.get(&conversation.lane).and_then(Lane::declined);
+        let declined = self.lanes.of_lane(&conversation.lane).find_map(|(_, worker)| worker.declined());
         trust::of(&self.store.history, conversation, profile, declined)
     }
 
@@ -84,7 +89,7 @@ impl<'a> StateView<'a> {
     /// The profile's fallback, if that can work in this lane now.
     pub fn fallback(self, lane: &LaneId, profile: &Profile) -> Option<Profile> {
         let can_start = |other: &Profile| {
-            self.lanes.all().filter_map(|(_, lane)| lane.agent()).any(|agent| agent.launch().profile == *other)
+            self.lanes.all().filter_map(|(_, worker)| worker.agent()).any(|agent| agent.launch().profile == *other)
                 || agents::obstacle(&self.store.home, other).is_none()
         };
         let fallback = self.store.settings().fallback_of(profile);
@@ -97,11 +102,11 @@ impl<'a> StateView<'a> {
         if self.is_free(&chosen) { Some(chosen) } else { self.fallback(&conversation.lane, &chosen) }
     }
 
-    /// The lanes whose next message has to wait for a hold.
-    pub fn held_lanes(self) -> Result<Vec<LaneId>> {
+    /// The workers whose next message has to wait for a hold.
+    pub fn held_workers(self) -> Result<Vec<WorkerId>> {
         let mut held = Vec::new();
-        for (id, lane) in self.lanes.all().filter(|_| !self.holds.is_empty()) {
-            if let Some(next) = lane.waiting().next().filter(|next| next.task != Task::Probe)
+        for (id, worker) in self.lanes.all().filter(|_| !self.holds.is_empty()) {
+            if let Some(next) = worker.waiting().next().filter(|next| next.task != Task::Probe)
                 && let Some(conversation) = self.store.history.conversation(next.conversation)?
                 && self.serving(&conversation).is_none()
             {
@@ -111,28 +116,13 @@ impl<'a> StateView<'a> {
         Ok(held)
     }
 
-    /// The hold for which the lane's messages wait.
-    pub fn hold_on(self, lane: &LaneId) -> Result<Option<&'a Hold>> {
+    /// The hold for which the worker's messages wait.
+    pub fn hold_on(self, worker: &WorkerId) -> Result<Option<&'a Hold>> {
         if self.holds.is_empty() {
             return Ok(None);
         }
-        let Some(conversation) = self.store.history.existing_conversation(lane)? else { return Ok(None) };
+        let Some(conversation) = self.store.history.conversation(worker.conversation)? else { return Ok(None) };
         let profile = self.store.profile(&conversation);
-        Ok(self.holds.get(&profile.name).filter(|_| self.fallback(lane, &profile).is_none()))
-    }
-
-    /// What the lane's messages wait for.
-    pub fn cause_of_wait(self, lane: &LaneId) -> Result<&'static str> {
-        Ok(if self.prompts.holds_up(lane) {
-            "an answer to a prompt"
-        } else if self.lanes.turn(lane).is_some() {
-            "the running turn"
-        } else if Lock::pause(&self.store.home).is_held() {
-            "a restart"
-        } else if self.hold_on(lane)?.is_some() {
-            "the model to be available again"
-        } else {
-            "another lane's turn"
-        })
+        Ok(self.holds.get(&profile.name).filter(|_| self.fallback(&worker.lane, &profile).is_none()))
     }
 }

@@ -1,5 +1,7 @@
-//! One lane: its line of messages, its state, and its agent.
+//! One conversation at work: its line of messages, its state, and its agent.
 
+use crate::agent::{BackgroundTask, Tag};
+use crate::store::Claimed;
 use std::collections::BTreeMap;
 
 use shared::config::settings::Settings;
@@ -16,7 +18,7 @@ use crate::approvals::trust::Project;
 use crate::lanes::{Turn, TurnText, Waiting};
 
 #[derive(Default)]
-pub struct Lane {
+pub struct Worker {
     waiting: BTreeMap<Place, Waiting>,
     state: State,
     agent: Option<WarmAgent>,
@@ -24,8 +26,9 @@ pub struct Lane {
     text: TurnText,
     /// The project that the owner has turned down, until the lane binds one again or TinyClaw restarts.
     declined: Option<Project>,
-    last_served: Option<Instant>,
-    /// Finishes when the lane's last agent has gone.
+    /// Asked with `/btw`, and not yet answered.
+    side_questions: Vec<(Tag, Claimed)>,
+    /// Finishes when the worker's last agent has gone.
     leaving: Option<JoinHandle<()>>,
 }
 
@@ -46,6 +49,8 @@ pub struct WarmAgent {
     /// The record of work that no message asked for.
     unprompted: Option<TurnId>,
     sendable: Sendable,
+    /// Each with when it began.
+    tasks: Vec<(BackgroundTask, Instant)>,
 }
 
 impl WarmAgent {
@@ -65,6 +70,15 @@ impl WarmAgent {
 
     pub fn works_in_background(&self) -> bool {
         self.activity == Activity::Background
+    }
+
+    pub fn tasks(&self) -> &[(BackgroundTask, Instant)] {
+        &self.tasks
+    }
+
+    pub fn set_tasks(&mut self, tasks: Vec<BackgroundTask>) {
+        let began = |task: &BackgroundTask| self.tasks.iter().find(|(known, _)| known.id == task.id).map(|(_, at)| *at);
+        self.tasks = tasks.into_iter().map(|task| (task.clone(), began(&task).unwrap_or_else(Instant::now))).collect();
     }
 
     pub fn set_activity(&mut self, activity: Activity) {
@@ -89,7 +103,7 @@ impl WarmAgent {
     }
 }
 
-impl Lane {
+impl Worker {
     /// In order.
     pub fn waiting(&self) -> impl DoubleEndedIterator<Item = &Waiting> + ExactSizeIterator {
         self.waiting.values()
@@ -107,13 +121,9 @@ impl Lane {
         self.waiting.remove(place)
     }
 
-    /// The message that would run next, if the lane is free for one.
+    /// The message that would run next, if the worker is free for one.
     pub(super) fn ready(&self) -> Option<&Waiting> {
         self.waiting().next().filter(|_| self.is_idle())
-    }
-
-    pub(super) fn last_served(&self) -> Option<Instant> {
-        self.last_served
     }
 
     pub fn is_idle(&self) -> bool {
@@ -146,7 +156,7 @@ impl Lane {
 
     /// From idle to running.
     pub fn begin_turn(&mut self, turn: Turn) {
-        (self.state, self.last_served) = (State::Running(Box::new(turn)), Some(Instant::now()));
+        self.state = State::Running(Box::new(turn));
     }
 
     /// From running to idle.
@@ -161,12 +171,12 @@ impl Lane {
     }
 
     /// From idle to waiting for the owner.
-    pub fn await_trust(&mut self) {
+    pub fn await_owner(&mut self) {
         self.state = State::AwaitingOwner;
     }
 
-    /// Back to idle, if the lane waited for this.
-    pub fn settle_trust(&mut self, declined: Option<Project>) {
+    /// Back to idle, if the worker waited for this.
+    pub fn settle(&mut self, declined: Option<Project>) {
         if matches!(self.state, State::AwaitingOwner) {
             self.state = State::Idle;
         }
@@ -196,11 +206,23 @@ impl Lane {
     }
 
     /// Notes an event. Returns false if it is from an agent that has been ended, which may still have had its say.
-    pub fn hear(&mut self, from: AgentId, event: &Event) -> bool {
+    pub fn accept_event(&mut self, from: AgentId, event: &Event) -> bool {
         let Some(warm) = self.agent.as_mut().filter(|warm| warm.agent.id == from) else { return false };
         warm.last_heard = Instant::now();
         self.text.take_in(event);
         true
+    }
+
+    pub fn ask_aside(&mut self, claimed: Claimed, question: String) {
+        let tag = Tag::random();
+        self.order(Order::SideQuestion(tag.clone(), question));
+        self.side_questions.push((tag, claimed));
+    }
+
+    /// One, or all.
+    pub fn take_side_questions(&mut self, only: Option<&Tag>) -> Vec<Claimed> {
+        let taken = self.side_questions.extract_if(.., |(tag, _)| only.is_none_or(|only| only == tag));
+        taken.map(|(_, claimed)| claimed).collect()
     }
 
     pub fn take_text(&mut self) -> TurnText {
@@ -222,6 +244,7 @@ impl Lane {
             last_heard: Instant::now(),
             unprompted: None,
             sendable: Sendable::default(),
+            tasks: Vec::new(),
         });
     }
 
@@ -231,7 +254,7 @@ impl Lane {
         }
     }
 
-    /// Does `work` once the lane's last agent has gone, and before its next one starts.
+    /// Does `work` once the worker's last agent has gone, and before its next one starts.
     pub fn after_agent(&mut self, work: impl Future<Output = ()> + 'static) {
         let leaving = self.leaving.take();
         self.leaving = Some(tokio::task::spawn_local(async move {
@@ -250,7 +273,7 @@ impl Lane {
     pub fn idle_since(&self) -> Option<Instant> {
         self.agent
             .as_ref()
-            .filter(|warm| warm.activity == Activity::Idle && self.turn().is_none())
+            .filter(|warm| warm.activity == Activity::Idle && self.turn().is_none() && self.side_questions.is_empty())
             .map(|it| it.last_heard)
     }
 
