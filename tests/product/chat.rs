@@ -18,7 +18,7 @@ fn it_streams_renders_asks_inline_and_ctrl_c_keeps_the_context() {
     terminal.press(&["1", "Enter"]);
     has(terminal.shows("Streaming\nWorking · "), "💻 touch made");
     terminal.press(&["C-c"]);
-    lacks(terminal.shows("I had written:\n\nStreaming\n\n›"), "Working");
+    lacks(terminal.shows("I had written:\n\nStreaming\n1 file +0 −0\nDiff: /diff 1 · Undo: /undo 1\n\n›"), "Working");
     gate.open();
     rig.model.on("again", [Step::say("# Title\n\n- **bold** words")]);
     terminal.press(&["again", "Enter"]);

@@ -14,7 +14,7 @@ use super::{Block, Event, Failure, Launch, Order, Orders, Prompt, Reporter, clau
 /// `claude -c` continues the newest session of its folder, so each conversation has a folder of its own.
 /// This is its path within the lane's folder.
 pub fn folder(conversation: ConversationId) -> PathBuf {
-    Path::new("conversations").join(conversation.to_string())
+    Path::new(super::COMMAND_FOLDERS).join(conversation.to_string())
 }
 
 pub(super) async fn drive(launch: &Launch, mut orders: Orders, reporter: &Reporter) -> Result<()> {

@@ -11,6 +11,9 @@ use shared::protocol::usage::Usage;
 use shared::store::history::Model;
 use shared::store::skills::Skill;
 
+/// Within a lane's folder, this holds a folder for each conversation of a `command` profile.
+pub const COMMAND_FOLDERS: &str = "conversations";
+
 /// Names one attempt at one message, so that results need never be paired with prompts by order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tag(pub String);

@@ -31,6 +31,8 @@ pub struct Watched {
     database: PathBuf,
     /// What TinyClaw itself writes there, or keeps from the agent.
     left_out: Vec<PathBuf>,
+    /// Each folder in this one gets a `.claude` from the `command` driver.
+    command_folders: PathBuf,
 }
 
 impl Watched {
@@ -41,7 +43,12 @@ impl Watched {
         let ours = [shared::store::files::FOLDER, ".claude/mirrors"].map(|name| lane_folder.join(name));
         let left_out =
             ours.into_iter().chain([home.root().to_owned(), shared::base::paths::resolve(&home.config())]).collect();
-        Self { folder: folder.to_owned(), database: snapshots::folder(home).join(format!("{name}.db")), left_out }
+        Self {
+            folder: folder.to_owned(),
+            database: snapshots::folder(home).join(format!("{name}.db")),
+            left_out,
+            command_folders: lane_folder.join(crate::agent::COMMAND_FOLDERS),
+        }
     }
 
     pub fn has_snapshots(&self) -> bool {

@@ -65,9 +65,10 @@ pub fn is_link(mode: u32) -> bool {
 
 /// By relative path, as bytes.
 pub fn list(watched: &Watched) -> Result<HashMap<Vec<u8>, Found>, TooLarge> {
-    let left_out = watched.left_out.clone();
+    let Watched { left_out, command_folders, .. } = watched.clone();
     let is_wanted = move |entry: &DirEntry| {
         !GENERATED.iter().any(|name| entry.file_name() == *name)
+            && !(entry.file_name() == ".claude" && entry.path().ancestors().nth(2) == Some(&command_folders))
             && !left_out.iter().any(|path| path.as_os_str() == entry.path().as_os_str())
     };
     let is_in_repository = watched.folder.ancestors().skip(1).any(|above| above.join(".git").exists());
