@@ -67,7 +67,7 @@ fn silence_denies_and_neither_a_guest_nor_ordinary_words_approve() {
     let by_guest = json!({ "role": "guest", "answer": { "promptId": prompt.prompt_id, "choice": 1 } });
     has(rig.reply_to(&rig.post_with("1", by_guest)).message, "Only the owner");
     rig.post_with("1", json!({ "chatId": "elsewhere" }));
-    rig.post("yes, allow");
+    rig.post_with("yes", json!({ "abilities": { "answers": true } }));
     has(rig.reply_to(&id).message, "Nobody answered");
     rig.notice("No answer within 3s");
     assert!(!rig.workspace().join("a").exists());

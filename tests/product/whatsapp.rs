@@ -290,7 +290,7 @@ fn a_number_approves_but_not_once_the_talk_has_moved_on() {
     wait_until("the first file", || rig.workspace().join("one").exists());
 
     let prompt = asked("two");
-    ["how many eggs?", "1", "/status"].iter().for_each(|text| drop(rig.note_to_self(text)));
+    ["/eggs how many?", "1", "/status"].iter().for_each(|text| drop(rig.note_to_self(text)));
     rig.sent(SELF, "Waiting for an answer to a prompt, 2 messages waiting");
     rig.whatsapp.deliver(Inbound::new(SELF, quoting("3", &prompt)));
     rig.sent(SELF, "Denied");
@@ -324,7 +324,7 @@ fn a_voice_note_counts_as_typed_but_approves_nothing() {
     say("1", None);
     say("yes", Some(&prompt));
     rig.note_to_self("/status");
-    rig.sent(SELF, "Waiting for an answer to a prompt, 2 messages waiting");
+    rig.sent(SELF, "Waiting for an answer to a prompt, 1 message waiting");
     assert!(!rig.workspace().join("made").exists());
 }
 

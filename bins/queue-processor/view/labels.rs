@@ -27,7 +27,7 @@ impl StateView<'_> {
             Some((message, _)) if message.yields() => Some("the heartbeat".into()),
             Some((message, _)) if message.background => Some("work in the background".into()),
             Some((message, _)) if message.alongside => {
-                Some(format!("the background task {}", text::code(&conversation.title())))
+                Some(format!("the background task {}", text::code(&text::excerpt(&message.message, 40))))
             }
             _ => None,
         };
@@ -41,6 +41,9 @@ impl StateView<'_> {
         let message = self.lanes.turn(worker).and_then(|turn| turn.messages().next());
         let own = message.filter(|it| it.role == Role::Owner && !it.background && !it.alongside);
         let task = own.map(|message| format!("your task {}", text::code(&text::excerpt(&message.message, 40))));
+        if message.is_some_and(|message| message.role == Role::Guest) {
+            return Ok(format!("a turn of {}", self.origin(worker)?.unwrap_or_default()));
+        }
         let parts: Vec<_> = task.into_iter().chain(self.origin(worker)?).collect();
         Ok(if parts.is_empty() { "another turn".into() } else { parts.join(" in ") })
     }
@@ -58,7 +61,7 @@ impl StateView<'_> {
         }
         let Some(conversation) = history.conversation(worker.conversation)? else { return Ok(None) };
         Ok(Some(match copies::original_of(history, conversation.id)?.filter(|_| message.alongside) {
-            Some(_) => format!("Background task: {}", conversation.title()),
+            Some(_) => format!("Background task: {}", text::excerpt(&message.message, 40)),
             None => project_name(&conversation).unwrap_or_else(|| conversation.title()),
         }))
     }
