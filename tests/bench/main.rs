@@ -8,16 +8,19 @@ mod resources;
 #[allow(dead_code, unused_imports)]
 #[path = "../product/rig/mod.rs"]
 mod rig;
+mod several;
 
 use std::time::Instant;
 
-const MEASURES: [(&str, fn()); 8] = [
+const MEASURES: [(&str, fn()); 10] = [
     ("latency", replies::latency),
     ("start", replies::start),
     ("idle", resources::idle),
     ("backlog", resources::backlog),
     ("history", history::history),
     ("schedules", resources::schedules),
+    ("agents", several::agents),
+    ("snapshots", several::snapshots),
     ("voice", replies::voice),
     ("soak", resources::soak),
 ];

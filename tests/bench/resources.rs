@@ -23,7 +23,7 @@ fn of_threads(pids: &[u32], file: &str, field: &str) -> f64 {
     total(threads.map(|thread| thread.path().join(file)), field)
 }
 
-fn mebibytes(pids: &[u32], field: &str) -> f64 {
+pub fn mebibytes(pids: &[u32], field: &str) -> f64 {
     total(pids.iter().map(|pid| format!("/proc/{pid}/smaps_rollup").into()), field) / 1024.0
 }
 
