@@ -39,8 +39,7 @@ pub fn address(lane: &LaneId) -> Address {
 
 /// The owner's message in any lane, a guest's too.
 pub fn message(lane: &LaneId, text: impl Into<String>) -> Incoming {
-    let (name, group) = (lane.name().to_owned(), lane.is_confined());
-    Incoming { lane: name, group, sender: "Owner".into(), ..Incoming::new(address(lane), text) }
+    Incoming { sender: "Owner".into(), ..Incoming::new(address(lane), text) }.in_lane(lane)
 }
 
 impl Transcript {

@@ -75,8 +75,14 @@ fn tell(home: &Home, to: Option<Address>, id: &str, text: String, passed_on: Opt
         Some(Relay { to, footer, lane: None, offers: passed_on.map(|reply| reply.offers.clone()).unwrap_or_default() }),
     );
     let text = text[..text.floor_char_boundary(shared::protocol::message::MAX_TEXT_BYTES)].to_owned();
-    let message =
-        Incoming { message_id, relay, files, background: true, ..Incoming::new(Address::new(CHANNEL, "told"), text) };
+    let message = Incoming {
+        message_id,
+        relay,
+        files,
+        agent: passed_on.and_then(|reply| reply.agent.clone()),
+        background: true,
+        ..Incoming::new(Address::new(CHANNEL, "told"), text)
+    };
     home.queue().enqueue(&message).map(drop)
 }
 

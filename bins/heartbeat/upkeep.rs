@@ -54,7 +54,7 @@ fn sweep(home: &Home, settings: &Settings) -> Result<()> {
         queue.set_aside(&reply, &reason)?;
     }
     older_than(&snapshots::folder(home), snapshots::KEPT).iter().try_for_each(fs::remove_file)?;
-    let lanes = entries(&home.root().join("guests")).chain([home.workspace(settings)]);
+    let lanes = entries(&home.root().join("guests")).chain(home.workspaces(settings));
     let downloads: Vec<_> = lanes.flat_map(|lane| old_downloads(lane, kept.downloads)).collect();
     let copies = entries(&queue.folder(Folder::Files)).flat_map(|folder| older_than(&folder, ORPHANS_KEPT));
     let copies: Vec<_> = copies.collect();

@@ -16,6 +16,7 @@ mod limits;
 mod moves;
 mod prepare;
 mod prompts;
+mod routing;
 mod snapshots;
 mod store;
 mod tools;

@@ -112,10 +112,9 @@ impl Move<'_> {
     }
 }
 
-/// Moves an upload from the former workspace. If that fails, its message says why when its turn comes.
+/// Moves an upload from the former workspace.
 fn bring(upload: &Path, lane_folder: &Path) -> Option<PathBuf> {
-    let content = shared::base::handle::open_resolved(upload).ok()?;
-    let brought = files::keep_as(lane_folder, upload.file_name()?.to_str()?, content).ok()?;
+    let brought = files::copy_upload(upload, lane_folder)?;
     files::remove_within(upload.parent()?, upload.file_name()?.as_ref());
     Some(brought)
 }

@@ -1,5 +1,6 @@
 //! Long polling. A batch is confirmed by the next poll, which is sent only once the batch is on disk.
 
+use shared::channel::RemoteId;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -167,7 +168,11 @@ impl Poller<'_> {
         let (channel, Some(bot)) = (&self.runtime.channel, &self.bot) else { return Ok(()) };
         let meaning = update::read(update, &channel.access.borrow(), bot);
         match meaning {
-            Meaning::Message(received, acknowledge) => {
+            Meaning::Message(mut received, acknowledge) => {
+                if let Some(quoted) = crate::content::replied_to(&update["message"]) {
+                    let (id, words) = (RemoteId(quoted["message_id"].to_string()), update["message"]["text"].as_str());
+                    self.runtime.match_quotation(&mut received.message, words.unwrap_or_default(), &id);
+                }
                 self.runtime.receive(*received)?;
                 match acknowledge {
                     Acknowledge::React(chat, id) => {

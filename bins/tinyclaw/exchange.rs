@@ -65,8 +65,8 @@ impl Exchange {
 
     fn follow_up(&mut self, home: &Home, text: String, answers: Option<PromptId>) -> Result<()> {
         let answer = answers.map(|prompt_id| Answer { prompt_id, choice: None });
-        let Incoming { from, sender_id, lane, .. } = self.message.clone();
-        let follow_up = Incoming { answer, sender_id, lane, ..Incoming::new(from, text) };
+        let Incoming { from, sender_id, lane, agent, .. } = self.message.clone();
+        let follow_up = Incoming { answer, sender_id, lane, agent, ..Incoming::new(from, text) };
         self.ours.insert(follow_up.message_id.clone());
         home.queue().enqueue(&follow_up).map(drop)
     }

@@ -1,5 +1,6 @@
 //! `tinyclaw`, the command line. It alone knows tmux and the terminal.
 
+mod agents;
 mod backup;
 mod chat;
 mod console;
@@ -111,6 +112,9 @@ enum Command {
     /// Reminders, and work at set times
     #[command(subcommand)]
     Schedule(schedule::Action),
+    /// List, add or remove named agents
+    #[command(subcommand)]
+    Agent(agents::Action),
     /// Connect your own chat account
     Pair(link::Pair),
     /// List, add or remove the people and groups that may write
@@ -181,6 +185,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Queue { action } => queue::run(home, action.unwrap_or(queue::Action::List))?,
         Command::History(action) => history::run(home, action)?,
         Command::Schedule(action) => schedule::run(home, action)?,
+        Command::Agent(action) => agents::run(home, action)?,
         Command::Pair(options) => link::pair(home, options).await?,
         Command::User(action) => people::user(home, action)?,
         Command::Model(action) => models::run(home, action)?,

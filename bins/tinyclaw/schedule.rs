@@ -69,6 +69,9 @@ pub struct Add {
     check_sandbox: Option<bool>,
     #[arg(long, conflicts_with = "text")]
     profile: Option<String>,
+    /// One of your named agents
+    #[arg(long)]
+    agent: Option<String>,
     /// A folder under the project roots, or its name
     #[arg(long, conflicts_with = "text")]
     project: Option<PathBuf>,
@@ -117,6 +120,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 check,
                 check_sandbox,
                 profile,
+                agent,
                 project,
                 continues,
             } = *add;
@@ -133,6 +137,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 to,
                 expires,
                 profile,
+                agent,
                 project,
                 continues,
                 ..Schedule::default()

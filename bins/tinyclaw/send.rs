@@ -24,6 +24,9 @@ pub struct Send {
     /// The lane to send it in, instead of main
     #[arg(long)]
     lane: Option<String>,
+    /// One of your named agents
+    #[arg(long)]
+    agent: Option<String>,
     /// Attach a file; may be repeated
     #[arg(long, short)]
     file: Vec<PathBuf>,
@@ -70,7 +73,11 @@ fn compose(home: &Home, options: &Send) -> Result<Incoming> {
         text => text.unwrap_or_default().to_owned(),
     };
     ensure!(!text.trim().is_empty() || !options.file.is_empty(), "the message is empty");
-    let mut message = Incoming { lane: options.lane.clone().unwrap_or_default(), ..exchange::message(text) };
+    let mut message = Incoming {
+        lane: options.lane.clone().unwrap_or_default(),
+        agent: options.agent.clone(),
+        ..exchange::message(text)
+    };
     message.from.abilities.unattended = options.no_wait || !terminal::is_attended();
     for file in &options.file {
         message.files.push(files::keep_copy(&home.workspace(&settings::load(home)?.settings), file)?);

@@ -55,7 +55,7 @@ fn with_context(text: &str, context: wa::ContextInfo) -> wa::Message {
     message
 }
 
-fn quoting(text: &str, earlier: &Sent) -> wa::Message {
+pub fn quoting(text: &str, earlier: &Sent) -> wa::Message {
     let (stanza_id, quoted_message) = (Some(earlier.id.clone()), MessageField::some(earlier.message.clone()));
     with_context(
         text,

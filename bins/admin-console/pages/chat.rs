@@ -57,7 +57,12 @@ struct Bubble {
 
 fn lane_of(visit: &Visit) -> anyhow::Result<LaneId> {
     ensure!(visit.given("lane").len() <= 64, "a lane's name has at most 64 letters");
-    Ok(Incoming { lane: visit.given("lane").to_owned(), ..Incoming::default() }.lane_id())
+    let given = LaneId::from(visit.given("lane"));
+    let Some(agent) = given.agent() else {
+        return Ok(Incoming { lane: given.to_string(), ..Incoming::default() }.lane_id());
+    };
+    visit.settings().named_agent(agent)?;
+    Ok(Incoming::default().in_lane(&given).lane_id())
 }
 
 pub fn path(lane: &LaneId) -> String {
@@ -87,11 +92,21 @@ pub async fn show(visit: Visit) -> Reply {
             .flatten()
             .map(|it| it.title())
             .unwrap_or_default(),
-        lanes: history.lanes()?.into_iter().map(|(lane, _)| lane).filter(|lane| !lane.is_confined()).collect(),
+        lanes: lanes(&visit, &history)?,
         is_served: Service::Processor.lock(&visit.home).is_held(),
         lane,
     };
     visit.show(Tab::Chat, page)
+}
+
+/// The owner's, with one for each agent that has not been written to yet.
+fn lanes(visit: &Visit, history: &History) -> anyhow::Result<Vec<LaneId>> {
+    let agents = &visit.settings().agents;
+    let is_open = |lane: &LaneId| !lane.is_confined() && lane.agent().is_none_or(|name| agents.contains_key(name));
+    let mut all: std::collections::BTreeSet<_> =
+        history.lanes()?.into_iter().map(|(lane, _)| lane).filter(is_open).collect();
+    all.extend(agents.keys().map(|name| LaneId::main().with_agent(Some(name))));
+    Ok(all.into_iter().collect())
 }
 
 fn shown(words: &str) -> String {
@@ -206,11 +221,17 @@ pub struct Chosen {
     choice: usize,
 }
 
-pub async fn answer(visit: Visit, Form(Chosen { prompt, choice }): Form<Chosen>) -> Reply {
+impl Chosen {
+    pub fn send(self, visit: &Visit, lane: &LaneId) -> anyhow::Result<()> {
+        let mut message = transcript::message(lane, "");
+        Tap::Choice(self.prompt, self.choice).apply_to(&mut message);
+        visit.home.queue().enqueue(&message).map(drop)
+    }
+}
+
+pub async fn answer(visit: Visit, Form(chosen): Form<Chosen>) -> Reply {
     let lane = lane_of(&visit)?;
-    let mut message = transcript::message(&lane, "");
-    Tap::Choice(prompt, choice).apply_to(&mut message);
-    visit.home.queue().enqueue(&message)?;
+    chosen.send(&visit, &lane)?;
     Ok(Redirect::to(&path(&lane)).into_response())
 }
 

@@ -26,6 +26,7 @@ pub fn routes() -> Router<Home> {
     let forms = DefaultBodyLimit::max(3 * shared::protocol::message::MAX_TEXT_BYTES + 4096);
     Router::new()
         .route("/", get(overview::show))
+        .route("/answer", post(overview::answer))
         .route("/stop", post(overview::stop))
         .route("/chat", get(chat::show).post(chat::send).layer(DefaultBodyLimit::disable()))
         .route("/chat/answer", post(chat::answer))

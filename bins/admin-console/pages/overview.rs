@@ -9,8 +9,9 @@ use shared::admin::status::Report;
 use shared::base::text;
 use shared::config::settings::Agent;
 use shared::protocol::message::{LaneId, MessageId};
+use shared::service::Service;
 use shared::store::history::{History, Spent, Tally};
-use shared::store::live::{self, Running};
+use shared::store::live::{self, OpenRequest, Running};
 use shared::store::queue::Folder;
 
 use crate::charts::{Bar, Chart};
@@ -24,6 +25,7 @@ const TOOLS_SHOWN: usize = 8;
 struct Overview<'a> {
     report: Report,
     running: Vec<Running>,
+    requests: Vec<OpenRequest>,
     today: Spent,
     caps: &'a Agent,
     days: i64,
@@ -52,6 +54,11 @@ pub async fn show(visit: Visit) -> Reply {
     let page = Overview {
         report: Report::gather(&visit.home, &visit.loaded)?,
         running: live::running(&visit.home)?,
+        requests: if Service::Processor.lock(&visit.home).is_held() {
+            live::open_requests(&visit.home)
+        } else {
+            Vec::new()
+        },
         today: history.spent(today, today, None)?,
         caps: &visit.settings().agent,
         days,
@@ -84,4 +91,9 @@ pub struct Stop {
 pub async fn stop(visit: Visit, Form(Stop { lane, id }): Form<Stop>) -> Reply {
     visit.home.queue().enqueue(&transcript::message(&lane, format!("/drop id:{id}")))?;
     done(Tab::Overview, "Stopping that turn.")
+}
+
+pub async fn answer(visit: Visit, Form(chosen): Form<super::chat::Chosen>) -> Reply {
+    chosen.send(&visit, &LaneId::main())?;
+    done(Tab::Overview, "Sent your answer.")
 }

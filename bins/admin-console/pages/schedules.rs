@@ -111,6 +111,7 @@ pub struct Draft {
     expires: String,
     check: String,
     profile: String,
+    agent: String,
 }
 
 fn version(store: &Schedules, name: &str) -> String {
@@ -124,11 +125,15 @@ pub async fn edit(visit: Visit) -> Reply {
     }
     let (version, schedule) = (version(&store, &name), store.as_written(&name)?);
     let (words, kind) = (schedule.words().to_owned(), if schedule.prompt.is_some() { "prompt" } else { "text" }.into());
-    let Schedule { at, every, cron, tz, to, expires, check, profile, .. } = schedule;
+    let Schedule { at, every, cron, tz, to, expires, check, profile, agent, .. } = schedule;
     let mut timings = [("at", at), ("every", every), ("cron", cron)].into_iter();
     let (timing, when) = timings.find_map(|(timing, when)| Some((timing.to_owned(), when?))).unwrap_or_default();
-    let [tz, to, expires, check, profile] = [tz, to, expires, check, profile].map(Option::unwrap_or_default);
-    visit.show(Tab::Schedules, Draft { name, version, timing, when, kind, words, tz, to, expires, check, profile })
+    let [tz, to, expires, check, profile, agent] =
+        [tz, to, expires, check, profile, agent].map(Option::unwrap_or_default);
+    visit.show(
+        Tab::Schedules,
+        Draft { name, version, timing, when, kind, words, tz, to, expires, check, profile, agent },
+    )
 }
 
 impl Draft {
@@ -137,9 +142,9 @@ impl Draft {
         let given = |field: &String| Some(field.trim().replace("\r\n", "\n")).filter(|value| !value.is_empty());
         let [at, every, cron] = ["at", "every", "cron"].map(|it| given(&self.when).filter(|_| self.timing == it));
         let [text, prompt] = ["text", "prompt"].map(|it| given(&self.words).filter(|_| self.kind == it));
-        let [tz, to, expires, check, profile] =
-            [&self.tz, &self.to, &self.expires, &self.check, &self.profile].map(given);
-        Schedule { at, every, cron, text, prompt, tz, to, expires, check, profile, ..before }
+        let [tz, to, expires, check, profile, agent] =
+            [&self.tz, &self.to, &self.expires, &self.check, &self.profile, &self.agent].map(given);
+        Schedule { at, every, cron, text, prompt, tz, to, expires, check, profile, agent, ..before }
     }
 
     fn store_in(&self, store: &Schedules) -> anyhow::Result<Entry> {

@@ -1,5 +1,6 @@
 //! Chat commands. They answer at once, with no model call. The table of them is in `shared::protocol::commands`.
 
+mod agents;
 pub mod changes;
 mod conversations;
 mod jobs;
@@ -78,6 +79,8 @@ pub enum Reply {
     Text(String),
     /// Something else in the chat says it already.
     Quiet(String),
+    /// It is about the chat, and does not carry the name of the agent that the chat was with.
+    FromNoAgent(String),
     File(String, PathBuf),
     Picker(Picker),
     /// This message goes to the agent in the command's place, and the text says so meanwhile.
@@ -187,6 +190,7 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Search => knowledge::search,
         Command::Skills => knowledge::skills,
         Command::Models | Command::Model => models::model,
+        Command::Agents | Command::Agent => agents::agent,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Restart | Command::Upgrade => upgrade::hand_off,

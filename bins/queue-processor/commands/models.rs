@@ -32,7 +32,8 @@ pub fn model(call: &Call) -> Result<Response> {
         ),
     };
     // Choosing what the settings say lets the conversation follow them again.
-    let profile = profile.filter(|name| model.is_some() || *name != settings.default_profile().name);
+    let profile =
+        profile.filter(|name| model.is_some() || *name != settings.seen_from(&call.lane).default_profile().name);
     let chosen = call.store().profile(&shared::store::history::Conversation {
         profile: profile.clone(),
         model: model.map(str::to_owned),

@@ -57,7 +57,7 @@ pub fn approve(call: &Call) -> Result<Response> {
         }
         _ => choose(call, "Approvals", &APPROVALS, call.store().approvals(&call.lane)?, |mode| {
             // Choosing what the settings say lets the lane follow them again.
-            let own = Some(mode).filter(|mode| *mode != call.store().settings().agent.approvals);
+            let own = Some(mode).filter(|mode| *mode != call.store().settings().agent_of(&call.lane).approvals);
             history.change_lane(&call.lane, |lane| lane.approvals = own)
         }),
     }
@@ -73,7 +73,7 @@ pub fn plan(call: &Call) -> Result<Response> {
 
 pub fn when_busy(call: &Call) -> Result<Response> {
     choose(call, "When busy", &WHEN_BUSY, call.store().when_busy(&call.lane)?, |mode| {
-        let own = Some(mode).filter(|mode| *mode != call.store().settings().agent.when_busy);
+        let own = Some(mode).filter(|mode| *mode != call.store().settings().agent_of(&call.lane).when_busy);
         call.store().history.change_lane(&call.lane, |lane| lane.when_busy = own)
     })
 }

@@ -1,8 +1,10 @@
 //! `/cost` and `/lift`.
 
+use crate::limits::shares::{self, Share};
 use anyhow::Result;
 use jiff::ToSpan;
 use shared::base::text;
+use shared::store::history::Spent;
 
 use super::{Call, Effect, Response};
 use crate::limits::{Payer, budgets};
@@ -22,6 +24,22 @@ pub fn cost(call: &Call) -> Result<Response> {
         lines.push(format!("{period}: {} · {} tokens", spent.money(), text::tokens(spent.tokens)));
     }
     lines.extend(cap.map(|cap| format!("Daily cap: {}", text::money(Some(cap)))));
+    if only.is_none() {
+        let line = |(share, spent): (Share, Spent)| {
+            let (kind, name) = match share {
+                Share::Agent(name) => ("Agent", name),
+                Share::Project(name) => ("Project", name),
+                Share::Schedule(name) => ("Schedule", name),
+                Share::AgentInBackground(_) => return None,
+            };
+            Some(format!("\n- {kind} {}: {} · {} tokens", text::code(&name), spent.money(), text::tokens(spent.tokens)))
+        };
+        let parts: String = shares::between(&call.store().history, today.first_of_month(), today)?
+            .into_iter()
+            .filter_map(line)
+            .collect();
+        lines.extend((!parts.is_empty()).then(|| format!("\nOf this month's:{parts}\n")));
+    }
     let profile = call.store().profile(&call.conversation()?);
     lines.extend(settings.unenforceable_caps(&profile).filter(|_| call.is_private()));
     Ok(lines.join("\n").into())

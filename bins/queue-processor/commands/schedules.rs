@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use shared::base::text;
-use shared::protocol::message::LaneId;
 use shared::store::schedule::{Schedule, Schedules};
 
 use super::{Call, Response};
@@ -42,9 +41,8 @@ pub fn cron(call: &Call) -> Result<Response> {
         ("rm", _) => schedules.remove(name).map(|()| format!("Deleted {}.", text::code(name)))?.into(),
         (_, Some((expression, prompt))) => {
             let (cron, prompt) = (Some(expression.trim().to_owned()), Some(prompt.trim().to_owned()));
-            let (lane, project) =
-                (Some(call.lane.clone()).filter(|lane| *lane != LaneId::main()), call.conversation()?.project);
-            let mut schedule = Schedule { cron, prompt, lane, project, ..Schedule::default() };
+            let mut schedule = Schedule { cron, prompt, project: call.conversation()?.project, ..Schedule::default() };
+            schedule.set_lane(&call.lane);
             schedule.deliver_in(&call.message.from);
             schedules.add(None, schedule)?.describe(settings).into()
         }

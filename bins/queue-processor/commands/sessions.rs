@@ -54,7 +54,7 @@ pub fn continue_newest(call: &Call) -> Result<Response> {
 
 fn take_over(store: &Store, call: &Call, session: &Session) -> Result<Response> {
     let claude = store.settings().all_profiles().into_iter().find(|profile| profile.descriptor().takes_over_sessions);
-    let profile = (!store.settings().default_profile().descriptor().takes_over_sessions)
+    let profile = (!store.settings().seen_from(&call.lane).default_profile().descriptor().takes_over_sessions)
         .then(|| claude.map(|it| it.name).context("Only a `claude` profile can take over a session."))
         .transpose()?;
     let project = Some(session.folder.as_path()).filter(|folder| *folder != store.lane_folder(&call.lane));

@@ -45,7 +45,9 @@ pub fn status(call: &Call) -> Result<Response> {
         lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), text::literal(&profile.label())));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));
         lines.push(
-            store.sandbox_obstacle().map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")),
+            store
+                .sandbox_obstacle(&call.lane)
+                .map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")),
         );
         lines.extend(store.settings_problem().map(|problem| format!("⚠️ {problem}")));
         let session = conversation.session.filter(|_| profile.runs_claude_code());

@@ -16,8 +16,7 @@ const LISTED: usize = 20;
 pub fn stop(call: &Call) -> Result<Response> {
     let lanes = call.state.lanes;
     let running: Vec<_> = lanes.turns().map(|(id, _)| id.clone()).collect();
-    let is_named =
-        |id: &&WorkerId| ["all", id.lane.name()].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
+    let is_named = |id: &&WorkerId| ["all", stop_name(id)].iter().any(|name| name.eq_ignore_ascii_case(call.arguments));
     let named: Vec<_> = running.iter().filter(is_named).cloned().collect();
     if call.is_private() && !named.is_empty() {
         return Ok(stop_in(&named));
@@ -47,6 +46,11 @@ pub fn stop(call: &Call) -> Result<Response> {
     })
 }
 
+/// What `/stop NAME` calls it.
+fn stop_name(worker: &WorkerId) -> &str {
+    worker.lane.agent().unwrap_or(worker.lane.name())
+}
+
 fn stopped(worker: &WorkerId) -> Effect {
     Effect::Interrupt(worker.clone(), Stop::asked("⏹ Stopped."))
 }
@@ -60,7 +64,7 @@ fn stop_turn(call: &Call, worker: &WorkerId, turn: &Turn) -> Result<Response> {
 }
 
 fn stop_in(workers: &[WorkerId]) -> Response {
-    let names: BTreeSet<_> = workers.iter().map(|worker| text::code(worker.lane.name())).collect();
+    let names: BTreeSet<_> = workers.iter().map(|worker| text::code(stop_name(worker))).collect();
     let stop = |worker: &WorkerId| Effect::Interrupt(worker.clone(), Stop::asked("⏹ The owner stopped this."));
     Response::from(format!("Stopped what was running in {}.", Vec::from_iter(names).join(", ")))
         .with(workers.iter().map(stop))
@@ -71,7 +75,7 @@ pub fn elsewhere(call: &Call) -> Result<Vec<String>> {
     let own = call.turn()?.map(|(id, _)| id);
     let line = |(id, turn): (&WorkerId, &Turn)| {
         let command =
-            if id.lane == call.lane { "/jobs".into() } else { text::code(&format!("/stop {}", id.lane.name())) };
+            if id.lane == call.lane { "/jobs".into() } else { text::code(&format!("/stop {}", stop_name(id))) };
         Ok(format!(
             "Running meanwhile: {}, for {}. {command} ends it.",
             call.state.describe(id)?,

@@ -47,11 +47,12 @@ impl Dispatcher {
     ) -> Result<Launch> {
         let worker = &WorkerId::of(conversation);
         let warm = self.lanes.agent(worker);
+        worker.lane.agent().map(|name| self.store.settings().named_agent(name)).transpose()?;
         let workspace = self.store.lane_folder(&worker.lane);
         let is_furnished =
             warm.is_some_and(|it| it.launch().lane_folder == workspace) && workspace.join(".claude").exists();
         if !worker.is_confined() && !is_furnished {
-            workspace::furnish(&self.store.home, &workspace)?;
+            workspace::furnish(&self.store.home, &workspace, worker.lane.agent())?;
         }
         let launch = launch::describe(&self.store, conversation, profile, is_trusted)?;
         if warm.is_some_and(|warm| warm.serves(&launch)) {

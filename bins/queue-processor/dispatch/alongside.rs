@@ -20,7 +20,7 @@ impl Dispatcher {
         if !answering.descriptor().answers_side_questions {
             return self.store.refuse(claimed, "Only Claude Code answers side questions. /bg works with any agent.");
         }
-        if let Some(reason) = self.reached_cap(&Payer::of(message), &message.from)? {
+        if let Some(reason) = self.reached_cap(&worker.lane, &Payer::of(message), &message.from)? {
             return self.store.refuse(claimed, &reason);
         }
         if self.lanes.turn(&worker).is_none() {

@@ -1,6 +1,7 @@
 //! New files in `incoming/`: each is dealt with at once, or lined up in its lane.
 
 use crate::lanes::Worker;
+use crate::routing;
 use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::config::settings::WhenBusy;
@@ -57,6 +58,7 @@ impl Dispatcher {
             return self.claim_without_waiting(&name, message)?.map_or(Ok(()), |claimed| self.refuse_removed(claimed));
         }
         self.store.note_owner(&message)?;
+        let Some(message) = self.route(&name, message)? else { return Ok(()) };
         let intake = intake::classify(&message, place.written, &self.prompts);
         let is_owner_here =
             !(message.lane_id().is_confined() || message.background || message.from.abilities.unattended);
@@ -72,6 +74,31 @@ impl Dispatcher {
             other => {
                 self.claim_without_waiting(&name, message)?.map_or(Ok(()), |claimed| self.end_at_once(claimed, other))
             }
+        }
+    }
+
+    /// Settles which agent the message is for. `None` if there is no such agent, and the message has been refused.
+    fn route(&mut self, name: &str, message: Incoming) -> Result<Option<Incoming>> {
+        let switched_to = self.store.switched_to(&message)?;
+        let addressed = routing::addressed(&message, self.store.settings(), switched_to.as_deref());
+        let lane = addressed.as_ref().unwrap_or(&message).lane_id();
+        if let Some(Err(unknown)) = lane.agent().map(|agent| self.store.settings().named_agent(agent)) {
+            let was_switched = switched_to.as_deref() == lane.agent();
+            if was_switched {
+                self.store.switch_chat(&message, None)?;
+            }
+            let advice = if was_switched { " This chat is back with the main agent, so send that again." } else { "" };
+            let claimed = self.claim_without_waiting(name, Incoming { agent: None, ..message })?;
+            return claimed
+                .map_or(Ok(()), |claimed| self.store.refuse(claimed, &format!("{unknown}{advice}")))
+                .map(|()| None);
+        }
+        match addressed {
+            Some(addressed) => self.store.hand_to_agent(name, addressed).map(Some),
+            None if lane.agent().is_some() && !message.files.is_empty() => {
+                self.store.hand_to_agent(name, message).map(Some)
+            }
+            None => Ok(Some(message)),
         }
     }
 
@@ -119,8 +146,9 @@ impl Dispatcher {
             return claimed.map_or(Ok(()), |claimed| self.store.refuse(claimed, guests::TOO_MANY_WAITING));
         }
         let (receipt, conversation) = self.store.admit_to_lane(&place.name, &message)?;
-        let waiting = Waiting::new(place, &message, task, conversation.id, self.store.folder(&conversation));
+        let mut waiting = Waiting::new(place, &message, task, conversation.id, self.store.folder(&conversation));
         let (worker, lane) = (WorkerId::of(&conversation), conversation.lane.clone());
+        waiting.is_alongside |= lane.agent().is_some() && self.store.settings().agent_of(&lane).parallel_in_folder;
         self.lanes.line_up(&worker, waiting.clone());
         if message.background {
             let is_routine = message.yields() || message.is_probe();
@@ -166,7 +194,8 @@ impl Dispatcher {
     /// Delivers the message's own text, with no model call.
     fn relay(&self, claimed: Claimed, Relay { to, footer, offers, lane }: Relay) -> Result<()> {
         let (message, to) = (claimed.message(), to.map_or_else(|| self.store.owners_chat(), Ok)?);
-        let words = Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message));
+        let agent = message.lane_id().agent().map(str::to_owned);
+        let words = Outgoing { agent, ..Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message)) };
         unseen::remember(&self.store, &words, lane)?;
         // No `send` waits for this id, so it is cleared, and the next one prints the text.
         let message_id = if words.to.abilities.fleeting { MessageId::default() } else { message.message_id.clone() };

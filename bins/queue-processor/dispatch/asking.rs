@@ -133,8 +133,8 @@ impl Dispatcher {
                 self.show_prompts()?;
                 return self.store.reply(claimed, message.respond(Kind::Reply, "Answer with a number.").quietly());
             }
-            Outcome::Picked(command, _lane) => {
-                let chosen = Incoming { message: command, ..message };
+            Outcome::Picked(command, lane) => {
+                let chosen = Incoming { message: command, agent: lane.agent().map(str::to_owned), ..message };
                 match intake::of_text(&chosen) {
                     Intake::Command(spec, arguments) => {
                         self.run_command(claimed, &chosen, (spec, &arguments), Some(id.clone()))?
@@ -153,7 +153,10 @@ impl Dispatcher {
                     shown_in.into_iter().partition(|it| it.chat.is_same_chat(&message.from));
                 let prompt_id = here.into_iter().next().map(|posted| posted.id);
                 let reply = message.respond(Kind::Reply, format!("{note}{}", self.delay_of(&worker)?));
-                self.store.reply(claimed, Outgoing { prompt_id: prompt_id.clone(), ..reply })?;
+                self.store.reply(
+                    claimed,
+                    Outgoing { prompt_id: prompt_id.clone(), agent: worker.lane.agent().map(str::to_owned), ..reply },
+                )?;
                 prompt_id.map_or(Ok(()), |id| self.store.history.forget_note::<Posted>(id.as_str()))?;
                 copies.into_iter().try_for_each(|posted| self.retract(posted, &note, true))?;
                 self.allow_settled(&worker)?;
@@ -166,7 +169,9 @@ impl Dispatcher {
     fn delay_of(&self, worker: &WorkerId) -> Result<String> {
         let displaced = self.lanes.turn(worker).filter(|turn| turn.is_displaced() && !turn.is_alongside());
         match displaced.and_then(|turn| self.lanes.holder_of(turn.folder(), worker, &self.prompts.asking())) {
-            Some(holder) if !worker.is_confined() && !self.store.settings().agent.parallel_in_folder => {
+            Some(holder)
+                if !worker.is_confined() && !self.store.settings().agent_of(&worker.lane).parallel_in_folder =>
+            {
                 Ok(format!("\nIt goes on after {}, which works in the same folder.", self.view().describe(holder)?))
             }
             _ => Ok(String::new()),
@@ -271,7 +276,7 @@ impl Dispatcher {
     /// Silence denies.
     pub(super) fn expire_prompts(&mut self) -> Result<()> {
         for closed in self.prompts.take_expired(Instant::now()) {
-            let waited = self.store.settings().agent.approval_timeout;
+            let waited = self.store.settings().agent_of(&closed.prompt.worker.lane).approval_timeout;
             self.close_unanswered(closed, |request| request.unanswered(waited), false)?;
         }
         self.show_prompts()
@@ -321,7 +326,7 @@ impl Dispatcher {
                         .origin(&prompt.worker)?
                         .filter(|_| !(request.is_for_anyone() && prompt.worker.is_confined()));
                     form.text.extend(origin.map(|origin| format!("\n\nThis comes from {origin}.")));
-                    (form, Some(store.settings().agent.approval_timeout))
+                    (form, Some(store.settings().agent_of(&prompt.worker.lane).approval_timeout))
                 }
             };
             let blocking = Some(matches!(prompt.purpose, Purpose::Request(_)));

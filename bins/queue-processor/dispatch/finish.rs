@@ -61,8 +61,10 @@ impl Dispatcher {
             history
                 .without_sync(|| history.add_spending(store.settings().now().date(), turn.payer().key(), unpriced))?;
         }
-        let footer =
-            turn.usage().filter(|_| store.settings().agent.footer).map(|usage| ending::footer(usage, turn.age()));
+        let footer = turn
+            .usage()
+            .filter(|_| store.settings().agent_of(&worker.lane).footer)
+            .map(|usage| ending::footer(usage, turn.age()));
         let (took, told, preview) = (turn.age(), turn.caught_up_on().to_vec(), turn.preview().path(&store.home));
         let (done, rest) = turn.split_off(tags);
         let messages: Vec<_> = done.iter().map(|running| running.claimed.message()).collect();
@@ -285,11 +287,9 @@ impl Dispatcher {
             tracing::warn!("following up on background work in {worker} failed: {failure:?}");
         }
         if let Some(said) = said {
-            self.store.publish(self.with_changes(Outgoing::new(
-                self.view().usual_chat(&worker.lane)?,
-                Kind::Notice,
-                said,
-            )))?;
+            let notice = Outgoing::new(self.view().usual_chat(&worker.lane)?, Kind::Notice, said);
+            self.store
+                .publish(self.with_changes(Outgoing { agent: worker.lane.agent().map(str::to_owned), ..notice }))?;
         }
         self.open_unprompted(worker)?;
         self.close_unprompted(worker, &whole, outcome.is_err())

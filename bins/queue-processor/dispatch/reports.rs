@@ -1,5 +1,6 @@
 //! What agents report, whether or not a message of ours is running.
 
+use crate::limits::shares::{self, Share};
 use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::{crash, text};
@@ -19,6 +20,7 @@ struct Charge {
     record: TurnId,
     payer: Payer,
     usage: Usage,
+    shares: Vec<Share>,
 }
 
 impl Dispatcher {
@@ -145,7 +147,7 @@ impl Dispatcher {
     fn on_tool(&mut self, worker: &WorkerId, request: RequestId, call: &ToolCall, planning: bool) -> Result<()> {
         let (record, payer) = self.account(worker)?;
         // A turn goes on only through a tool call, so that is where a cap stops it.
-        match (self.reached_cap(&payer, &self.view().audience(worker)?.chat)?, self.lanes.turn(worker)) {
+        match (self.reached_cap(&worker.lane, &payer, &self.view().audience(worker)?.chat)?, self.lanes.turn(worker)) {
             (Some(reason), Some(_)) => self.interrupt(worker, Stop::asked(format!("I stopped. {reason}")))?,
             (Some(_), None) => self.release(worker)?,
             (None, _) => {}
@@ -190,11 +192,14 @@ impl Dispatcher {
         if let Some(turn) = self.lanes.turn_mut(worker) {
             turn.add_usage(usage);
         }
-        Ok(Charge { record, payer, usage })
+        Ok(Charge { record, usage, shares: self.view().shares(worker, &payer), payer })
     }
 
-    fn record_charge(&self, Charge { record, payer, usage }: Charge) -> Result<()> {
+    fn record_charge(&self, Charge { record, payer, usage, shares }: Charge) -> Result<()> {
         let (history, today) = (&self.store.history, self.store.settings().now().date());
-        history.without_sync(|| history.add_usage(record, today, payer.key(), usage))
+        history.without_sync(|| {
+            shares::add(history, today, &shares, usage)?;
+            history.add_usage(record, today, payer.key(), usage)
+        })
     }
 }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use shared::base::crash;
 use shared::config::lock::Lock;
 use shared::config::settings::Approvals;
+use shared::protocol::message::LaneId;
 use shared::protocol::message::{Address, Kind, Outgoing, Role};
 use shared::store::guests;
 use shared::store::history::ReceiptState;
@@ -156,7 +157,9 @@ impl Dispatcher {
         let is_full = message.role == Role::Guest && !guests::has_room(&waiting.folder, 0);
         // The owner's messages wait for a probe, so the cap on background work must not stop it.
         let payer = if waiting.task == Task::Probe { Payer::Owner } else { Payer::of(message) };
-        let Some(reason) = self.reached_cap(&payer, &message.from)?.or(is_full.then(|| guests::NO_ROOM.into())) else {
+        let Some(reason) =
+            self.reached_cap(&message.lane_id(), &payer, &message.from)?.or(is_full.then(|| guests::NO_ROOM.into()))
+        else {
             return Ok(Some(claimed));
         };
         // The owner has been told once, and background work would tell them again at every run.
@@ -165,8 +168,8 @@ impl Dispatcher {
     }
 
     /// The words for `chat`, if the payer may spend no more today. The owner hears of each cap once.
-    pub(super) fn reached_cap(&self, payer: &Payer, chat: &Address) -> Result<Option<String>> {
-        let Some(reached) = budgets::check(&self.store, payer)? else { return Ok(None) };
+    pub(super) fn reached_cap(&self, lane: &LaneId, payer: &Payer, chat: &Address) -> Result<Option<String>> {
+        let Some(reached) = budgets::check(&self.store, payer, lane)? else { return Ok(None) };
         if reached.is_news {
             let owner = self.store.owners_chat()?;
             if *payer != Payer::Owner || !(owner.is_same_chat(chat) || chat.abilities.fleeting) {

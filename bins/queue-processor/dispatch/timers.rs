@@ -35,7 +35,7 @@ impl Dispatcher {
                 self.fail(worker, Failure::Interrupted)
             }
             Due::Timeout => {
-                let limit = clock::span(self.store.settings().agent.turn_timeout);
+                let limit = clock::span(self.store.settings().agent_of(&worker.lane).turn_timeout);
                 let why = format!(
                     "I stopped, as this took longer than {limit} (`agent.turn_timeout`). Say “continue” to go on."
                 );

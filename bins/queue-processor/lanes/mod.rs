@@ -227,12 +227,13 @@ impl Lanes {
     }
 
     pub fn deadline(&self, settings: &Settings) -> Option<Instant> {
-        let of_lanes = self.by_id.values().filter_map(|worker| worker.next_due(settings)).map(|(at, _)| at);
+        let of_lanes =
+            self.all().filter_map(|(id, worker)| worker.next_due(settings.agent_of(&id.lane))).map(|(at, _)| at);
         of_lanes.chain(self.notices.front().map(|(due, _)| *due)).min()
     }
 
     pub fn due(&self, settings: &Settings, now: Instant) -> Vec<(WorkerId, Due)> {
-        let next = self.all().filter_map(|(id, worker)| Some((id, worker.next_due(settings)?)));
+        let next = self.all().filter_map(|(id, worker)| Some((id, worker.next_due(settings.agent_of(&id.lane))?)));
         next.filter(|(_, (at, _))| *at <= now).map(|(id, (_, due))| (id.clone(), due)).collect()
     }
 

@@ -4,7 +4,7 @@ use crate::agent::{BackgroundTask, Tag};
 use crate::store::Claimed;
 use std::collections::BTreeMap;
 
-use shared::config::settings::Settings;
+use shared::config::settings;
 use shared::store::history::TurnId;
 use shared::store::queue::Place;
 use tokio::sync::mpsc;
@@ -277,14 +277,14 @@ impl Worker {
             .map(|it| it.last_heard)
     }
 
-    pub fn next_due(&self, settings: &Settings) -> Option<(Instant, Due)> {
-        let timeout = settings.agent.turn_timeout;
+    pub fn next_due(&self, settings: &settings::Agent) -> Option<(Instant, Due)> {
+        let timeout = settings.turn_timeout;
         if let Some(turn) = self.turn() {
             return Some(turn.next_due(timeout));
         }
         // Work that no message asked for holds its folder, so it may not hang for ever.
         let silent = self.agent.as_ref().filter(|warm| warm.unprompted.is_some()).map(|warm| warm.last_heard + timeout);
-        let idle = self.idle_since().map(|since| since + settings.agent.keep_warm);
+        let idle = self.idle_since().map(|since| since + settings.keep_warm);
         silent.or(idle).map(|at| (at, Due::ReleaseAgent))
     }
 }

@@ -1,5 +1,6 @@
 //! Daily caps on money and tokens. They reset at local midnight.
 
+use super::shares::{self, Share};
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use shared::base::clock::{self, Millis};
 use shared::base::text;
 use shared::config::settings::Settings;
-use shared::protocol::message::Incoming;
+use shared::protocol::message::{Incoming, LaneId};
 use shared::store::guests::{self, Capped};
 use shared::store::history::{Note, Spent};
 
@@ -137,14 +138,30 @@ impl Reached {
     }
 }
 
-/// The cap at which `payer` may spend no more today.
-pub fn check(store: &Store, payer: &Payer) -> Result<Option<Reached>> {
+/// The caps of a named agent's own that it has reached.
+fn reached_by_agent(store: &Store, name: &str, payer: &Payer) -> Result<Vec<Cap>> {
+    let day = store.settings().now().date();
+    let shares = shares::between(&store.history, day, day)?;
+    let spent = |share: fn(String) -> Share| shares.get(&share(name.to_owned())).copied().unwrap_or_default();
+    let spent =
+        Spending { by_all: spent(Share::Agent), unattended: spent(Share::AgentInBackground).cost, by_payer: 0.0 };
+    let settings = store.settings().seen_from(&LaneId::main().with_agent(Some(name)));
+    Ok(reached(&settings, payer, spent).map(|cap| Cap { name: format!("agents.{name}.{}", cap.name), ..cap }).collect())
+}
+
+/// The cap at which `payer` may spend no more today, in this lane.
+pub fn check(store: &Store, payer: &Payer, lane: &LaneId) -> Result<Option<Reached>> {
     let agent = &store.settings().agent;
-    if *payer == Payer::Owner && agent.daily_cost_cap.is_none() && agent.daily_token_cap.is_none() {
+    if *payer == Payer::Owner
+        && lane.agent().is_none()
+        && agent.daily_cost_cap.is_none()
+        && agent.daily_token_cap.is_none()
+    {
         return Ok(None);
     }
     let (today, spent) = (Today::read(store)?, Spending::read(store, payer)?);
-    let cap = reached(store.settings(), payer, spent).find(|cap| !today.lifted.contains(&cap.name));
+    let own = lane.agent().map(|name| reached_by_agent(store, name, payer)).transpose()?.unwrap_or_default();
+    let cap = reached(store.settings(), payer, spent).chain(own).find(|cap| !today.lifted.contains(&cap.name));
     Ok(cap.map(|cap| Reached { is_news: !today.reached.contains(&cap.name), cap }))
 }
 
@@ -191,6 +208,9 @@ pub fn lift(store: &Store) -> Result<Vec<String>> {
     today
         .reached
         .extend(reached(store.settings(), &Payer::Owner, Spending::read(store, &Payer::Owner)?).map(|cap| cap.name));
+    for name in store.settings().agents.keys() {
+        today.reached.extend(reached_by_agent(store, name, &Payer::Owner)?.into_iter().map(|cap| cap.name));
+    }
     let newly: Vec<_> = today.reached.difference(&today.lifted).cloned().collect();
     today.lifted.extend(newly.iter().cloned());
     store.history.set_note("today", &today)?;

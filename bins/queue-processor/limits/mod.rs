@@ -3,6 +3,7 @@
 pub mod budgets;
 mod guest_requests;
 mod holds;
+pub mod shares;
 
 pub use budgets::Payer;
 pub use guest_requests::GuestRequests;

@@ -1,5 +1,9 @@
 //! How a conversation's agent is started.
 
+use crate::agent::is_protected;
+use shared::base::handle::open_resolved;
+use shared::base::text_file;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -21,7 +25,14 @@ pub fn may_serve(profile: &Profile, lane: &LaneId) -> bool {
 
 /// An error is in words for the chat.
 pub fn describe(store: &Store, conversation: &Conversation, profile: Profile, trusted: bool) -> Result<Launch> {
-    let (settings, lane, agent) = (store.settings(), &conversation.lane, &store.settings().agent);
+    let (settings, lane) = (&*store.settings().seen_from(&conversation.lane), &conversation.lane);
+    let (agent, named) = (&settings.agent, lane.agent().map(|name| settings.named_agent(name)).transpose()?);
+    let persona = lane.agent().zip(named).map(|(name, named)| {
+        format!(
+            "You are the agent \"{name}\", one of several that your owner has.\n\n{}\n\n",
+            named.persona.instructions
+        )
+    });
     ensure!(
         may_serve(&profile, lane),
         "Guests and groups cannot use this profile, as it would show them the owner's files. The owner can set \
@@ -32,7 +43,7 @@ pub fn describe(store: &Store, conversation: &Conversation, profile: Profile, tr
             format!(", or `guests = true` under [profiles.{}]", profile.name)
         }
     );
-    let obstacle = store.sandbox_obstacle().or((!CAN_FENCE).then_some("this system has no sandbox for it"));
+    let obstacle = store.sandbox_obstacle(lane).or((!CAN_FENCE).then_some("this system has no sandbox for it"));
     if let Some(obstacle) = obstacle.filter(|_| profile.descriptor().reads_unasked && agent.sandbox) {
         bail!(
             "This agent may read files unasked, and without the sandbox that includes TinyClaw's tokens: {obstacle}. To \
@@ -64,11 +75,11 @@ pub fn describe(store: &Store, conversation: &Conversation, profile: Profile, tr
         folder,
         lane_folder,
         trusted,
-        instructions: store.history.lane(lane)?.instructions,
+        instructions: persona.unwrap_or_default() + &store.history.lane(lane)?.instructions,
         zone: settings.timezone.iana_name().map(str::to_owned),
         allowed_tools: if lane.is_confined() { Vec::new() } else { agent.allowed_tools.clone() },
         denied_tools: agent.denied_tools.clone(),
-        sandbox: store.sandbox_obstacle().is_none().then(|| view(&store.home, settings)),
+        sandbox: store.sandbox_obstacle(lane).is_none().then(|| view(&store.home, settings)),
         sandbox_hosts: if lane.is_confined() { Vec::new() } else { agent.sandbox_hosts.clone() },
         max_turns: agent.max_turns.map(u32::from),
     })
@@ -84,7 +95,7 @@ fn knowledge(
     let instructions = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md"].map(|name| folder.join(name));
     let files = instructions
         .into_iter()
-        .chain([memory, user_home().join(".claude/CLAUDE.md")])
+        .chain([memory, lane_folder.join("CLAUDE.md"), user_home().join(".claude/CLAUDE.md")])
         .filter(|_| !conversation.lane.is_confined());
     let edits = files.map(|file| file.metadata().and_then(|it| it.modified()).ok()).collect();
     Knowledge { skills: skills::find(store, conversation, trusted), edits, servers: None }
@@ -93,8 +104,11 @@ fn knowledge(
 /// Where a new agent picks the conversation up. It lays out the skills that the agent would not find by itself.
 pub fn resume(launch: &Launch, conversation: &Conversation, channel: &str) -> Result<Resume> {
     let all = shared::store::skills::load_all(&launch.knowledge.skills);
-    let standing_skills =
-        all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("") + "\n\n").collect();
+    let standing_skills = persona_in_project(launch)
+        .into_iter()
+        .chain(all.iter().filter(|skill| skill.always).map(|skill| skill.instructions("")))
+        .map(|it| it + "\n\n")
+        .collect();
     // A lane's agents can work in several projects at once, each with skills of its own.
     let project = conversation.project.as_ref().and_then(|folder| folder.file_name()).unwrap_or_default();
     let name = format!("{}{}", launch.lane, project.display());
@@ -103,4 +117,18 @@ pub fn resume(launch: &Launch, conversation: &Conversation, channel: &str) -> Re
         .transpose()?;
     let (session, fork) = (conversation.session.clone(), conversation.borrowed);
     Ok(Resume { session, fork, channel: channel.to_owned(), standing_skills, mirror, support: None })
+}
+
+/// In a project, the agent would not find the `CLAUDE.md` of its own folder.
+fn persona_in_project(launch: &Launch) -> Option<String> {
+    let file = Some(resolve(&launch.lane_folder.join("CLAUDE.md")))
+        .filter(|_| !launch.folder.starts_with(&launch.lane_folder))?;
+    // The agent can make that name a link to anything, and must not come to read what is closed to it.
+    let is_open = !is_protected(&file, launch.home.root(), &resolve(&launch.home.config()), &launch.lane_folder);
+    let content = open_resolved(&file).ok().filter(|_| is_open && file.extension().is_some_and(|it| it == "md"))?;
+    let words = std::io::read_to_string(content.take(text_file::HANDWRITTEN_BYTES)).ok()?;
+    Some(format!(
+        "These are your own instructions, from {}. They also hold in this project.\n\n{words}",
+        file.display()
+    ))
 }

@@ -25,8 +25,8 @@ struct Laid {
     files: BTreeMap<String, String>,
 }
 
-pub fn furnish(home: &Home, workspace: &Path) -> Result<()> {
-    let record = home.state("workspace.json");
+pub fn furnish(home: &Home, workspace: &Path, agent: Option<&str>) -> Result<()> {
+    let record = home.state(&agent.map_or("workspace.json".into(), |name| format!("workspace-{name}.json")));
     let before: Laid = state::read(&record).unwrap_or_default();
     let mut laid = before.clone();
     let workspace = FolderHandle::create(workspace)?;

@@ -67,9 +67,10 @@ pub fn is_link(mode: u32) -> bool {
 pub fn list(watched: &Watched) -> Result<HashMap<Vec<u8>, Found>, TooLarge> {
     let Watched { left_out, command_folders, .. } = watched.clone();
     let is_wanted = move |entry: &DirEntry| {
-        !GENERATED.iter().any(|name| entry.file_name() == *name)
-            && !(entry.file_name() == ".claude" && entry.path().ancestors().nth(2) == Some(&command_folders))
-            && !left_out.iter().any(|path| path.as_os_str() == entry.path().as_os_str())
+        let (name, path) = (entry.file_name(), entry.path());
+        let is_drivers = name == ".claude" && path.ancestors().nth(2) == Some(&command_folders);
+        let is_ours = is_drivers || left_out.iter().any(|ours| ours.as_os_str() == path.as_os_str());
+        !is_ours && !GENERATED.iter().any(|generated| name == *generated)
     };
     let is_in_repository = watched.folder.ancestors().skip(1).any(|above| above.join(".git").exists());
     // A home folder that is kept in git usually ignores everything, which must not hide the workspace.

@@ -23,18 +23,18 @@ impl Store {
         let own = conversation.profile.as_ref().and_then(|name| self.settings().profile_named(name));
         match (own, &conversation.model) {
             (Some(own), Some(model)) => own.with_model(model),
-            (own, _) => own.unwrap_or_else(|| self.settings().default_profile()),
+            (own, _) => own.unwrap_or_else(|| self.settings().seen_from(&conversation.lane).default_profile()),
         }
     }
 
     /// Guests and groups always ask, whatever the owner allows their own lanes.
     pub fn approvals(&self, lane: &LaneId) -> Result<Approvals> {
-        let chosen = self.history.lane(lane)?.approvals.unwrap_or(self.settings().agent.approvals);
+        let chosen = self.history.lane(lane)?.approvals.unwrap_or(self.settings().agent_of(lane).approvals);
         Ok(if lane.is_confined() { Approvals::Ask } else { chosen })
     }
 
     pub fn when_busy(&self, lane: &LaneId) -> Result<WhenBusy> {
-        Ok(self.history.lane(lane)?.when_busy.unwrap_or(self.settings().agent.when_busy))
+        Ok(self.history.lane(lane)?.when_busy.unwrap_or(self.settings().agent_of(lane).when_busy))
     }
 
     /// Begins the conversation for one run of a schedule or the heartbeat.

@@ -10,6 +10,7 @@ pub mod handover;
 mod receipts;
 pub mod retries;
 mod roster;
+mod switches;
 pub mod unheard;
 pub mod unseen;
 
@@ -79,14 +80,15 @@ impl Store {
     }
 
     pub fn adopt_settings(&mut self) -> Result<()> {
-        let wanted = self.settings().agent.sandbox;
-        self.sandbox_obstacle = if wanted { os::sandbox_obstacle() } else { Some("it is off in the settings") };
+        let settings = self.settings();
+        let is_wanted = settings.agent.sandbox || settings.agents.values().any(|named| named.agent.sandbox);
+        self.sandbox_obstacle = is_wanted.then(os::sandbox_obstacle).flatten();
         self.current.loaded().warnings.iter().for_each(|warning| tracing::warn!("config.toml: {warning}"));
         self.current.loaded().keep_as_last_good(&self.home)
     }
 
-    pub fn sandbox_obstacle(&self) -> Option<&'static str> {
-        self.sandbox_obstacle
+    pub fn sandbox_obstacle(&self, lane: &LaneId) -> Option<&'static str> {
+        if self.settings().agent_of(lane).sandbox { self.sandbox_obstacle } else { Some("it is off in the settings") }
     }
 
     pub fn roster(&self) -> &Roster {

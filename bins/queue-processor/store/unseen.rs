@@ -37,7 +37,8 @@ pub fn note_lane_of_chat(store: &Store, message: &Incoming) -> Result<()> {
 
 /// Sees to it that whoever answers `sent` finds the assistant knowing of it.
 pub fn remember(store: &Store, sent: &Outgoing, lane: Option<LaneId>) -> Result<()> {
-    let lane = lane.or(store.history.note::<ChatLane>(&key(&sent.to))?.map(|it| it.0)).unwrap_or_else(LaneId::main);
+    let of_chat = store.history.note(&key(&sent.to))?.map_or_else(LaneId::main, |ChatLane(lane)| lane);
+    let lane = lane.unwrap_or_else(|| of_chat.with_agent(sent.agent.as_deref()));
     let Unseen(mut unseen) = store.history.note(lane.as_str())?.unwrap_or_default();
     let time = clock::local(clock::now(), &store.settings().timezone);
     unseen.push(format!("At {time}: {}", text::head(&secrets::redact(&sent.message), UNSEEN_CHARACTERS)));

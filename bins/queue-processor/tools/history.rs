@@ -23,13 +23,17 @@ impl Tool for Search {
     const ABOUT: &str = "Finds the turns of earlier conversations that have all the words, best first.";
 
     fn run(self, caller: &Caller) -> Result<Done> {
-        let (store, only) = (caller.store(), Some(&caller.lane).filter(|lane| lane.is_confined()));
+        let store = caller.store();
+        let hits = match caller.lane.is_confined() {
+            true => store.history.search(&self.words, Some(&caller.lane), HITS)?,
+            false => store.history.search_as_agent(&self.words, caller.lane.agent(), HITS)?,
+        };
         let line = |hit: &Hit| {
             let found = format!("{}: {}", hit.heading(&store.settings().timezone), hit.snippet);
             let is_foreign = hit.lane.is_confined() && hit.lane != caller.lane;
             if is_foreign { text::somebody_elses("From the conversation of a guest or a group", &found) } else { found }
         };
-        let lines: Vec<_> = store.history.search(&self.words, only, HITS)?.iter().map(line).collect();
+        let lines: Vec<_> = hits.iter().map(line).collect();
         Ok(if lines.is_empty() { "Nothing has all of those words.".into() } else { lines.join("\n").into() })
     }
 }
@@ -54,7 +58,7 @@ impl Tool for Recent {
         let period: jiff::Span = period.parse().context("`period` is not like 7d or 12h")?;
         let since = store.settings().now().checked_sub(period.abs())?.timestamp().as_millisecond();
         let after = TurnId(self.after.and_then(|after| after.parse().ok()).unwrap_or(0));
-        let turns = store.history.owners_turns(since, after, PAGE)?;
+        let turns = store.history.owners_turns(caller.lane.agent(), since, after, PAGE)?;
         let said = |words: &Option<String>| text::excerpt(words.as_deref().unwrap_or_default(), CHARACTERS);
         let mut page = String::new();
         for turn in &turns {

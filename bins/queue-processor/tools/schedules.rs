@@ -73,7 +73,7 @@ impl Tool for Create {
         ensure!(own(&schedules, lane).count() < most, "this lane has {most} schedules; cancel some");
         let mut schedule = overlay(&Schedule::default(), &fields)?;
         schedule.deliver_in(&caller.chat);
-        schedule.lane = Some(lane.clone()).filter(|lane| *lane != LaneId::main());
+        schedule.set_lane(lane);
         schedule.project =
             caller.conversation.project.clone().filter(|_| schedule.prompt.is_some() && !schedule.continues);
         check_pace(&schedule, schedules.settings)?;

@@ -59,7 +59,7 @@ impl Tool for SendFile {
 
 fn notice(caller: &Caller, text: &str) -> Outgoing {
     let notice = Outgoing::new(caller.chat.clone(), Kind::Notice, without_prompt_mark(text));
-    Outgoing { message_id: caller.about.clone(), ..notice }
+    Outgoing { message_id: caller.about.clone(), agent: caller.lane.agent().map(str::to_owned), ..notice }
 }
 
 fn sending(notice: Outgoing) -> Done {

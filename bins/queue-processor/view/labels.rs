@@ -1,5 +1,7 @@
 //! Saying who is at work, where several may be.
 
+use crate::limits::Payer;
+use crate::limits::shares::Share;
 use anyhow::Result;
 use shared::base::text;
 use shared::protocol::message::{Incoming, Role};
@@ -32,8 +34,29 @@ impl StateView<'_> {
             _ => None,
         };
         let project = project_name(&conversation).map(|name| format!("the project {}", text::code(&name)));
-        let parts: Vec<_> = who.into_iter().chain(project).collect();
+        let parts: Vec<_> = who
+            .into_iter()
+            .chain(project)
+            .chain(worker.lane.agent().map(|name| format!("the agent {}", text::code(name))))
+            .collect();
         Ok((!parts.is_empty()).then(|| parts.join(" of ")))
+    }
+
+    /// Whose spending the worker's counts as.
+    pub fn shares(self, worker: &WorkerId, payer: &Payer) -> Vec<Share> {
+        let agent = worker.lane.agent().map(str::to_owned);
+        let launch = self.lanes.agent(worker).map(|agent| agent.launch()).filter(|it| it.folder != it.lane_folder);
+        let project = launch.and_then(|launch| Some(launch.folder.file_name()?.to_string_lossy().into_owned()));
+        let schedule =
+            self.lanes.turn(worker).and_then(|turn| turn.messages().find_map(|it| schedule::name_in(&it.from)));
+        let unattended = agent.clone().filter(|_| *payer != Payer::Owner).map(Share::AgentInBackground);
+        let shares = [
+            agent.map(Share::Agent),
+            project.map(Share::Project),
+            schedule.map(|it| Share::Schedule(it.into())),
+            unattended,
+        ];
+        shares.into_iter().flatten().collect()
     }
 
     /// The worker's turn in a few words, for the owner.

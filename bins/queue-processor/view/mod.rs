@@ -70,7 +70,7 @@ impl<'a> StateView<'a> {
         Ok(match self.store.approvals(&worker.lane)? {
             _ if self.lanes.turn(worker).is_some_and(Turn::allows_all) => Approvals::Auto,
             Approvals::Auto if self.lanes.turn(worker).is_some_and(Turn::is_background) => {
-                self.store.settings().agent.approvals
+                self.store.settings().agent_of(&worker.lane).approvals
             }
             mode => mode,
         })
@@ -102,9 +102,20 @@ impl<'a> StateView<'a> {
         if self.is_free(&chosen) { Some(chosen) } else { self.fallback(&conversation.lane, &chosen) }
     }
 
-    /// The workers whose next message has to wait for a hold.
+    /// A named agent may be stricter with its own turns than `[agent]` is with all.
+    fn is_at_own_limit(self, worker: &WorkerId) -> bool {
+        let Some((name, next)) = worker.lane.agent().zip(self.lanes.waiting_in(worker).next()) else { return false };
+        let (own, asking) = (self.store.settings().agent_of(&worker.lane), self.prompts.asking());
+        let at_work =
+            self.lanes.turns().filter(|(id, _)| id.lane.agent() == Some(name) && !asking.contains(id)).count();
+        at_work >= own.max_parallel.get()
+            || (!next.is_alongside && self.lanes.holder_of(&next.folder, worker, &asking).is_some())
+    }
+
+    /// The workers whose next message has to wait for a hold, or for its agent's own limit.
     pub fn held_workers(self) -> Result<Vec<WorkerId>> {
-        let mut held = Vec::new();
+        let mut held: Vec<_> =
+            self.lanes.all().map(|(id, _)| id).filter(|id| self.is_at_own_limit(id)).cloned().collect();
         for (id, worker) in self.lanes.all().filter(|_| !self.holds.is_empty()) {
             if let Some(next) = worker.waiting().next().filter(|next| next.task != Task::Probe)
                 && let Some(conversation) = self.store.history.conversation(next.conversation)?

@@ -1,5 +1,6 @@
 //! What the command line and the console both do.
 
+pub mod agents;
 pub mod console;
 pub mod invitation;
 pub mod linking;

@@ -88,6 +88,7 @@ impl<C: Channel> Delivery<'_, C> {
             && self.message.kind == Kind::Reply
             && self.message.files.is_empty()
             && self.message.offers.is_empty()
+            && self.message.agent.is_none()
         {
             let whole = format!("{}\n\n{}", self.message.headed(), self.message.footer.as_deref().unwrap_or_default());
             let channel = &self.runtime.channel;
@@ -117,6 +118,9 @@ impl<C: Channel> Delivery<'_, C> {
                 (Err(refusal), Step::Text(_)) => return Ok(Err(refusal)),
             };
             done += 1;
+            if let (Some(agent), Some(id)) = (&self.message.agent, taken.clone()) {
+                sent.change(|sent| sent.note_agent(Posted { chat: self.chat.clone(), id, at: clock::now() }, agent))?;
+            }
             sent.change(|sent| match (&self.message.prompt_id, taken) {
                 _ if done < steps.len() => drop(sent.progress.insert(self.name.to_owned(), done)),
                 (Some(prompt), Some(id)) if self.message.kind == Kind::Prompt => {

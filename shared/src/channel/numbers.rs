@@ -41,11 +41,13 @@ fn read(sent: &Entries, chat: &ChatId, words: &str, quoted: Option<&RemoteId>, s
 }
 
 impl<C: Channel> Runtime<C> {
-    /// For a chat with buttons: makes `message` the answer to the request that it quotes, if it does.
+    /// For a chat with buttons: makes `message` the answer to the request that it quotes, or sends it to the agent that it quotes.
     pub fn match_quotation(&self, message: &mut Incoming, words: &str, quoted: &RemoteId) {
         let sent = self.sent.read();
+        message.agent = sent.agent_of(&message.from.chat_id, quoted);
         if let Reading::Answers(prompt_id) = read(&sent, &message.from.chat_id, words, Some(quoted), 0)
             && sent.requests.contains(&prompt_id)
+            && !words.is_empty()
             && commands::parse(words) == Parsed::Text
         {
             (message.message, message.answer) = (words.into(), Some(Answer { prompt_id, choice: None }));
@@ -61,6 +63,7 @@ impl<C: Channel> Runtime<C> {
         quoted: Option<&RemoteId>,
         sent_second: i64,
     ) -> Result<bool> {
+        message.agent = quoted.and_then(|quoted| self.sent.read().agent_of(&message.from.chat_id, quoted));
         if commands::parse(words) != Parsed::Text {
             return Ok(true);
         }

@@ -1,7 +1,7 @@
 //! What a channel must remember across a restart: how far each reply has got, and what it has to tidy away.
 
 use std::cell::{Ref, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -31,13 +31,29 @@ pub struct Entries {
     pub requests: BTreeSet<PromptId>,
     /// Open prompts since which the chat has gone on to something else.
     pub passed_over: BTreeSet<PromptId>,
+    /// The latest messages of named agents, so that a reply to one goes to its agent.
+    pub of_agents: VecDeque<(Posted, String)>,
     /// Messages whose buttons are still to be removed.
     pub spent: Vec<Posted>,
     /// By the name of their file in `live/`.
     pub previews: BTreeMap<String, Posted>,
 }
 
+const AGENTS_MESSAGES_KEPT: usize = 300;
+
 impl Entries {
+    pub fn note_agent(&mut self, posted: Posted, agent: &str) {
+        self.of_agents.push_back((posted, agent.to_owned()));
+        self.of_agents.drain(..self.of_agents.len().saturating_sub(AGENTS_MESSAGES_KEPT));
+    }
+
+    pub fn agent_of(&self, chat: &ChatId, id: &RemoteId) -> Option<String> {
+        self.of_agents
+            .iter()
+            .find(|(posted, _)| (&posted.chat, &posted.id) == (chat, id))
+            .map(|(_, agent)| agent.clone())
+    }
+
     /// From now on, only a quotation answers the prompts that are open in this chat.
     pub fn pass_over(&mut self, chat: &ChatId) {
         self.passed_over.retain(|id| self.prompts.contains_key(id));

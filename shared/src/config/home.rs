@@ -14,7 +14,8 @@ pub const VARIABLE: &str = "TINYCLAW_HOME";
 pub const USUAL: &str = "~/.tinyclaw";
 
 /// What a home may come to hold, beside the workspace and the channels' private folders.
-pub const ENTRIES: [&str; 10] = [
+pub const ENTRIES: [&str; 11] = [
+    "agents",
     "config.toml",
     "heartbeat.md",
     "history.db",

@@ -79,6 +79,12 @@ fn harmless(name: &str) -> String {
     if name.is_empty() { "file".into() } else { name.into() }
 }
 
+/// Gives an upload's new place in another lane's folder. If that fails, its message says why when its turn comes.
+pub fn copy_upload(upload: &Path, lane_folder: &Path) -> Option<PathBuf> {
+    let content = crate::base::handle::open_resolved(upload).ok().filter(|_| given_name(upload).is_some())?;
+    keep_as(lane_folder, upload.file_name()?.to_str()?, content).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

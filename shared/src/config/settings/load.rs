@@ -1,5 +1,6 @@
 //! From the file and the environment to `Settings`, with the last good copy to fall back on.
 
+use serde::de::DeserializeOwned;
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 use toml_edit::{Document, Item};
 
+use super::named_agents::{self, NamedAgent};
 use super::{Profile, Settings, TEMPLATE};
 use crate::base::watch::Watch;
 use crate::base::{clock, fields, secrets, text_file};
@@ -85,13 +87,20 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
         (None, None) => "somewhere".into(),
     };
 
-    let mut unknown = Vec::new();
-    let mut note = |path: serde_ignored::Path<'_>| unknown.push(path.to_string());
-    let lenient = serde_ignored::Deserializer::new(config::Value::deserialize(tree)?, &mut note);
-    let settings: Settings = serde_path_to_error::deserialize(lenient).map_err(|error| {
-        let (key, cause) = (error.path().to_string(), error.inner().to_string());
-        anyhow!("{}: `{key}`: {}", place(&key), cause.split(" for key `").next().unwrap_or_default())
-    })?;
+    let (mut unknown, general) = (Vec::new(), tree["agent"].clone());
+    let agents = tree.as_object_mut().and_then(|tree| tree.remove("agents")).unwrap_or_else(|| Map::new().into());
+    let mut settings: Settings = read_table(tree, "", &place, &mut unknown)?;
+    let not_a_section = || anyhow!("{}: write each agent as a section, such as [agents.work]", place("agents"));
+    for (name, own) in agents.as_object().ok_or_else(not_a_section)? {
+        let (own, prefix) = (own.as_object().ok_or_else(not_a_section)?, format!("agents.{name}."));
+        named_agents::check_name(name).with_context(|| place(&format!("agents.{name}")))?;
+        let (persona, agent) = named_agents::with_inherited(name, own.clone(), &general);
+        let persona = read_table(persona, &prefix, &place, &mut unknown)?;
+        let mut agent: super::Agent = read_table(agent, &prefix, &place, &mut unknown)?;
+        agent.background_cost_cap.take_if(|_| !own.contains_key("background_cost_cap"));
+        unknown.retain(|key| key.strip_prefix(&prefix).is_none_or(|key| own.contains_key(key)));
+        settings.agents.insert(name.clone(), NamedAgent { persona, agent });
+    }
     channels::ALL.iter().flat_map(|channel| (channel.secrets)(&settings)).for_each(secrets::remember);
     settings.voice.key().iter().for_each(|key| secrets::remember(key));
     settings.profiles.values().filter_map(Profile::key).for_each(|key| secrets::remember(&key));
@@ -103,6 +112,21 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
     Ok(Loaded { warnings, settings, problem: None, text: text.to_owned() })
 }
 
+/// `prefix` comes before each of the table's keys, and `place` says where a key is set.
+fn read_table<T: DeserializeOwned>(
+    table: Value,
+    prefix: &str,
+    place: &impl Fn(&str) -> String,
+    unknown: &mut Vec<String>,
+) -> Result<T> {
+    let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("{prefix}{path}"));
+    let lenient = serde_ignored::Deserializer::new(config::Value::deserialize(table)?, &mut note);
+    serde_path_to_error::deserialize(lenient).map_err(|error| {
+        let (key, cause) = (format!("{prefix}{}", error.path()), error.inner().to_string());
+        anyhow!("{}: `{key}`: {}", place(&key), cause.split(" for key `").next().unwrap_or_default())
+    })
+}
+
 /// Gives warnings. `place` says where a key is set.
 fn check_profiles(settings: &Settings, place: impl Fn(&str) -> String) -> Result<Vec<String>> {
     let (mut warnings, Settings { profile, fallback, heartbeat, .. }) = (Vec::new(), settings);
@@ -112,6 +136,9 @@ fn check_profiles(settings: &Settings, place: impl Fn(&str) -> String) -> Result
         ("heartbeat.profile", heartbeat.profile.as_ref()),
     ];
     let mut named = general.map(|(key, name)| (key.to_owned(), name)).to_vec();
+    named.extend(
+        settings.agents.iter().map(|(name, it)| (format!("agents.{name}.profile"), it.persona.profile.as_ref())),
+    );
     for (name, profile) in &settings.profiles {
         let table = format!("profiles.{name}");
         for unused in profile.check().with_context(|| format!("{}: `{table}`", place(&table)))? {
@@ -190,11 +217,18 @@ fn known_keys() -> Vec<String> {
 }
 
 fn nearest(key: &str) -> String {
-    let profile = key.strip_prefix("profiles.").and_then(|rest| rest.split('.').next()).unwrap_or("example");
+    let section = ["profiles.", "agents."].iter().find_map(|start| key.strip_prefix(start)?.split('.').next());
+    let own = key.starts_with("agents.").then(known_keys).into_iter().flatten();
+    let repeated = own.filter_map(|known| Some(format!("agents.example.{}", known.strip_prefix("agent.")?)));
     let last = |key: &'_ str| key.rsplit('.').next().unwrap_or_default().to_owned();
     // A right name in the wrong section is nearer than any misspelling.
     let distance = |known: &String| (last(known) != last(key), strsim::damerau_levenshtein(known, key));
-    known_keys().iter().map(|known| known.replace("example", profile)).min_by_key(distance).unwrap_or_default()
+    known_keys()
+        .into_iter()
+        .chain(repeated)
+        .map(|known| known.replace("example", section.unwrap_or("example")))
+        .min_by_key(distance)
+        .unwrap_or_default()
 }
 
 /// The settings of a running service, which follow the file.
@@ -302,6 +336,19 @@ mod tests {
     }
 
     #[test]
+    fn a_named_agent_inherits_all_but_the_folder_and_the_caps() {
+        let text = "[agent]\nfooter = false\nworkspace = 'w'\ndaily_cost_cap = 9\n[Agents.Work]\napprovals = 'auto'\nkeep_worm = 1";
+        let Loaded { settings, warnings, .. } = read(text).unwrap();
+        let (workspace, approvals) = ("agents/work".into(), Approvals::Auto);
+        let expected = Agent { workspace, approvals, footer: false, background_cost_cap: None, ..Agent::default() };
+        assert_eq!(settings.agents["work"].agent, expected);
+        assert_eq!(
+            warnings,
+            ["line 7: unknown setting `agents.work.keep_worm`; the nearest is `agents.work.keep_warm`"]
+        );
+    }
+
+    #[test]
     fn the_environment_wins() {
         let environment =
             [("AGENT__APPROVALS", "plan"), ("TELEGRAM__OWNER", "[1, 2]"), ("PROFILE", "plain"), ("HOME", "/x")];
@@ -333,6 +380,9 @@ mod tests {
             ("agent.denied_tools = 'Bash(a, b), rm -rf'", "line 1: `agent.denied_tools`: `rm -rf` is not a rule"),
             ("agent.daily_token_cap = 2.000", "line 1: `agent.daily_token_cap`: it must be a whole number"),
             ("retention.downloads = '3m'", "line 1: `retention.downloads`: it must be an hour or more"),
+            ("[agents.a]\nkeep_warm = 30", "line 2: `agents.a.keep_warm`: "),
+            ("[agents.a]\nprofile = 'gpt'", "line 2: there is no profile `gpt`"),
+            ("\n[agents.'../a']", "somewhere"),
             ("profile = 'gpt'", "line 1: there is no profile `gpt`"),
             ("[profiles.a]\nfallback = 'b'", "line 2: there is no profile `b`"),
             ("\n[profiles.a]\nprovider = 'OpenAI'", "line 2: `profiles.a`"),

@@ -5,6 +5,7 @@ mod console;
 mod edit;
 mod heartbeat;
 mod load;
+pub mod named_agents;
 mod profile;
 mod projects;
 mod retention;
@@ -45,6 +46,9 @@ pub struct Settings {
     #[serde(deserialize_with = "values::choice")]
     pub log_level: LogLevel,
     pub agent: Agent,
+    /// Read apart from the rest, as each builds on `agent`.
+    #[serde(skip)]
+    pub agents: BTreeMap<String, named_agents::NamedAgent>,
     pub profiles: BTreeMap<String, Profile>,
     pub telegram: Telegram,
     pub whatsapp: WhatsApp,
@@ -63,6 +67,7 @@ impl Default for Settings {
             project_roots: Vec::new(),
             log_level: LogLevel::Info,
             agent: Agent::default(),
+            agents: BTreeMap::new(),
             profiles: BTreeMap::new(),
             telegram: Telegram::default(),
             whatsapp: WhatsApp::default(),

@@ -22,9 +22,17 @@ impl Home {
     pub fn lane_folder(&self, lane: &LaneId, settings: &Settings) -> PathBuf {
         if lane.is_confined() {
             self.root().join("guests").join(file_name(lane.name()))
+        } else if let Some(removed) = lane.agent().filter(|name| !settings.agents.contains_key(*name)) {
+            self.root().join(super::named_agents::FOLDER).join(file_name(removed))
         } else {
-            self.workspace(settings)
+            resolve(&self.root().join(expand(&settings.agent_of(lane).workspace)))
         }
+    }
+
+    /// Those of all the owner's agents.
+    pub fn workspaces(&self, settings: &Settings) -> Vec<PathBuf> {
+        let agents = settings.agents.keys().map(|name| Some(name.as_str())).chain([None]);
+        agents.map(|agent| self.lane_folder(&LaneId::main().with_agent(agent), settings)).collect()
     }
 }
 

@@ -51,7 +51,8 @@ id!(
 );
 id!(PromptId);
 id!(
-    /// The owner's lanes go by their names, and those of guests and groups by `guests/<name>`.
+    /// The owner's lanes go by their names, those of guests and groups by `guests/<name>`, and those of a named agent by
+    /// `agents/<agent>/<name>`.
     LaneId
 );
 
@@ -71,6 +72,7 @@ impl PromptId {
 impl LaneId {
     pub const MAIN: &str = "main";
     const CONFINED: &str = "guests/";
+    const AGENTS: &str = "agents/";
 
     pub fn main() -> Self {
         Self::owners(Self::MAIN)
@@ -88,7 +90,28 @@ impl LaneId {
         self.0.starts_with(Self::CONFINED)
     }
 
+    /// What the lanes of one named agent, or of all, begin with.
+    pub fn prefix_of_agent(agent: Option<&str>) -> String {
+        format!("{}{}", Self::AGENTS, agent.map(|agent| format!("{}/", agent.replace('/', "%2F"))).unwrap_or_default())
+    }
+
+    /// The same chat's lane with this agent, or with the main one. Guests and groups can reach no other.
+    pub fn with_agent(&self, agent: Option<&str>) -> Self {
+        match agent.filter(|agent| !agent.is_empty() && !agent.eq_ignore_ascii_case(Self::MAIN)) {
+            _ if self.is_confined() => self.clone(),
+            Some(agent) => Self(Self::prefix_of_agent(Some(&agent.to_lowercase())) + self.name()),
+            None => Self(self.name().to_owned()),
+        }
+    }
+
+    /// `None` stands for the main agent.
+    pub fn agent(&self) -> Option<&str> {
+        Some(self.0.strip_prefix(Self::AGENTS)?.split_once('/')?.0)
+    }
+
+    /// Without its agent.
     pub fn name(&self) -> &str {
-        self.0.strip_prefix(Self::CONFINED).unwrap_or(&self.0)
+        let of_agent = self.0.strip_prefix(Self::AGENTS).and_then(|rest| Some(rest.split_once('/')?.1));
+        of_agent.or(self.0.strip_prefix(Self::CONFINED)).unwrap_or(&self.0)
     }
 }

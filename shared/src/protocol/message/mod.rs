@@ -83,6 +83,9 @@ pub struct Incoming {
     pub message_id: MessageId,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lane: String,
+    /// One of the owner's named agents, or `main`. By default, the one that its chat has been switched to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<PathBuf>,
     #[serde(default)]
@@ -162,10 +165,18 @@ impl Incoming {
     pub fn lane_id(&self) -> LaneId {
         let name = Some(self.lane.trim()).filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(LaneId::MAIN));
         match (self.role == Role::Guest || self.group, name) {
-            (false, name) => LaneId::owners(name.unwrap_or(LaneId::MAIN)),
+            (false, name) => {
+                LaneId::owners(name.unwrap_or(LaneId::MAIN)).with_agent(self.agent.as_deref().map(str::trim))
+            }
             (true, Some(name)) => LaneId::confined(name),
             (true, None) => LaneId::confined(&format!("{}-{}", self.from.channel, self.from.chat_id)),
         }
+    }
+
+    /// The owner's message, for this very lane.
+    pub fn in_lane(self, lane: &LaneId) -> Self {
+        let agent = Some(lane.agent().unwrap_or(LaneId::MAIN).to_owned());
+        Self { lane: lane.name().replace("%2F", "/"), agent, group: lane.is_confined(), ..self }
     }
 
     /// The owner may stop or drop anybody's message, and a guest only their own.
@@ -187,6 +198,7 @@ impl Incoming {
             sender_id: self.sender_id.clone(),
             message_id: self.message_id.clone(),
             original_message: self.message.clone(),
+            agent: self.lane_id().agent().map(str::to_owned),
             ..Outgoing::new(self.from.clone(), kind, message)
         }
     }
@@ -230,7 +242,10 @@ pub struct Outgoing {
     pub timestamp: Millis,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<PathBuf>,
-    /// Where it is from, if that is not the chat's usual conversation: an agent, a project or a background task.
+    /// The named agent that it is from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
+    /// Where it is from, if that is not the chat's usual conversation: a project or a background task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub heading: Option<String>,
     /// Tokens, cost and time, for a chat to show under the reply.
@@ -288,8 +303,11 @@ impl Outgoing {
     /// The text under its heading, with a sign before an error that has none of its own.
     pub fn headed(&self) -> String {
         let is_bare_error = self.kind == Kind::Error && self.message.starts_with(char::is_alphanumeric);
-        let heading =
-            self.heading.as_ref().map(|it| format!("**{}**\n\n", crate::base::text::literal(it))).unwrap_or_default();
+        let origin: Vec<_> =
+            self.agent.iter().chain(&self.heading).map(|part| crate::base::text::literal(part)).collect();
+        // A request must begin with its mark, and says by itself who asks.
+        let has_heading = !origin.is_empty() && self.kind != Kind::Prompt;
+        let heading = if has_heading { format!("**{}**\n\n", origin.join(" · ")) } else { String::new() };
         format!("{heading}{}{}", if is_bare_error { "⚠️ " } else { "" }, self.message)
     }
 

@@ -56,7 +56,18 @@ impl History {
 
     /// The best turns that have all the words. With a lane, only its own.
     pub fn search(&self, words: &str, lane: Option<&LaneId>, most: u32) -> Result<Vec<Hit>> {
-        let Some(query) = query(words, lane) else { return Ok(Vec::new()) };
+        query(words, lane).map_or(Ok(Vec::new()), |query| self.best_matches(&query, most))
+    }
+
+    /// The same among the turns of one named agent, or else of the main one and the guests.
+    pub fn search_as_agent(&self, words: &str, agent: Option<&str>, most: u32) -> Result<Vec<Hit>> {
+        let (operator, lanes) =
+            (if agent.is_some() { "AND" } else { "NOT" }, token(&LaneId::prefix_of_agent(agent).into()));
+        query(words, None)
+            .map_or(Ok(Vec::new()), |query| self.best_matches(&format!("({query}) {operator} lane:{lanes}*"), most))
+    }
+
+    fn best_matches(&self, query: &str, most: u32) -> Result<Vec<Hit>> {
         let ranked = "SELECT id FROM (SELECT rowid id, rank FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) ORDER BY rank, id DESC LIMIT ?";
         let shown = "SELECT c.id, coalesce(c.name, ''), started_at, snippet(search, 0, '«', '»', '…', 24), c.lane
                      FROM search JOIN turns ON turns.id = search.rowid JOIN conversations c ON c.id = conversation
@@ -69,12 +80,19 @@ impl History {
         best.into_iter().filter_map(|turn| self.one(shown, params![query, turn], read).transpose()).collect()
     }
 
-    /// People's answered turns in the owner's lanes since a time, the oldest first, from after the turn `after`.
-    pub fn owners_turns(&self, since: Millis, after: TurnId, most: u32) -> Result<Vec<TurnRecord>> {
+    /// People's answered turns with one of the owner's agents since a time, the oldest first, from after the turn `after`.
+    pub fn owners_turns(
+        &self,
+        agent: Option<&str>,
+        since: Millis,
+        after: TurnId,
+        most: u32,
+    ) -> Result<Vec<TurnRecord>> {
         let sql = "SELECT turns.* FROM turns JOIN conversations c ON c.id = conversation
                    WHERE turns.id > ? AND started_at >= ? AND NOT failed AND lane NOT LIKE 'guests/%' AND channel != 'heartbeat'
+                     AND (instr(lane, ?) = 1) = ?
                    ORDER BY turns.id LIMIT ?";
-        self.all(sql, params![after, since, most], TurnRecord::read)
+        self.all(sql, params![after, since, LaneId::prefix_of_agent(agent), agent.is_some(), most], TurnRecord::read)
     }
 }
 

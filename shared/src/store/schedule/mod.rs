@@ -50,6 +50,9 @@ pub struct Schedule {
     pub profile: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
+    /// One of the owner's named agents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     /// The lane that made it, if not `main`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lane: Option<LaneId>,
@@ -91,6 +94,7 @@ impl Schedule {
             !self.continues || (self.profile.is_none() && self.project.is_none()),
             "`continue` goes with neither `profile` nor `project`"
         );
+        self.lane().agent().map(|name| settings.named_agent(name)).transpose()?;
         if let Some(profile) = &self.profile {
             ensure!(settings.profile_named(profile).is_some(), "there is no profile `{profile}`");
         }
@@ -122,7 +126,12 @@ impl Schedule {
     }
 
     pub fn lane(&self) -> LaneId {
-        self.lane.clone().unwrap_or_else(LaneId::main)
+        self.lane.clone().unwrap_or_else(LaneId::main).with_agent(self.agent.as_deref())
+    }
+
+    pub fn set_lane(&mut self, lane: &LaneId) {
+        self.agent = lane.agent().map(str::to_owned);
+        self.lane = Some(lane.with_agent(None)).filter(|lane| *lane != LaneId::main());
     }
 
     pub fn words(&self) -> &str {
@@ -156,7 +165,12 @@ impl Schedule {
     /// One run. `run` tells it from the others, so that the processor drops one that is enqueued twice.
     pub fn message(&self, name: &str, run: &str, note: &str) -> Result<Incoming> {
         let (to, for_lane, words) = (self.address()?, self.lane(), format!("{}{note}", self.words()));
-        let message = Incoming { message_id: run.into(), background: true, ..Incoming::new(chat_of(name), words) };
+        let message = Incoming {
+            message_id: run.into(),
+            background: true,
+            agent: self.agent.clone(),
+            ..Incoming::new(chat_of(name), words)
+        };
         if self.prompt.as_ref().is_none_or(|prompt| prompt.trim().is_empty()) {
             return Ok(Incoming {
                 message: format!("⏰ {}", message.message),
@@ -164,7 +178,7 @@ impl Schedule {
                 ..message
             });
         }
-        let lane = if self.continues { for_lane.to_string() } else { format!("schedule-{name}") };
+        let lane = if self.continues { for_lane.name().to_owned() } else { format!("schedule-{name}") };
         let job = Job {
             to,
             for_lane,

@@ -106,7 +106,13 @@ impl Entry {
     pub fn describe(&self, settings: &Settings) -> String {
         let kind = if self.schedule.prompt.is_some() { "Runs" } else { "Reminds of" };
         let words = text::code(&text::excerpt(self.schedule.words(), 80));
-        format!("{}: {kind} {words}. {}.", text::code(&self.name), self.when(settings))
+        let agent = self
+            .schedule
+            .agent
+            .as_ref()
+            .map(|name| format!(" with the agent {}", text::code(name)))
+            .unwrap_or_default();
+        format!("{}: {kind} {words}{agent}. {}.", text::code(&self.name), self.when(settings))
     }
 }
 
