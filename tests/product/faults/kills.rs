@@ -10,7 +10,7 @@ use stand_ins::{Inbound, WhatsApp};
 
 use crate::rig::*;
 
-const CHANNELS: [&str; 4] = ["telegram", "whatsapp", "script", "reminder"];
+const CHANNELS: [&str; 6] = ["telegram", "whatsapp", "script", "reminder", "named agent", "background task"];
 const VICTIMS: [&str; 8] = [
     "queue-processor",
     "queue-processor",
@@ -35,6 +35,10 @@ fn send(rig: &Rig, channel: &str, number: u64, with_tool: bool) -> String {
         "telegram" => drop(rig.telegram.say(OWNER, &text)),
         "whatsapp" => drop(rig.whatsapp.deliver(Inbound::text(WhatsApp::ACCOUNT, &text))),
         "script" => drop(rig.post_with(&text, json!({ "messageId": text }))),
+        "named agent" | "background task" => {
+            let words = format!("{} {text}", if channel == "named agent" { "@work" } else { "/bg" });
+            rig.post_with(&words, json!({ "channel": "side", "lane": "side", "messageId": text }));
+        }
         _ => {
             let reminder =
                 json!({ "at": jiff::Timestamp::now(), "text": format!("due-{number}."), "to": "script:ada" });
@@ -80,8 +84,9 @@ fn shown(rig: &Rig, channel: &str) -> Vec<String> {
 fn nothing_is_lost_reordered_or_replayed() {
     let (seed, kills) = (setting("FAULT_SEED", 1), setting("FAULT_KILLS", 24));
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
-    let rig =
-        Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false\nagent.footer = false").with_telegram().started();
+    let rig = Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false\nagent.footer = false\nagents.work = {}")
+        .with_telegram()
+        .started();
     rig.link_whatsapp();
     rig.model.on("Your last turn was cut off", [Step::say("resumed")]);
     let (mut sent, mut struck) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, u64>::new());
@@ -98,6 +103,7 @@ fn nothing_is_lost_reordered_or_replayed() {
         }
     }
 
+    let side_by_side = || sent["named agent"].iter().chain(&sent["background task"]);
     let is_drained = || {
         let undelivered = rig
             .files("outgoing")
@@ -106,6 +112,7 @@ fn nothing_is_lost_reordered_or_replayed() {
         let reminded =
             rig.query::<usize>("SELECT count(*) FROM receipts WHERE chat LIKE 'schedule:%' AND state = 'answered'");
         CHANNELS[..3].iter().all(|it| outcomes(&rig, it).len() >= sent[it].len())
+            && side_by_side().all(|id| rig.replies().iter().any(|it| it.message_id.as_str() == id))
             && reminded >= sent["reminder"].len()
             && rig.files("processing").is_empty()
             && !undelivered
@@ -151,12 +158,16 @@ fn nothing_is_lost_reordered_or_replayed() {
         }
     }
     let replies = rig.replies();
-    for (id, reminder) in
-        sent["script"].iter().map(|id| (id, false)).chain(sent["reminder"].iter().map(|text| (text, true)))
+    for (id, reminder) in sent["script"]
+        .iter()
+        .chain(side_by_side())
+        .map(|id| (id, false))
+        .chain(sent["reminder"].iter().map(|text| (text, true)))
     {
         let answers =
             replies.iter().filter(|it| if reminder { it.message.contains(id) } else { it.message_id.as_str() == id });
         assert_eq!(answers.count(), 1, "seed {seed}: {id} ends exactly once");
+        assert!(tools.lines().filter(|line| line == id).count() <= 1, "seed {seed}: the tool of {id} was replayed");
     }
     let in_mid_send = ["telegram-client", "all"].iter().filter_map(|victim| struck.get(victim)).sum();
     assert!(repeats <= in_mid_send, "seed {seed}: {repeats} repeats");
