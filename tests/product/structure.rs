@@ -14,7 +14,7 @@ const ORDERS: [(&str, &str); 2] = [
     ("shared/src", "fuzz admin channel service store config protocol base"),
     (
         "bins/queue-processor",
-        "dispatch commands tools moves view intake prepare lanes prompts approvals limits snapshots store agent worker_id",
+        "dispatch commands tools moves view routing intake prepare lanes prompts approvals limits snapshots store agent worker_id",
     ),
 ];
 
@@ -104,4 +104,26 @@ fn only_the_store_changes_the_queue_and_the_receipts() {
     let mut files = files_with(r"\.queue\b|update_receipt|history\.admit\(", &["queue-processor/store/"]);
     files.retain(|path| path.starts_with("bins/queue-processor"));
     assert_eq!(files, [""; 0]);
+}
+
+#[test]
+fn every_chat_client_has_its_descriptor_its_build_and_its_section() {
+    let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("bins").read_dir().unwrap();
+    let mut clients: Vec<_> =
+        programs.map(|it| it.unwrap().file_name().display().to_string()).filter(|it| it.ends_with("-client")).collect();
+    clients.retain(|client| !channels::ALL.iter().any(|channel| channel.program == client));
+    assert_eq!(clients, [""; 0], "these are missing from `channels::ALL`");
+    for channel in channels::ALL {
+        let section = format!("[{}]", channel.name);
+        assert!(
+            include_str!("../../scripts/build.sh").contains(channel.program),
+            "scripts/build.sh lacks {}",
+            channel.program
+        );
+        assert!(shared::config::settings::TEMPLATE.contains(&section), "template.toml lacks {section}");
+        assert!(
+            include_str!("../../docs/configuration.md").contains(&section),
+            "docs/configuration.md lacks {section}"
+        );
+    }
 }
