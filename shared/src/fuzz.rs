@@ -49,7 +49,7 @@ proptest! {
     }
 
     #[test]
-    fn any_markdown_splits_into_parts_that_fit(text in soup("**¦*¦`¦```¦\n¦\n\n¦> ¦- ¦1. ¦|¦|-|¦[¦](http://a)¦!¦<b>¦~~¦# ¦    ¦word¦👨‍👩‍👧¦\\¦$¦&#0;"), length in 16..80_usize) {
+    fn any_markdown_splits_into_parts_that_fit(text in soup("**¦*¦`¦```¦\n¦\n\n¦> ¦- ¦1. ¦|¦|-|¦[¦](http://a)¦!¦<b>¦~~¦# ¦    ¦word¦👨‍👩‍👧¦\\¦$¦$$¦\\(¦\\)¦字¦。¦&#0;"), length in 16..80_usize) {
         for part in markup::split(&markup::parse(&text), Limits { length, spans: 5 }) {
             prop_assert!(markup::utf16_len(&part.text) <= length);
             prop_assert!(part.spans.iter().all(|span| part.text.get(span.range.clone()).is_some()));

@@ -2,6 +2,7 @@
 //!
 //! As styles are ranges and not marks, cutting the text anywhere closes and reopens them, and nothing needs escaping.
 
+mod mask;
 mod parse;
 mod split;
 mod table;

@@ -1,5 +1,6 @@
 //! From Markdown to styled text. Where a reading as Markdown would lose or garble words, they stay as written.
 
+use super::mask::Masked;
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
@@ -18,7 +19,13 @@ const FILE_ENDINGS: [&str; 9] = [".md", ".py", ".rs", ".sh", ".pl", ".so", ".cc"
 pub fn parse(source: &str) -> Styled {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut whole, mut block, mut done, mut depth) = (Styled::default(), Block::at(source, 0), 0, 0_usize);
-    for (event, range) in Parser::new_ext(source, options).into_offset_iter() {
+    let masked = Masked::of(source);
+    for (mut event, range) in Parser::new_ext(&masked.text, options).into_offset_iter() {
+        if let Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) = &mut event
+            && let Some(written) = source.get(range.clone()).filter(|_| masked.touches(&range))
+        {
+            *text = written.into();
+        }
         if depth == 0 {
             // The parser reports nothing of link definitions, which lie between blocks.
             whole.append_block(&Styled::plain(source.get(done..range.start).unwrap_or_default().trim()));
@@ -112,6 +119,8 @@ impl<'a> Block<'a> {
             }
             Event::End(tag) => self.end(tag, range),
             Event::Text(text) if self.verbatim_depth == 0 => self.prose(&text, range.start),
+            // Telegram drops a link that has code in it.
+            Event::Code(code) if self.is_in_link() => self.write(&Styled::plain(&*code)),
             Event::Code(code) => self.write(&Styled::with(&code, Style::Code)),
             Event::InlineHtml(html) if self.table.is_some() && html.starts_with("<br") => {
                 self.write(&Styled::plain(" "))
@@ -250,6 +259,12 @@ impl<'a> Block<'a> {
         }
     }
 
+    fn is_in_link(&self) -> bool {
+        let is_link =
+            |index: &usize| self.out.spans.get(*index).is_some_and(|span| matches!(span.style, Style::Link(_)));
+        self.open.iter().any(|closing| matches!(closing, Closing::Span(index) if is_link(index)))
+    }
+
     fn span(&mut self, style: Style) -> Closing {
         let start = self.out.text.len();
         self.out.spans.push(Span { range: start..start, style });
@@ -347,78 +362,4 @@ fn is_meant_as_style(source: &str, range: Range<usize>, mark: &str) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn check(source: &str, expected: &str) {
-        let shown = parse(source).marked_up(|span, _| {
-            let name = match &span.style {
-                Style::CodeBlock(language) => format!("pre {language}"),
-                Style::Link(url) => url.clone(),
-                style => format!("{style:?}").to_lowercase(),
-            };
-            (format!("«{name}:"), "»".into())
-        });
-        assert_eq!(shown, expected);
-    }
-
-    #[test]
-    fn styles_become_spans() {
-        check(
-            "# Hi\n\n**a _b_** ~~c~~ `d` [e](https://e.org)",
-            "«bold:Hi»\n\n«bold:a «italic:b»» «strike:c» «code:d» «https://e.org:e»",
-        );
-        check("```rust\nfn a() {}\n```\nafter", "«pre rust:fn a() {}»\n\nafter");
-        check("> a\n>\n> > b", "«quote:a\n\nb»");
-        check("3. a\n   - [x] b\n     more\n7. c", "3. a\n   ◦ ☑ b\n      more\n7. c");
-        check("see README.md.", "see «code:README.md».");
-    }
-
-    #[test]
-    fn raw_marks_survive() {
-        for raw in [
-            "a < b && c_d_e > f",
-            "2*3*4 and 2**3**4",
-            "src/*.c or lib/*.c",
-            "__init__ takes ~5 to ~6",
-            "<div>x</div>",
-            "#",
-        ] {
-            check(raw, raw);
-        }
-    }
-
-    #[test]
-    fn code_paths_and_patterns_in_prose_stay_as_written() {
-        for raw in [
-            r#"d[k](x) and handlers[name]("arg")"#,
-            r"\\server\share\.config C:\Users\me\_cache ^\d+\.\d+\(x\)$",
-            "**/node_modules/**",
-            ">= 5 items",
-            "* * * * * /bin/job",
-            "src/\n  a/\n    b.txt",
-            "https://e.org/~bob/notes.md https://e.org/_util.py",
-        ] {
-            check(raw, raw);
-        }
-        check(r"snake\_case [app](http://localhost:3000)", "snake_case app (http://localhost:3000)");
-        check("- old\n+ new", "• old\n\n+ new");
-    }
-
-    #[test]
-    fn what_markdown_would_drop_is_kept() {
-        check("[a](tg://x) ![](https://i.org/p)", "a (tg://x) «https://i.org/p:https://i.org/p»");
-        check("&#128272; Allow?", "🔒 Allow?");
-        check("[1]: https://unused.org", "[1]: https://unused.org");
-        check("a|b\n-|-\n1|2|extra", "a|b\n-|-\n1|2|extra");
-    }
-
-    #[test]
-    fn tables_fit_a_phone() {
-        check("Name|n\n-|-\n语言|1", "«pre :Name  n\n────  ─\n语言  1»");
-        check(
-            "Tool|What it is good for\n-|-\nripgrep|Searching many files very quickly\nfd|Finding",
-            "«bold:Tool: ripgrep»\nWhat it is good for: Searching many files very quickly\n\n«bold:Tool: fd»\nWhat it is good for: Finding",
-        );
-    }
-}
+mod tests;
