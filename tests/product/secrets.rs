@@ -52,5 +52,20 @@ fn a_guests_commands_see_none_of_the_owners_variables_and_nobodys_see_the_models
         rig.reply_to(&id).message
     };
     assert_eq!(allowed(rig.guest_posts("look")), "PATH");
-    assert_eq!(allowed(rig.post("look")), "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE\nGITHUB_TOKEN\nPATH");
+    assert_eq!(rig.ask("look"), "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE\nGITHUB_TOKEN\nPATH");
+}
+
+#[test]
+fn the_owners_commands_use_the_secrets_in_the_environment_and_no_chat_shows_them() {
+    let mut rig = Rig::claude("");
+    rig.env.remove("ANTHROPIC_API_KEY");
+    rig.write(".claude/settings.json", r#"{"apiKeyHelper": "echo sk-ant-from-the-helper"}"#);
+    let variables = [("OPENAI_API_KEY", "quince-1"), ("DATABASE_URL", "pg://me:quince-2@db"), ("COLOUR", "quince-3")];
+    rig.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    rig.write(rig.workspace().join("show.sh"), "echo $OPENAI_API_KEY $DATABASE_URL $COLOUR sk-ant-from-the-helper");
+    let rig = rig.started();
+    rig.bash("show", "sh show.sh");
+    let blanked = "[secret] pg://me:[secret]@db quince-3 [secret]";
+    assert_eq!([rig.ask("show"), rig.query("SELECT reply FROM turns")], [blanked; 2]);
+    assert!(rig.model.saw("quince-1"));
 }
