@@ -3,17 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use shared::base::paths::{expand, resolve, user_home};
-use shared::base::text_file;
+use shared::base::named_files::{self, Named};
+use shared::base::paths::{resolve, user_home};
 use shared::config::home::Home;
 use shared::config::sandbox::{View, WorkedIn};
 use shared::config::settings::Settings;
-
-/// How many scripts, each named by the one before, are read.
-const DEPTH: u32 = 4;
-const LARGEST_SCRIPT: u64 = 64 << 10;
-/// Of the folders that a script names, this many are tried as the start of its relative paths.
-const MOST_STARTS: usize = 32;
 
 /// The folders in which the agent, or a guest's, writes unasked.
 pub fn agents_folders(home: &Home, settings: &Settings) -> Vec<PathBuf> {
@@ -27,79 +21,21 @@ pub fn agents_folders(home: &Home, settings: &Settings) -> Vec<PathBuf> {
 /// Those of `folders` that the command names, by itself or in a script that it names. If there are any, those
 /// scripts come too, as the command needs to read them all.
 pub fn named_in(command: &str, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let mut search = Search { folders, found: BTreeSet::new(), read: BTreeSet::new(), scripts: Vec::new() };
-    search.script(command, user_home(), DEPTH);
-    let Search { mut found, scripts, .. } = search;
+    let named = named_files::in_command(command, &[user_home()], &|_| true);
+    let mut found: BTreeSet<_> =
+        folders.iter().filter(|folder| named.iter().any(|file| is_in(file, folder))).cloned().collect();
     if !found.is_empty() {
-        found.extend(scripts.into_iter().filter(|script| !folders.iter().any(|folder| script.starts_with(folder))));
+        let scripts = named.into_iter().filter(|file| file.was_read).map(|file| file.real);
+        let is_hidden =
+            |script: &PathBuf| script.starts_with(user_home()) && !folders.iter().any(|it| script.starts_with(it));
+        found.extend(scripts.filter(is_hidden));
     }
     found
 }
 
-struct Search<'a> {
-    folders: &'a [PathBuf],
-    found: BTreeSet<PathBuf>,
-    read: BTreeSet<PathBuf>,
-    scripts: Vec<PathBuf>,
-}
-
-impl Search<'_> {
-    /// Any folder that it names may be one that it changes to.
-    fn script(&mut self, source: &str, own_folder: PathBuf, depth: u32) {
-        let mut starts = vec![user_home(), own_folder];
-        for word in words(source) {
-            let relative = starts.iter().map(|start| start.join(expand(Path::new(&word))));
-            let paths: BTreeSet<_> = relative.chain(which::which(&word).ok()).collect();
-            for path in paths.iter().flat_map(|path| matches(path)) {
-                let real = resolve(&path);
-                // A link in the agent's folder is the agent's to point elsewhere.
-                let is_in = |folder: &&PathBuf| {
-                    real.starts_with(folder)
-                        || path.ancestors().any(|it| resolve(it) == **folder && !path.iter().any(|part| part == ".."))
-                };
-                self.found.extend(self.folders.iter().filter(is_in).cloned());
-                if real.is_dir() && !starts.contains(&real) && starts.len() < MOST_STARTS {
-                    starts.push(real);
-                } else if depth > 0
-                    // The kernel's own files have no size, and reading one may block or use its content up.
-                    && real.metadata().is_ok_and(|file| file.len() > 0)
-                    && self.read.insert(real.clone())
-                    && let Ok(Some(inner)) = text_file::read(&real, LARGEST_SCRIPT)
-                    && (inner.starts_with("#!") || is_script(&real))
-                {
-                    self.scripts.extend([real.clone()].into_iter().filter(|script| script.starts_with(user_home())));
-                    self.script(&inner, real.with_file_name(""), depth - 1);
-                }
-            }
-        }
-    }
-}
-
-fn is_script(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|it| ["sh", "bash", "zsh", "py", "js", "mjs", "rb", "pl"].iter().any(|kind| it == *kind))
-}
-
-/// Whatever in a script could be a path: its words as a shell splits them, and the pieces between any punctuation.
-fn words(source: &str) -> Vec<String> {
-    let home = user_home().to_string_lossy().into_owned();
-    let source = source.replace("${HOME}", &home).replace("$HOME", &home);
-    let split = |line: &str| {
-        let pieces = line.split(|c: char| c.is_whitespace() || "\"'`;&|()<>=,:".contains(c)).map(str::to_owned);
-        let quoted =
-            shlex::split(line).unwrap_or_default().into_iter().map(|word| word.trim_end_matches([';', ')']).to_owned());
-        pieces.chain(quoted).collect::<Vec<_>>()
-    };
-    source.lines().flat_map(split).filter(|word| !word.is_empty()).collect()
-}
-
-/// The path itself, or what it stands for if it is a pattern. A whole folder that a pattern takes in is only passed by.
-fn matches(path: &Path) -> Vec<PathBuf> {
-    let text = path.to_string_lossy();
-    match glob::glob(&text.replace("**", "*")).ok().filter(|_| text.contains(['*', '?', '['])) {
-        Some(found) => found.flatten().take(1000).filter(|it| !it.is_dir() || !text.ends_with("/*")).collect(),
-        None => vec![path.to_owned()],
-    }
+/// A link in the agent's folder is the agent's to point elsewhere.
+fn is_in(Named { path, real, .. }: &Named, folder: &Path) -> bool {
+    real.starts_with(folder) || (path.ancestors().any(|it| resolve(it) == folder) && !path.iter().any(|it| it == ".."))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ pub mod credentials;
 pub mod durable;
 pub mod fields;
 pub mod handle;
+pub mod named_files;
 pub mod network;
 pub mod os;
 pub mod paths;
