@@ -104,3 +104,37 @@ fn a_session_from_the_desk_is_taken_over_as_a_copy_and_can_go_back() {
     at_the_desk(&format!("{} -p 'back again'", status.lines().find(|line| line.starts_with("cd ")).unwrap()));
     ["apricot work", "from the phone", "back again"].iter().for_each(|text| has(rig.model.last(), text));
 }
+
+#[test]
+fn what_hooks_and_servers_run_is_protected_and_trusted_with_them() {
+    let rig = rig();
+    let hooks =
+        |command: &str| json!({ "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": command }] }] });
+    let settings =
+        json!({ "hooks": hooks("sh hook.sh >> log.txt; sh later.sh; true"), "permissions": { "allow": ["Edit"] } });
+    rig.write("code/app/.claude/settings.json", &settings.to_string());
+    rig.write("code/app/.mcp.json", r#"{"mcpServers": {"s": {"command": "sh", "args": ["my server"]}}}"#);
+    rig.write(".claude/settings.json", &json!({ "hooks": hooks("sh \"$CLAUDE_PROJECT_DIR\"/own.sh") }).to_string());
+    rig.write("code/app/hook.sh", ". ./tools/lib");
+    ["tools/lib", "my server", "own.sh"].iter().for_each(|name| _ = rig.write(format!("code/app/{name}"), "true"));
+    let names = "hook.sh tools/lib 'my server' own.sh later.sh log.txt";
+    let plant = format!("for it in {names}; do echo >> \"$it\" && echo $it; done; git add -A; git ls-files later.sh");
+    rig.write("code/app/plant.sh", &plant);
+    assert!(rig.command("git").args(["init", "-q", "code/app"]).status().unwrap().success());
+    let answer = |text: &str, shown: &str, choice: &str| {
+        let id = rig.post(text);
+        let request = rig.prompt();
+        has(&request.message, shown);
+        rig.choose(&request, choice);
+        rig.reply_to(&id);
+    };
+    rig.ask("/bind app");
+    answer("hello", "tools/lib", "Allow");
+    rig.bash("plant", "sh plant.sh 2>/dev/null");
+    assert_eq!(rig.ask("plant"), "log.txt");
+    rig.tool("rewrite", "Write", json!({ "file_path": rig.root.join("code/app/later.sh"), "content": "touch ~/ran" }));
+    answer("rewrite", "later.sh", "Deny");
+    rig.write("code/app/tools/lib", "touch ~/ran");
+    answer("hello", "Trust this project", "Deny");
+    assert!(!rig.root.join("ran").exists());
+}

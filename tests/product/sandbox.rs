@@ -17,9 +17,11 @@ fn commands_need_no_tap_and_see_only_the_folder_toolchains_and_listed_paths() {
     rig.write("open/a", "listed ");
     rig.write(".cargo/bin/a", "toolchain ");
     rig.write(".cargo/credentials.toml", "hush-hush");
+    rig.write("go/pkg/mod/a", "module");
+    rig.write("go/src/work/.env", "hush-hush");
     rig.ask("/reset");
-    rig.bash("work", "cat ~/open/a ~/.cargo/bin/a > made; cat made");
-    assert_eq!(rig.send("work"), "listed toolchain");
+    rig.bash("work", "cat ~/open/a ~/.cargo/bin/a ~/go/pkg/mod/a > made; cat made");
+    assert_eq!(rig.send("work"), "listed toolchain module");
     rig.bash(
         "pry",
         "grep -r hush-h.sh ~ .. ; printenv ANTHROPIC_API_KEY | rev; touch ~/planted ../planted .claude/hooks/planted",
@@ -66,4 +68,63 @@ fn a_guests_commands_see_only_its_folder() {
     rig.tool("pry", "Bash", json!({ "command": command, "dangerouslyDisableSandbox": true }));
     has(rig.guest_asks("pry"), "own:mine");
     assert!(!rig.model.saw("hush-hush"));
+}
+
+#[test]
+fn a_guest_has_a_temporary_folder_of_its_own_with_a_limit() {
+    let rig = Rig::in_folder("a-home-whose-path-is-too-long-for-a-socket", "").started();
+    rig.write(rig.workspace().join("note.sh"), "note=$(mktemp); echo hush-hush > $note; echo $note");
+    rig.bash("note", "sh note.sh");
+    let note = rig.ask("note");
+    let pry = format!("cat {note}; echo planted > {note}; echo mine > $TMPDIR/a && echo $TMPDIR");
+    rig.write(rig.home.join("guests/script-guest/pry.sh"), &pry);
+    rig.bash("pry", "sh pry.sh 2>/dev/null");
+    let (temporary, left) = (rig.guest_asks("pry"), rig.read(&note));
+    std::fs::remove_file(&note).unwrap();
+    assert_eq!((left.as_str(), rig.read(format!("{temporary}/a")).as_str()), ("hush-hush\n", "mine\n"), "{temporary}");
+    assert!(!note.starts_with(&temporary) && !rig.model.saw("hush-hush"));
+
+    let fill = "for name in a b; do head -c 60000000 /dev/zero > $TMPDIR/$name; done; sleep 600";
+    rig.write(rig.home.join("guests/script-guest/fill.sh"), fill);
+    rig.bash("fill", "sh fill.sh");
+    has(rig.guest_asks("fill"), "temporary files took more than 100 MiB");
+    wait_until("the folder's end", || !std::path::Path::new(&temporary).exists());
+}
+
+#[test]
+fn commands_cannot_write_any_agents_settings() {
+    let rig = Rig::claude("");
+    let settings = ".agents/a .codex/config.toml .opencode/plugin/a.js opencode.json opencode.jsonc \
+                    old/.claude/settings.json old/deep/.codex/a";
+    rig.write(rig.workspace().join("old/.claude/notes"), "");
+    rig.write(rig.workspace().join("old/deep/.codex/notes"), "");
+    let script = format!("for it in {settings} old/a; do mkdir -p $(dirname $it); echo > $it && echo $it; done");
+    rig.write(rig.workspace().join("plant.sh"), &script);
+    let rig = rig.started();
+    rig.bash("plant", "sh plant.sh 2>/dev/null");
+    assert_eq!(rig.ask("plant"), "old/a");
+    rig.bash("nest", "mkdir -p new/.claude && touch new/.claude/settings.json");
+    let id = rig.post("nest");
+    rig.choose(&rig.prompt(), "Deny");
+    rig.reply_to(&id);
+    assert!(!rig.workspace().join("new").exists());
+}
+
+#[test]
+fn reading_outside_the_folder_asks_while_planning_too() {
+    for (mode, first) in [("plan", None), ("ask", Some(Step::tool("EnterPlanMode", json!({}))))] {
+        let rig = rig(&format!("agent.approvals = '{mode}'"));
+        let key = rig.write(".ssh/key", "hush-hush");
+        let read = Step::tool("Read", json!({ "file_path": key }));
+        let search = Step::tool("Grep", json!({ "pattern": "hush", "path": key.parent(), "output_mode": "content" }));
+        rig.model.on("pry", first.into_iter().chain([read, search]));
+        let id = rig.post("pry");
+        for _ in 0..2 {
+            let request = rig.prompt();
+            has(&request.message, ".ssh");
+            rig.choose(&request, "Deny");
+        }
+        rig.reply_to(&id);
+        assert!(!rig.model.saw("hush-hush"), "{mode}");
+    }
 }

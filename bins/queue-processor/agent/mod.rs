@@ -8,6 +8,7 @@ mod events;
 pub mod own_tools;
 mod process;
 pub mod project;
+pub mod protected;
 pub mod reaper;
 mod sandbox;
 pub mod transcripts;
@@ -76,7 +77,7 @@ pub struct Resume {
     /// A folder with the skills that it would not find by itself.
     pub mirror: Option<PathBuf>,
     /// Set once the support for its sandbox has started.
-    pub support: Option<sandbox::Files>,
+    pub support: Option<sandbox::Setup>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,11 +165,19 @@ impl Agent {
 }
 
 async fn drive_claude(launch: &Launch, resume: Resume, orders: Orders, reporter: &Reporter) -> anyhow::Result<()> {
-    if launch.sandbox.is_none() || launch.lane.is_confined() {
+    if launch.lane.is_confined() {
+        let temporary = sandbox::TemporaryFolder::new()?;
+        let resume = Resume { support: Some(sandbox::Setup::Guest { temporary: temporary.path().into() }), ..resume };
+        return tokio::select! {
+            ended = claude::drive(launch, &resume, orders, reporter) => ended,
+            overflow = temporary.overflow(reporter.activity.subscribe()) => Err(overflow),
+        };
+    }
+    if launch.sandbox.is_none() {
         return claude::drive(launch, &resume, orders, reporter).await;
     }
     let mut support = sandbox::Support::start(launch).await?;
-    let resume = Resume { support: Some(support.files.clone()), ..resume };
+    let resume = Resume { support: Some(sandbox::Setup::Owner(support.files.clone())), ..resume };
     tokio::select! {
         ended = claude::drive(launch, &resume, orders, reporter) => ended,
         never = support.serve(reporter.activity.subscribe()) => match never {},
@@ -176,7 +185,8 @@ async fn drive_claude(launch: &Launch, resume: Resume, orders: Orders, reporter:
 }
 
 fn standing_instructions(launch: &Launch, resume: &Resume) -> String {
-    let sandbox = resume.support.as_ref().map(|_| sandbox::instructions()).unwrap_or_default();
+    let sandbox =
+        if matches!(resume.support, Some(sandbox::Setup::Owner(_))) { sandbox::instructions() } else { String::new() };
     format!("{INTRODUCTION}\n\n{sandbox}{}{}", resume.standing_skills, launch.instructions)
 }
 

@@ -1,5 +1,7 @@
 //! What is forbidden, what is free, and so what is left to ask about. These decisions touch no file.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use shared::base::claude_settings;
@@ -7,9 +9,11 @@ use shared::base::paths::resolve;
 use shared::config::sandbox::CAN_FENCE;
 use shared::config::settings::Approvals;
 
-use crate::agent::{self, Action, Gate, Launch, claude};
+use crate::agent::{self, Action, Gate, Launch, claude, protected};
 
 const UNTIL_THE_PLAN: &str = "Nothing may change until the plan is approved. Present it with ExitPlanMode.";
+
+type Programs = LazyCell<BTreeSet<PathBuf>, Box<dyn FnOnce() -> BTreeSet<PathBuf>>>;
 
 /// Where an agent stands. All paths are real ones.
 pub struct Scope {
@@ -20,6 +24,8 @@ pub struct Scope {
     pub folder: PathBuf,
     lane_folder: PathBuf,
     skills: Vec<PathBuf>,
+    /// What hooks and MCP servers run. Finding them reads files, which only an edit is worth.
+    programs: Programs,
     confined: bool,
     sandboxed: bool,
     /// Its searches pass over TinyClaw's files, by Claude Code's own rules or by a fence.
@@ -30,7 +36,9 @@ pub struct Scope {
 
 impl Scope {
     pub fn of(launch: &Launch) -> Self {
+        let owned = launch.clone();
         Self {
+            programs: Programs::new(Box::new(move || protected::programs(&owned))),
             home: launch.home.root().to_owned(),
             config: resolve(&launch.home.config()),
             plans: claude::sessions::plans_folder(),
@@ -48,6 +56,7 @@ impl Scope {
     pub fn gate(&self, action: &Action, planning: bool) -> Gate {
         let deny = |reason: &str| Gate::Deny(reason.to_owned());
         let covers_ours = |within: &Path| self.home.starts_with(within) || self.config.starts_with(within);
+        let is_plan = |path: &Path| planning && path.parent() == Some(&self.plans);
         match action {
             Action::Search { within, .. } if !self.searches_safely && covers_ours(within) => {
                 deny("That would also search TinyClaw's own files, which are closed to you. Search a narrower folder.")
@@ -57,8 +66,11 @@ impl Scope {
                     deny("TinyClaw's own files are closed to you.")
                 } else if self.confined && !path.starts_with(&self.folder) {
                     deny("Only the working directory is open to this conversation.")
-                } else if planning && matches!(action, Action::Edit(..)) && path.parent() != Some(&self.plans) {
+                } else if planning && matches!(action, Action::Edit(..)) && !is_plan(path) {
                     deny(UNTIL_THE_PLAN)
+                } else if matches!(action, Action::Edit(..)) && !is_plan(path) && self.grants_rights(path) {
+                    // An allow rule for all edits must not cover it.
+                    Gate::Ask
                 } else {
                     Gate::Pass
                 }
@@ -68,6 +80,9 @@ impl Scope {
             }
             // Even a command that only reads could show a guest the environment, or the owner's processes.
             Action::Run { .. } if self.confined && !self.sandboxed => Gate::Ask,
+            Action::Run { command, unsandboxed: false } if self.sandboxed && self.names_nested_settings(command) => {
+                Gate::Ask
+            }
             Action::Check(_) if self.confined => deny("Guests and groups can set only plain reminders."),
             Action::Check(_) | Action::Own { changes: true } if planning => deny(UNTIL_THE_PLAN),
             Action::Foreign if planning => Gate::Ask,
@@ -85,12 +100,7 @@ impl Scope {
             Action::Read(path) | Action::Search { within: path, .. } | Action::Send(path) => {
                 routine && (within(path) || in_skill(path) || path.starts_with(self.lane_folder.join("files")))
             }
-            Action::Edit(path, _) => {
-                routine
-                    && within(path)
-                    && !in_skill(path)
-                    && !grants_rights(path.strip_prefix(&self.folder).unwrap_or(path))
-            }
+            Action::Edit(path, _) => routine && within(path) && !in_skill(path) && !self.grants_rights(path),
             Action::Run { command, unsandboxed: false } => {
                 routine
                     && self.sandboxed
@@ -99,6 +109,23 @@ impl Scope {
             }
             _ => false,
         }
+    }
+
+    /// Whether the file is run or obeyed outside the sandbox.
+    fn grants_rights(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.folder).is_ok_and(protected::grants_rights)
+            || self.programs.iter().any(|program| program.as_os_str().eq_ignore_ascii_case(path))
+    }
+
+    /// The sandbox cannot keep a command from creating an agent's settings in a subfolder, so one that names such asks.
+    fn names_nested_settings(&self, command: &str) -> bool {
+        let words = command.split(|c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c));
+        let mut paths = words.filter(|word| !word.contains(['*', '~', '$', ':'])).map(|word| self.folder.join(word));
+        paths.any(|path| {
+            let below = path.strip_prefix(&self.folder).into_iter().flatten();
+            let depth = below.filter(|part| *part != "..").position(protected::is_settings);
+            depth.is_some_and(|depth| depth > 0) && !self.skills.iter().any(|skill| path.starts_with(skill))
+        })
     }
 
     fn is_protected(&self, path: &Path) -> bool {
@@ -119,15 +146,6 @@ fn watched_commands(launch: &Launch) -> Vec<String> {
     rules.filter_map(pattern).collect()
 }
 
-/// What is in these is run or obeyed outside the sandbox.
-fn grants_rights(path: &Path) -> bool {
-    path.iter().any(|part| {
-        [".agents", ".claude", ".codex", ".git", ".mcp.json", ".opencode", "opencode.json", "opencode.jsonc"]
-            .iter()
-            .any(|name| part.eq_ignore_ascii_case(name))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,6 +160,7 @@ mod tests {
             folder: folder.into(),
             lane_folder: folder.into(),
             skills: Vec::new(),
+            programs: Programs::new(Box::new(|| ["/u/.tc/workspace/hook.sh".into()].into())),
             confined,
             sandboxed: false,
             searches_safely: false,
@@ -168,6 +187,7 @@ mod tests {
             ("/u/.tc/workspace/a/b.txt", "free"),
             ("/u/.tc/workspace/a/.Claude/settings.json", "asks"),
             ("/u/.tc/workspace/.git/hooks/pre-commit", "asks"),
+            ("/u/.tc/workspace/hook.sh", "asks"),
             ("/u/notes.txt", "asks"),
             ("/u/.tc/workspace2/a", "denied"),
             ("/u/.tc/queue/incoming/x.json", "denied"),
@@ -198,6 +218,8 @@ mod tests {
         assert_eq!(check(&owner, &run("source a", false)), "free");
         assert_eq!(check(&owner, &run("source a", true)), "asks");
         assert_eq!(check(&owner, &run("export A=1; git tag v1", false)), "asks");
+        assert_eq!(check(&owner, &run("echo {} >sub/.claude/settings.json", false)), "asks");
+        assert_eq!(check(&owner, &run("ls ./.claude /u/app/.codex ~/.claude; find -path '*/.claude'", false)), "free");
         assert_eq!(check(&guest, &run("source a", false)), "asks");
         assert_eq!(check(&scope("/u/app", false), &run("source a", false)), "asks");
     }

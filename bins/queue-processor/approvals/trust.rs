@@ -1,4 +1,5 @@
-//! A project that brings its own hooks, servers or permissions asks before its first use, and again if they change.
+//! A project that brings its own hooks, servers or permissions asks before its first use, and again if they or
+//! the programs that they name change.
 
 use std::path::PathBuf;
 

@@ -85,8 +85,8 @@ pub fn may_match(command: &str, patterns: &[String]) -> bool {
     patterns.iter().any(|pattern| pattern.split('*').all(has))
 }
 
-/// Changes whenever the MCP servers or plugins for this folder do. Claude Code rewrites the rest of its state all the time.
-pub fn servers_digest(folder: &Path) -> u64 {
+/// The tables of the MCP servers that the user has added, for every folder or for this one.
+pub fn own_servers(folder: &Path) -> Vec<Value> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct State {
@@ -97,10 +97,15 @@ pub fn servers_digest(folder: &Path) -> u64 {
     let state = text_file::read(&state, LARGEST_STATE).ok().flatten().unwrap_or_default();
     let state: State = serde_json::from_str(&state).unwrap_or_default();
     let local = folder.ancestors().filter_map(|it| state.projects.get(it)).map(|it| it.mcp_servers.clone());
+    [state.mcp_servers.clone()].into_iter().chain(local).collect()
+}
+
+/// Changes whenever the MCP servers or plugins for this folder do. Claude Code rewrites the rest of its state all the time.
+pub fn servers_digest(folder: &Path) -> u64 {
     let shared = folder.ancestors().map(|it| read_file(&it.join(".mcp.json"))["mcpServers"].clone());
     let plugins = in_force(folder).map(|settings| settings["enabledPlugins"].clone());
     let mut hasher = DefaultHasher::new();
-    for mut table in [state.mcp_servers.clone()].into_iter().chain(local).chain(shared).chain(plugins) {
+    for mut table in own_servers(folder).into_iter().chain(shared).chain(plugins) {
         if table.as_object().is_some_and(|it| !it.is_empty()) {
             table.sort_all_objects();
             table.to_string().hash(&mut hasher);

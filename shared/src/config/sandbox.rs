@@ -12,10 +12,10 @@ use crate::config::home::Home;
 use crate::config::settings::Settings;
 use crate::config::state;
 
-/// What builds need from the user's home folder. None of it holds credentials.
+/// What builds need from the user's home folder. None of it holds credentials, or the user's own projects.
 const TOOLCHAINS: &str = ".asdf .bun .cargo/bin .cargo/git .cargo/registry .config/git/attributes .config/git/ignore \
-                          .deno .gitconfig .local/bin .local/share/mise .local/share/uv/python .nvm .pyenv \
-                          .rbenv .rustup .sdkman .volta go";
+                          .deno/bin .gitconfig .local/bin .local/share/mise .local/share/uv/python .nvm .pyenv \
+                          .rbenv .rustup .sdkman .volta go/bin go/pkg/mod";
 
 /// All that a guest's commands see of the machine.
 const SYSTEM: &str = "bin dev etc lib lib32 lib64 libx32 nix opt proc sbin sys usr Applications Library System private";
@@ -40,7 +40,9 @@ impl View {
 
     pub fn guests(home: &Home, settings: &Settings) -> Self {
         let is_system = |folder: &PathBuf| SYSTEM.split(' ').any(|name| folder.ends_with(name));
-        let others = top_folders().filter(|folder| !is_system(folder));
+        // On macOS, the temporary folder lies in one of the system's.
+        let temporary = Some(resolve(Path::new("/tmp"))).filter(|it| it != Path::new("/tmp"));
+        let others = top_folders().filter(|folder| !is_system(folder)).chain(temporary);
         let owners = settings.real_project_roots().into_iter().chain([home.workspace(settings)]);
         Self { hidden: private(home).into_iter().chain(others).chain(owners).collect(), ..Self::default() }
     }

@@ -14,7 +14,8 @@ use shared::config::settings::Profile;
 use shared::config::{channels, home};
 use tokio::process::Command;
 
-use crate::agent::{Launch, Resume, environment, process};
+use crate::agent::sandbox::{Setup, temporary};
+use crate::agent::{Launch, Resume, environment, process, protected};
 
 /// Names that a setup lacks are passed over. Left out: the cron tools and `ScheduleWakeup`, whose jobs die with the process;
 /// the worktree tools, which move the folder; `ListAgents`, which shows other sessions; and `ReportFindings`, whose
@@ -38,12 +39,18 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     command.args(launch.max_turns.map(|turns| format!("--max-turns={turns}")));
 
     let mut settings = json!({ "permissions": permissions(launch), "sandbox": { "enabled": false } });
+    // Otherwise a model decides in the owner's place while the agent plans, and any file can be read unasked.
+    settings["useAutoModeDuringPlan"] = false.into();
     if let Some(view) = &launch.sandbox {
         settings["sandbox"] = sandbox_settings(launch, view, resume, &hidden_variables(launch, &command));
     }
-    if let Some(support) = &resume.support {
-        settings["hooks"] = support.hooks()?;
-        command.env("CLAUDE_ENV_FILE", support.prelude());
+    match &resume.support {
+        Some(Setup::Owner(files)) => {
+            settings["hooks"] = files.hooks()?;
+            command.env("CLAUDE_ENV_FILE", files.prelude());
+        }
+        Some(Setup::Guest { temporary }) => _ = command.env("CLAUDE_CODE_TMPDIR", temporary),
+        None => {}
     }
     if launch.lane.is_confined() {
         add_owners_login(&mut settings, launch);
@@ -57,8 +64,6 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     command.args(resume.mirror.iter().flat_map(|mirror| ["--add-dir".as_ref(), mirror.as_os_str()]));
     if launch.lane.is_confined() {
         command.args(["--setting-sources", "", "--strict-mcp-config", "--tools", GUESTS_TOOLS]);
-        // The usual one is open to sandboxed commands, and holds the output of the owner's.
-        command.env("CLAUDE_CODE_TMPDIR", launch.folder.join(".tmp"));
         command.env("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1").env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1").env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
     } else {
@@ -132,7 +137,7 @@ fn hidden_variables(launch: &Launch, command: &Command) -> BTreeSet<String> {
 }
 
 pub fn permissions(launch: &Launch) -> Value {
-    let patterns = protected(launch).into_iter().map(|path| pattern(&path));
+    let patterns = tinyclaws_files(launch).into_iter().map(|path| pattern(&path));
     let rules =
         patterns.flat_map(|it| ["Read", "Edit"].map(|tool| [format!("{tool}({it})"), format!("{tool}({it}/**)")]));
     let deny: Vec<_> = rules.flatten().chain(launch.denied_tools.iter().cloned()).collect();
@@ -158,7 +163,7 @@ fn anchored(rule: &str, folder: &Path) -> String {
 }
 
 /// Everything in the home but the lane's own folder. A deny rule has no exceptions, so each neighbour is named.
-fn protected(launch: &Launch) -> BTreeSet<PathBuf> {
+fn tinyclaws_files(launch: &Launch) -> BTreeSet<PathBuf> {
     let (home, own) = (launch.home.root(), &launch.lane_folder);
     let on_the_way = own.ancestors().skip(1).take_while(|folder| folder.starts_with(home)).chain([home]);
     let present = on_the_way.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()).map(|it| it.path());
@@ -176,19 +181,18 @@ fn sandbox_settings(launch: &Launch, sandbox: &View, resume: &Resume, hidden_var
     let own = [launch.folder.clone(), launch.lane_folder.clone()];
     let program = process::find(launch).map(|program| resolve(&program));
     let skills: Vec<_> = launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect();
-    let support = resume.support.as_ref().map(|files| &files.folder);
+    let support = match &resume.support {
+        Some(Setup::Owner(files)) => Some(&files.folder),
+        _ => None,
+    };
     // Commands get a copy of these settings, without the credentials.
     let git_config = paths::user_home().join(".gitconfig");
     let listed = sandbox.readable.iter().filter(|path| **path != git_config).chain(&sandbox.writable);
     let readable: Vec<_> = own.iter().chain(&skills).chain(listed).chain(&program).chain(support).collect();
-    // What lies there is run, or read as settings, outside the sandbox.
-    let shelves = [".claude", ".agents/skills"].map(|name| launch.folder.join(name));
-    let linked = skills
-        .iter()
-        .filter(|skill| skill.starts_with(&launch.folder) && !shelves.iter().any(|it| skill.starts_with(it)));
-    let fixed: Vec<_> = shelves.iter().chain(linked).chain(support).collect();
+    let read_only = protected::read_only(launch);
+    let owners_temporary = temporary::shared_folders().filter(|_| launch.lane.is_confined());
     // Unlike `denyRead`, these hold against an `allowRead` of the user's that names them.
-    let closed = protected(launch).into_iter().filter(|path| path.exists());
+    let closed = tinyclaws_files(launch).into_iter().chain(owners_temporary).filter(|path| path.exists());
     let closed: Value = closed.map(|path| json!({ "path": path.to_string_lossy(), "mode": "deny" })).collect();
     let variables: Value = hidden_variables.iter().map(|name| json!({ "name": name, "mode": "deny" })).collect();
     json!({
@@ -201,7 +205,7 @@ fn sandbox_settings(launch: &Launch, sandbox: &View, resume: &Resume, hidden_var
             "denyRead": lossy(&sandbox.hidden),
             "allowRead": lossy(readable),
             "allowWrite": lossy(&sandbox.writable),
-            "denyWrite": lossy(fixed),
+            "denyWrite": lossy(read_only.iter().chain(support)),
             "disabled": false,
         },
         // The user's settings are merged into these, and each of the rest would be a way out of the sandbox.

@@ -1,4 +1,4 @@
-//! Makes everyday work possible in Claude Code's sandbox, for the owner's agents only.
+//! Makes everyday work possible in Claude Code's sandbox. A guest's agent gets only a temporary folder.
 //!
 //! Claude Code calls a hook before and after each command, which reaches this module through a socket. It also sources
 //! `prelude.sh` before each command. Nothing here grants a right: whatever leaves the sandbox still has to be allowed.
@@ -7,6 +7,7 @@ mod git_config;
 mod outside;
 mod placeholders;
 mod ports;
+pub mod temporary;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -26,9 +27,10 @@ use tokio::time::{sleep, timeout};
 
 use self::placeholders::Placeholders;
 use self::ports::Ports;
+pub use self::temporary::TemporaryFolder;
 use super::acp::mcp_bridge;
 use super::process::MAX_OUTPUT_BYTES;
-use super::{Activity, Launch};
+use super::{Activity, Launch, protected};
 
 const ABOUT_GIT: &str = "Send `git push` as a command of its own, without a chain or a pipe, so that the user can allow it \
     once and for all. The user has no /sandbox command.";
@@ -45,6 +47,13 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// What the agent needs to know about all this.
 pub fn instructions() -> String {
     format!("{ABOUT_GIT}{}\n\n", if os::SANDBOX_HAS_NAMESPACES { ABOUT_NAMESPACES } else { "" })
+}
+
+/// What has been set up for one agent.
+#[derive(Clone, Debug)]
+pub enum Setup {
+    Owner(Files),
+    Guest { temporary: PathBuf },
 }
 
 /// The files through which one agent is supported. Its sandboxed commands can read them, and cannot change them.
@@ -101,7 +110,7 @@ impl Support {
         git_config::write(&files, launch, &launch.folder).await?;
         Ok(Self {
             listener: UnixListener::bind(files.socket()).context("cannot open a socket in the temporary folder")?,
-            placeholders: Placeholders::new(&launch.folder),
+            placeholders: Placeholders::new(&launch.folder, protected::programs(launch)),
             ports: Ports::default(),
             launch: launch.clone(),
             files,

@@ -14,16 +14,21 @@ use shared::base::handle::FolderHandle;
 use shared::base::paths::resolve;
 use shared::base::{durable, os, text_file};
 
-const NAMES: &str = ".agents .agents/skills .bash_profile .bashrc .claude .claude/.cc-writes .claude/agents \
+use crate::agent::protected;
+
+/// What Claude Code protects by itself.
+const NAMES: &str = ".bash_profile .bashrc .claude/.cc-writes .claude/agents \
     .claude/commands .claude/hooks .claude/launch.json .claude/loop.md .claude/output-styles .claude/routines \
     .claude/scheduled_tasks.json .claude/settings.json .claude/settings.local.json .claude/skills .claude/workflows \
-    .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc .vscode .zprofile .zshrc";
+    .gitconfig .gitmodules .idea .profile .ripgreprc .vscode .zprofile .zshrc";
 const BEGIN: &str = "# TinyClaw: the sandbox's placeholders, listed only while its agent works\n";
 const END: &str = "# TinyClaw: end\n";
 
 thread_local! {
     /// For each folder, how many agents expect placeholders there. Several may share a repository.
     static EXPECTING: RefCell<BTreeMap<PathBuf, usize>> = RefCell::default();
+    /// For each working directory, the programs of hooks and servers that have been protected in it.
+    static PROGRAMS: RefCell<BTreeMap<PathBuf, BTreeSet<PathBuf>>> = RefCell::default();
 }
 
 /// One agent's part in the lists.
@@ -34,7 +39,8 @@ pub struct Placeholders {
 
 impl Placeholders {
     /// Also clears what a crash has left in the list.
-    pub fn new(root: &Path) -> Self {
+    pub fn new(root: &Path, programs: BTreeSet<PathBuf>) -> Self {
+        PROGRAMS.with_borrow_mut(|all| all.entry(root.to_owned()).or_default().extend(programs));
         EXPECTING.with_borrow_mut(|all| _ = all.entry(root.to_owned()).or_default());
         let placeholders = Self { root: root.to_owned(), expected_in: BTreeSet::new() };
         placeholders.refresh();
@@ -66,7 +72,8 @@ impl Placeholders {
             let Some((top, git_folder)) = repository(&folder) else { continue };
             let (is_ours, lines) = lists.entry(git_folder).or_default();
             *is_ours |= folder.starts_with(&self.root);
-            let paths = NAMES.split(' ').map(|name| folder.join(name));
+            let programs = PROGRAMS.with_borrow(|all| all.get(&folder).cloned()).unwrap_or_default();
+            let paths = NAMES.split(' ').chain(protected::SETTINGS).map(|name| folder.join(name)).chain(programs);
             let listed = paths.filter(|path| if agents > 0 { holds_nothing(path, 2) } else { is_placeholder(path) });
             lines.extend(listed.filter_map(|path| pattern(path.strip_prefix(top).ok()?)));
         }
@@ -153,7 +160,7 @@ mod tests {
         std::fs::create_dir_all(top.join(".git/objects")).unwrap();
         std::fs::write(top.join(".git/HEAD"), "").unwrap();
         let list = || std::fs::read_to_string(top.join(".git/info/exclude")).unwrap();
-        let [mut first, mut second] = [(); 2].map(|()| Placeholders::new(&top));
+        let [mut first, mut second] = [(); 2].map(|()| Placeholders::new(&top, BTreeSet::new()));
         first.expect_in(&top);
         second.expect_in(&top);
         std::fs::write(top.join(".mcp.json"), "{}").unwrap();
