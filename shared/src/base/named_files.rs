@@ -90,6 +90,8 @@ impl Search<'_> {
             return None;
         }
         let mut words = words(&source);
+        // In a script, a pattern that names nothing is a branch of `case`, a comment or arithmetic.
+        words.retain(|word| !word.is_pattern() || word.is_run || word.has_a_name());
         if TASK_FILES.iter().any(|(_, names)| names.split(' ').any(|name| file.ends_with(name))) {
             // The other files there are what the tasks work on.
             words.retain(|word| word.is_run || word.text.ends_with(".sh"));
@@ -108,6 +110,10 @@ struct Word {
 impl Word {
     fn is_pattern(&self) -> bool {
         self.text.contains(['*', '?', '['])
+    }
+
+    fn has_a_name(&self) -> bool {
+        self.text.split(['[', ']']).step_by(2).any(|outside| outside.contains(char::is_alphanumeric))
     }
 
     /// A pattern such as `src/*.js` more often names what a tool works on than what it runs.
@@ -159,9 +165,10 @@ fn in_order<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<Word> {
     let (mut words, mut is_run) = (Vec::new(), false);
     for piece in pieces.filter(|piece| !piece.is_empty()) {
         // A variable at the beginning of a path may stand for any of the folders in which a path can start.
-        let after_variable = piece.split_once('/').filter(|(first, _)| first.contains(['$', '}']));
-        let text = after_variable.map_or(piece, |(_, rest)| rest);
-        words.extend((!text.is_empty()).then(|| Word { text: text.to_owned(), is_run }));
+        let is_variable = |(first, rest): &(&str, &str)| first.contains(['$', '}']) && !rest.starts_with(['*', '/']);
+        let text = piece.split_once('/').filter(is_variable).map_or(piece, |(_, rest)| rest);
+        // As in `import *`, a lone star is no file that is run.
+        words.extend((!text.is_empty()).then(|| Word { text: text.to_owned(), is_run: is_run && text != "*" }));
         let name = piece.rsplit('/').next().unwrap_or_default();
         let family = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let is_option = piece.starts_with('-') || piece == "run";
@@ -192,7 +199,7 @@ mod tests {
         for (name, content) in [
             ("bin/a.sh", ". \"$(dirname \"$0\")/lib\""),
             ("bin/lib", "true"),
-            ("hook.py", "import helper"),
+            ("hook.py", "from helper import *"),
             ("helper.py", ""),
             ("index.js", ""),
             ("notes.md", ""),
