@@ -56,7 +56,6 @@ impl Scope {
     pub fn gate(&self, action: &Action, planning: bool) -> Gate {
         let deny = |reason: &str| Gate::Deny(reason.to_owned());
         let covers_ours = |within: &Path| self.home.starts_with(within) || self.config.starts_with(within);
-        let is_plan = |path: &Path| planning && path.parent() == Some(&self.plans);
         match action {
             Action::Search { within, .. } if !self.searches_safely && covers_ours(within) => {
                 deny("That would also search TinyClaw's own files, which are closed to you. Search a narrower folder.")
@@ -66,9 +65,9 @@ impl Scope {
                     deny("TinyClaw's own files are closed to you.")
                 } else if self.confined && !path.starts_with(&self.folder) {
                     deny("Only the working directory is open to this conversation.")
-                } else if planning && matches!(action, Action::Edit(..)) && !is_plan(path) {
+                } else if planning && matches!(action, Action::Edit(..)) && path.parent() != Some(&self.plans) {
                     deny(UNTIL_THE_PLAN)
-                } else if matches!(action, Action::Edit(..)) && !is_plan(path) && self.grants_rights(path) {
+                } else if matches!(action, Action::Edit(..)) && self.is_program(path) {
                     // An allow rule for all edits must not cover it.
                     Gate::Ask
                 } else {
@@ -113,8 +112,11 @@ impl Scope {
 
     /// Whether the file is run or obeyed outside the sandbox.
     fn grants_rights(&self, path: &Path) -> bool {
-        path.strip_prefix(&self.folder).is_ok_and(protected::grants_rights)
-            || self.programs.iter().any(|program| program.as_os_str().eq_ignore_ascii_case(path))
+        path.strip_prefix(&self.folder).is_ok_and(protected::grants_rights) || self.is_program(path)
+    }
+
+    fn is_program(&self, path: &Path) -> bool {
+        self.programs.iter().any(|program| program.as_os_str().eq_ignore_ascii_case(path))
     }
 
     /// The sandbox cannot keep a command from creating an agent's settings in a subfolder, so one that names such asks.
