@@ -10,6 +10,8 @@ use crate::base::paths::resolve;
 
 pub const FOLDER: &str = "files";
 pub const MAX_BYTES: u64 = 100 << 20;
+/// File systems allow 255, and the unique start needs some.
+const NAME_BYTES: usize = 200;
 
 /// Stores `content` under a harmless name like `name`, and never over another file.
 pub fn keep(lane_folder: &Path, name: &str, content: impl Read) -> Result<PathBuf> {
@@ -71,12 +73,16 @@ pub fn remove_within(lane_folder: &Path, relative: &Path) {
     }
 }
 
-/// Letters of any script, digits, `.`, `-` and `_`. Too long a name loses its start, as the end tells its type.
+/// The name as it is, but for folders and what `is_harmful`. Too long a name loses its start, as the end tells its type.
 fn harmless(name: &str) -> String {
-    let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
-    let name = name.replace(|c: char| !c.is_alphanumeric() && !".-_".contains(c), "_");
-    let name = name[name.ceil_char_boundary(name.len().saturating_sub(120))..].trim_matches('.');
+    let name = name.rsplit(['/', '\\']).next().unwrap_or_default().replace(is_harmful, "_");
+    let name = name[name.ceil_char_boundary(name.len().saturating_sub(NAME_BYTES))..].trim_end_matches(['.', ' ']);
     if name.is_empty() { "file".into() } else { name.into() }
+}
+
+/// What a shell would act on, what breaks a line, and what reverses text so that a file seems to be of another type.
+fn is_harmful(c: char) -> bool {
+    c.is_control() || "$`\"';&|<>*?!:".contains(c) || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Gives an upload's new place in another lane's folder. If that fails, its message says why when its turn comes.
@@ -92,8 +98,13 @@ mod tests {
     #[test]
     fn names_are_made_harmless() {
         assert_eq!(harmless("../../.ssh/authorized_keys"), "authorized_keys");
-        assert_eq!(harmless("Bericht für $(id)\n.pdf"), "Bericht_für___id__.pdf");
+        assert_eq!(harmless("Bericht für $(id)\n.pdf"), "Bericht für _(id)_.pdf");
+        assert_eq!(harmless("a\u{202e}fdp.exe"), "a_fdp.exe");
+        for kept in ["हिन्दी.txt", "ที่นี่.pdf", "Cafe\u{301} [2] (new).md", ".env", "نامه\u{200c}ها"]
+        {
+            assert_eq!(harmless(kept), kept);
+        }
         assert_eq!(harmless(".."), "file");
-        assert_eq!(harmless(&("语".repeat(200) + ".png")), "语".repeat(38) + ".png");
+        assert_eq!(harmless(&("语".repeat(200) + ".png")), "语".repeat(65) + ".png");
     }
 }

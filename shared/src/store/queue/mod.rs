@@ -86,7 +86,9 @@ impl Queue {
             |file: &Path| file.metadata().is_ok_and(|it| it.is_file() && it.len() <= crate::store::files::MAX_BYTES);
         for file in message.files.iter_mut().filter(|file| !self.holds_copy(file) && is_fit(file)) {
             if let Ok(content) = fs::File::open(&file) {
-                *file = self.attach(file.file_name().unwrap_or_default(), content)?;
+                // An upload goes back under the name that it came with.
+                let name = crate::store::files::given_name(file).map(std::ffi::OsStr::new).or(file.file_name());
+                *file = self.attach(name.unwrap_or_default(), content)?;
             }
         }
         if message.message.len() > MAX_TEXT_BYTES {
