@@ -86,6 +86,11 @@ pub fn replied_to(message: &Value) -> Option<&Value> {
     message.get("reply_to_message").filter(|earlier| earlier["forum_topic_created"].is_null())
 }
 
+/// The message that this one answers, which may be in another chat.
+pub fn quoted(message: &Value) -> Option<&Value> {
+    replied_to(message).or(message.get("external_reply"))
+}
+
 /// `words` with what is around them: a place or a contact, the message that they answer, and whose words they are.
 pub fn in_context(message: &Value, words: String, bot: &Bot) -> String {
     let mut body = [described(message).unwrap_or_default(), words].join("\n").trim_matches('\n').to_owned();
@@ -94,7 +99,7 @@ pub fn in_context(message: &Value, words: String, bot: &Bot) -> String {
         let names = ["sender_user", "sender_chat", "chat"].map(|field| name_of(&origin[field])).concat();
         body = text::forwarded(&(names + string(&origin["sender_user_name"])), &body);
     }
-    let Some(earlier) = replied_to(message).or(message.get("external_reply")) else { return body };
+    let Some(earlier) = quoted(message) else { return body };
     let whose = match &earlier["from"]["id"] {
         id if *id == bot.id => "your message".to_owned(),
         id if *id == message["from"]["id"] && earlier["forward_origin"].is_null() => "their own message".into(),
@@ -139,7 +144,7 @@ pub fn attachments(message: &Value) -> Vec<Attachment<File>> {
         Some(Attachment {
             name: file["file_name"].as_str().unwrap_or(usual_name).to_owned(),
             source: File { id, size: file["file_size"].as_u64() },
-            is_voice: *field == "voice",
+            is_voice: matches!(*field, "voice" | "video_note"),
         })
     });
     found.into_iter().collect()

@@ -25,6 +25,7 @@ use crate::SERVICE;
 use crate::api::{self, Error, POLL_SECONDS};
 use crate::channel::Telegram;
 use crate::chat::{CHANNEL, Chat};
+use crate::content;
 use crate::update::{self, Acknowledge, Meaning};
 
 /// A quick answer goes out before the reaction, and so does not share the line with it.
@@ -49,11 +50,12 @@ pub async fn run(home: &Home, runtime: &Client, settings: &mut Current) -> Resul
             }
         };
         drop(poll);
-        for update in updates? {
+        let updates = updates?;
+        for (index, update) in updates.iter().enumerate() {
             if settings.refresh() {
                 adopt(home, runtime, settings)?;
             }
-            poller.take(&update)?;
+            poller.take(update, &updates[index + 1..])?;
         }
     }
     Ok(())
@@ -164,16 +166,25 @@ impl Poller<'_> {
         self.skills = Some(found);
     }
 
-    fn take(&mut self, update: &Value) -> Result<()> {
+    /// `later` are the updates that came after this one in the same poll.
+    fn take(&mut self, update: &Value, later: &[Value]) -> Result<()> {
         let (channel, Some(bot)) = (&self.runtime.channel, &self.bot) else { return Ok(()) };
         let meaning = update::read(update, &channel.access.borrow(), bot);
         match meaning {
             Meaning::Message(mut received, acknowledge) => {
-                if let Some(quoted) = crate::content::replied_to(&update["message"]) {
-                    let (id, words) = (RemoteId(quoted["message_id"].to_string()), update["message"]["text"].as_str());
+                let message = &update["message"];
+                if let Some(quoted) = content::replied_to(message) {
+                    let (id, words) = (RemoteId(quoted["message_id"].to_string()), message["text"].as_str());
                     self.runtime.match_quotation(&mut received.message, words.unwrap_or_default(), &id);
                 }
-                self.runtime.receive(*received)?;
+                let next = later.iter().find(|next| Chat::of(&next["message"]) == Chat::of(message));
+                if let Some(Meaning::Message(next, _)) =
+                    next.map(|next| update::read(next, &channel.access.borrow(), bot))
+                {
+                    received.await_forward(&next);
+                }
+                let quoted_files = content::quoted(message).map(content::attachments).unwrap_or_default();
+                self.runtime.receive(received.quoting(quoted_files))?;
                 match acknowledge {
                     Acknowledge::React(chat, id) => {
                         let reaction = json!({ "chat_id": chat.id, "message_id": id, "reaction": [{ "type": "emoji", "emoji": "👀" }] });

@@ -15,8 +15,8 @@ use crate::content::{self, string};
 /// Always asked for by name, as the list sticks to the token and whatever it leaves out is lost.
 pub const KINDS: [&str; 4] = ["message", "edited_message", "callback_query", "stopped_message_generation"];
 
-/// Apps cut a paste at 4096 units, or at a break shortly before.
-const PROBABLY_CUT: usize = 3800;
+/// Apps cut a paste at 4096 units or at a break before. Telegram Desktop takes the best one past 2048, and trims the part.
+const PROBABLY_CUT: usize = 2000;
 
 pub enum Meaning {
     Message(Box<Received<File>>, Acknowledge),
@@ -121,8 +121,9 @@ pub fn read(update: &Value, access: &Access, bot: &Bot) -> Meaning {
             }
         }
     }
-    let sent_second = message["date"].as_i64().unwrap_or(0);
-    let is_forwarded = message["forward_origin"].is_object();
+    // A tap has no date: the message under it is the bot's, and may be old.
+    let sent_second = body["edit_date"].as_i64().or(body["date"].as_i64()).unwrap_or(0);
+    let is_forwarded = body["forward_origin"].is_object();
     let received = Received { message: incoming, attachments, gather, is_addressed, is_forwarded, sent_second };
     Meaning::Message(Box::new(received), acknowledge)
 }

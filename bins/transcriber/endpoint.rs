@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 use shared::base::{secrets, text};
+use shared::channel::voice;
 use shared::config::settings::SpeechEndpoint;
 
 const MAX_BYTES: u64 = 25 << 20;
@@ -14,8 +15,12 @@ pub async fn transcribe(endpoint: &SpeechEndpoint, file: &Path, language: Option
     ensure!(file.metadata()?.len() <= MAX_BYTES, "the recording is larger than 25 MiB; send it in parts");
     let audio = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     // Services tell the format by the name, and do not know ".opus" or ".oga".
-    let extension = file.extension().and_then(|it| it.to_str()).filter(|_| !audio.starts_with(b"OggS"));
-    let part = Part::bytes(audio).file_name(format!("voice.{}", extension.unwrap_or("ogg")));
+    let extension = match file.extension().and_then(|it| it.to_str()) {
+        _ if voice::is_video(&audio) => "mp4",
+        Some(extension) if !audio.starts_with(b"OggS") => extension,
+        _ => "ogg",
+    };
+    let part = Part::bytes(audio).file_name(format!("voice.{extension}"));
     let mut form = Form::new().text("model", endpoint.model.clone()).text("response_format", "json").part("file", part);
     if let Some(language) = language {
         form = form.text("language", language.to_owned());

@@ -17,7 +17,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use inbound::{Attachment, Gather, Received};
+pub use inbound::{Attachment, Gather, Part, Received};
 pub use pace::Rate;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! Voice notes become text through `transcriber`, a process of its own, so that no model stays in memory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -32,6 +32,11 @@ pub(super) fn needs_build() -> bool {
     Checkout::lacking(PROGRAM).is_some()
 }
 
+/// Whether a recording is in an MP4 container, as a round video message is.
+pub fn is_video(recording: &[u8]) -> bool {
+    recording.get(4..8) == Some(b"ftyp")
+}
+
 /// Runs one `transcriber` at a time, as each takes every core and half a gigabyte.
 #[derive(Default)]
 pub(super) struct Transcriber {
@@ -60,11 +65,21 @@ impl Transcriber {
             checkout.build_unattended(PROGRAM, announce).await?;
         }
         // Out of the agent's reach, and under one name, so that crashes pile nothing up.
-        let path = home.state(&format!("{}.voice.ogg", message.from.channel));
-        home.write(&path, audio)?;
-        let heard = tokio::time::timeout(TIME_LIMIT, run(home, message, &path)).await;
-        durable::remove(&path)?;
+        let recording = Recording(home.state(&format!("{}.voice.ogg", message.from.channel)));
+        home.write(&recording.0, audio)?;
+        let heard = tokio::time::timeout(TIME_LIMIT, run(home, message, &recording.0)).await;
         heard.ok().context("it took too long; choose a smaller voice.model")?
+    }
+}
+
+/// The file that `transcriber` reads. It is removed also when the transcription is cancelled.
+struct Recording(PathBuf);
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if let Err(error) = durable::remove(&self.0) {
+            tracing::warn!("cannot remove {}: {error:#}", self.0.display());
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use stand_ins::Fault;
 
 use super::*;
 
-fn document(rig: &Rig, name: &str, content: &str) -> Value {
+pub fn document(rig: &Rig, name: &str, content: &str) -> Value {
     json!({ "file_id": rig.telegram.add_file(content), "file_name": name })
 }
 
@@ -36,7 +36,7 @@ fn each_kind_of_message_reaches_the_agent_in_words() {
         ),
         (json!({ "video": document(&rig, "clip.mp4", "v") }), "-clip.mp4]"),
         (json!({ "voice": { "file_id": rig.telegram.add_file("v") } }), "-voice.ogg]"),
-        (json!({ "audio": document(&rig, "../../song $1.mp3", "v"), "caption": "listen" }), "-song__1.mp3]"),
+        (json!({ "audio": document(&rig, "../../song $1.mp3", "v"), "caption": "listen" }), "-song _1.mp3]"),
     ] {
         rig.telegram.post(OWNER, OWNER, fields);
         wait_until(expected, || rig.read("ran").contains(expected));

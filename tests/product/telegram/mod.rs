@@ -3,9 +3,11 @@
 mod access;
 mod connection;
 mod delivery;
+mod gathering;
 mod incoming;
 mod progress;
 mod prompts;
+mod quoting;
 
 use serde_json::{Value, json};
 use stand_ins::Shown;

@@ -77,7 +77,7 @@ async fn transcribe(state: extract::State<Shared<State>>, headers: HeaderMap, mu
     let refuse = |status, message: &str| (status, Json(json!({"error": {"message": message}}))).into_response();
     let (mut form, mut is_audio) = (BTreeMap::new(), false);
     while let Ok(Some(field)) = parts.next_field().await {
-        is_audio |= field.file_name().is_some_and(|name| name.ends_with(".ogg") || name.ends_with(".wav"));
+        is_audio |= field.file_name().is_some_and(|name| [".ogg", ".wav", ".mp4"].iter().any(|it| name.ends_with(it)));
         form.insert(field.name().unwrap_or_default().to_owned(), field.text().await.unwrap_or_default());
     }
     let key = headers.get("authorization").and_then(|it| it.to_str().ok()?.strip_prefix("Bearer ")).unwrap_or_default();

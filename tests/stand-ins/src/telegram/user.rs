@@ -12,6 +12,20 @@ impl Telegram {
         self.post(user, user, json!({"text": text}))
     }
 
+    /// `user` pastes ASCII text into Telegram Desktop, which cuts it at the best break in the second half of each 4096
+    /// units: the end of a line if there is one, or else a space. Returns the ids of the parts.
+    pub fn paste(&self, user: i64, mut text: &str) -> Vec<i64> {
+        let (mut ids, date) = (Vec::new(), now());
+        while !text.is_empty() {
+            let best_break = |half: &str| half.rfind('\n').or(half.rfind(' ')).map_or(4096, |at| 2048 + at);
+            let (part, rest) =
+                text.split_at(if text.len() > 4096 { best_break(&text[2048..4096]) } else { text.len() });
+            ids.push(self.post(user, user, json!({"text": part.trim(), "date": date})));
+            text = rest;
+        }
+        ids
+    }
+
     /// `user` sends a message made of these Bot API `fields` to `chat`. Returns the message's id.
     ///
     /// The id, date, chat and sender are filled in, and so are the entities of commands and mentions. A field that
