@@ -104,8 +104,14 @@ fn beside_marks(source: &str) -> impl Iterator<Item = (String, Range<usize>)> {
         if is_wide(sign) {
             return Some((WIDE_LETTER.to_owned(), sign_at..sign_at + 3));
         }
-        let is_between_marks =
-            || source[..letter_at].ends_with(is_mark) && source[letter_at + 3..].starts_with(is_mark);
-        (is_wide(letter) && !is_between_marks()).then(|| (WIDE_PUNCTUATION.to_owned(), letter_at..letter_at + 3))
+        if !is_wide(letter) {
+            return None;
+        }
+        // A letter between two marks must stay a letter for the other mark.
+        if source[..letter_at].ends_with(is_mark) && source[letter_at + 3..].starts_with(is_mark) {
+            let is_syntax = "`[]()<>\\_&;".contains(sign);
+            return (!is_syntax).then(|| ("x".repeat(sign.len_utf8()), sign_at..sign_at + sign.len_utf8()));
+        }
+        Some((WIDE_PUNCTUATION.to_owned(), letter_at..letter_at + 3))
     })
 }
