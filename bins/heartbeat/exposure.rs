@@ -13,7 +13,7 @@ use shared::config::settings::Settings;
 pub fn agents_folders(home: &Home, settings: &Settings) -> Vec<PathBuf> {
     let user = rustix::process::getuid().as_raw();
     let scratch = [std::env::temp_dir(), "/tmp".into()].map(|tmp| resolve(&tmp.join(format!("claude-{user}"))));
-    let lanes = [home.workspace(settings), home.root().join("guests")];
+    let lanes = [home.workspaces(settings), vec![home.root().join("guests")]].concat();
     let projects = Vec::from_iter(WorkedIn::read(home).projects);
     [&lanes[..], &scratch, &projects, &View::owners(home, settings).writable].concat()
 }

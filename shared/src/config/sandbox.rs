@@ -43,7 +43,7 @@ impl View {
         // On macOS, the temporary folder lies in one of the system's.
         let temporary = Some(resolve(Path::new("/tmp"))).filter(|it| it != Path::new("/tmp"));
         let others = top_folders().filter(|folder| !is_system(folder)).chain(temporary);
-        let owners = settings.real_project_roots().into_iter().chain([home.workspace(settings)]);
+        let owners = settings.real_project_roots().into_iter().chain(home.workspaces(settings));
         Self { hidden: private(home).into_iter().chain(others).chain(owners).collect(), ..Self::default() }
     }
 }
