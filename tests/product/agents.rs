@@ -66,7 +66,9 @@ fn a_reply_to_an_agents_message_or_its_schedule_goes_to_it_on_every_channel() {
         |text: &str| wait_for(text, || rig.telegram.messages(OWNER).into_iter().find(|it| it.text.contains(text)));
     rig.telegram.say(OWNER, "hello");
     rig.ok(&["schedule", "add", "--at", "1s", "--agent", "work", "--prompt", "report", "--to", "telegram:42"]);
-    let report = shown("work\n\nreport in agents/work/schedule-");
+    let report = shown("report in agents/work/schedule-");
+    assert!(report.text.starts_with("work\n"), "{}", report.text);
+    wait_until("its delivery to end", || rig.outgoing().iter().all(|it| it.to.channel.as_str() != "telegram"));
     let quoted = json!({ "message_id": report.id, "text": report.text, "from": { "id": 1 } });
     rig.telegram.post(OWNER, OWNER, json!({ "text": "more", "reply_to_message": quoted }));
     shown("more in agents/work/main");
