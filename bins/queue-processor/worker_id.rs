@@ -1,11 +1,12 @@
 //! Names a conversation at work. Each has its own line of messages and its own agent, so a lane can have several.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 use shared::protocol::message::LaneId;
 use shared::store::history::{Conversation, ConversationId};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WorkerId {
     pub lane: LaneId,
     pub conversation: ConversationId,

@@ -92,3 +92,27 @@ fn after_a_switch_the_earlier_turn_and_its_server_go_on_and_jobs_stops_each() {
     let stopped = rig.reply_to(&long);
     assert_eq!((stopped.kind, stopped.heading.as_deref()), (Kind::Error, Some("shed")));
 }
+
+#[test]
+fn a_queued_message_can_steer_or_interrupt_from_a_phone_or_the_terminal() {
+    let rig = Rig::claude("").with_telegram().started();
+    let gate = Gate::new();
+    rig.model.on("long", [Step::tool("Glob", json!({ "pattern": "*" })).after_saying("One moment.").paused(&gate)]);
+    rig.telegram.say(OWNER, "long");
+    wait_until("the turn", || gate.reached());
+    rig.model.on("quick", [Step::say("aside")]);
+    assert_eq!(rig.send("/btw quick"), "aside");
+    rig.telegram.say(OWNER, "and medlars");
+    wait_until("the offers", || rig.telegram.buttons(OWNER).contains(&"Steer".into()));
+    rig.telegram.tap(OWNER, OWNER, "Steer");
+    wait_until("the steering", || rig.telegram.text(OWNER).contains("Passing it to the running turn"));
+    gate.open();
+    wait_until("the shared turn", || rig.model.saw("and medlars") && rig.files("processing").is_empty());
+
+    let (long, _gate) = paused(&rig, "slow");
+    let next = rig.post("next");
+    rig.notice("Queued");
+    rig.send("/queue interrupt");
+    has(rig.reply_to(&long).message, "Stopped");
+    has(rig.reply_to(&next).message, "next");
+}

@@ -73,6 +73,10 @@ impl Rule {
             Action::Skill(skill) => (Right::Use, format!("the skill {skill}")),
             Action::Other | Action::Own { .. } => (Right::Use, format!("{} {}", call.name, call.input)),
         };
+        Self::exact(right, subject, folder)
+    }
+
+    pub fn exact(right: Right, subject: String, folder: &Path) -> Self {
         Self { folder: folder.to_string_lossy().into_owned(), right, subject, is_wide: false }
     }
 

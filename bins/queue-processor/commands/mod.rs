@@ -21,7 +21,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use shared::protocol::commands::{Command, Spec};
-use shared::protocol::message::{Incoming, LaneId, Role};
+use shared::protocol::message::{Address, Incoming, LaneId, Role};
 use shared::store::history::Conversation;
 
 use crate::lanes::{Stop, Turn, Waiting};
@@ -103,6 +103,7 @@ pub enum Effect {
         quiet: bool,
     },
     Delete(Box<Conversation>),
+    SettleBacklog { chat: Address, run: bool },
     /// Try the profiles that are on hold now.
     RetryHeld,
     /// Ask again about a project that the owner has turned down.

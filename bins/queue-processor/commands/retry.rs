@@ -23,11 +23,13 @@ pub fn retry(call: &Call) -> Result<Response> {
         // `tinyclaw queue retry` may have been first.
         if store.take_back_failed(&file)? {
             let Incoming { message, files, plan, timestamp, .. } = message;
+            // Its words are no answer to a request that came later. Nor need its sender be asked whether it is too old.
+            let sent_at = Some(timestamp.max(shared::base::clock::now() - crate::limits::backlog::OLD / 2));
             again.push(Incoming {
                 message,
                 files,
                 plan,
-                sent_at: Some(timestamp),
+                sent_at,
                 answer: None,
                 ..call.message.clone()
             });

@@ -1,12 +1,13 @@
 //! `/stop`, `/queue` and `/drop`: the running turn and the messages behind it.
 
+use crate::prompts::Picker;
 use crate::view::Wait;
 use crate::worker_id::WorkerId;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use shared::base::{clock, text};
-use shared::protocol::message::Incoming;
+use shared::protocol::message::{Incoming, Role};
 
 use super::{Call, Effect, Reply, Response};
 use crate::lanes::{Stop, Turn, Waiting};
@@ -86,8 +87,18 @@ pub fn elsewhere(call: &Call) -> Result<Vec<String>> {
 }
 
 pub fn queue(call: &Call) -> Result<Response> {
-    if !call.arguments.is_empty() {
-        return hurry(call);
+    let (chat, old) = (call.message.from.clone(), call.state.backlog.count(&call.message.from));
+    match call.subcommand().0.as_str() {
+        "" if old > 0 => return Ok(Picker::run_or_skip(format!("More than a day old: {}.", text::count(old, "message"))).into()),
+        "" => {}
+        "run" | "skip" if old == 0 => return Ok("No old message waits in this chat.".into()),
+        word @ ("run" | "skip") => {
+            ensure!(call.message.role == Role::Owner || !call.message.group, "In a group, only the owner can decide that.");
+            let (run, count) = (word == "run", text::count(old, "old message"));
+            let done = if run { format!("Running {count}.") } else { format!("Skipped {count}.") };
+            return Ok(Response::from(done).with([Effect::SettleBacklog { chat, run }]));
+        }
+        _ => return hurry(call),
     }
     let (lanes, shown) = (call.state.lanes, |message: &str| text::code(&text::excerpt(message, 60)));
     let running = lanes.of_lane(&call.lane).filter_map(|(_, worker)| worker.turn()).flat_map(Turn::messages);

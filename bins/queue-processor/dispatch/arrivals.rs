@@ -28,8 +28,9 @@ impl Dispatcher {
             match arrival {
                 Arrival::Ready(place) => self.admit(place)?,
                 Arrival::Gone(name) => {
-                    self.lanes.remove_waiting(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?
-                }
+self.backlog.forget(&name);
+self.lanes.remove_waiting(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?;
+}
             }
         }
         Ok(())
@@ -43,7 +44,7 @@ impl Dispatcher {
         self.store.end_vanished(&waiting.place.name, error)
     }
 
-    fn admit(&mut self, place: Place) -> Result<()> {
+    pub(super) fn admit(&mut self, place: Place) -> Result<()> {
         let name = place.name.clone();
         // If it has changed since it was seen, the inbox will report it again.
         let Ok(message) = self.store.peek(&name) else { return Ok(()) };
@@ -58,6 +59,9 @@ impl Dispatcher {
             return self.claim_without_waiting(&name, message)?.map_or(Ok(()), |claimed| self.refuse_removed(claimed));
         }
         self.store.note_owner(&message)?;
+        if self.stop_if_old(&place, &message)? {
+            return Ok(());
+        }
         let Some(message) = self.route(&name, message)? else { return Ok(()) };
         let intake = intake::classify(&message, place.written, &self.prompts);
         let is_owner_here =
@@ -108,7 +112,7 @@ impl Dispatcher {
     }
 
     /// Claims a message that never waits in a lane. `None` if it has gone, or has been given up on.
-    fn claim_without_waiting(&mut self, name: &str, message: Incoming) -> Result<Option<Claimed>> {
+    pub(super) fn claim_without_waiting(&mut self, name: &str, message: Incoming) -> Result<Option<Claimed>> {
         // Earlier messages start first, so that `/stop` finds their turn.
         self.start_turns()?;
         let Some(claimed) = self.store.claim(name, message)? else { return Ok(None) };
@@ -208,8 +212,9 @@ impl Dispatcher {
         let (edit, history) = (claimed.message(), &self.store.history);
         let receipt = history.receipt(&edit.from, earlier)?;
         let turn = receipt.as_ref().and_then(|it| it.turn).map(|turn| history.turn(turn)).transpose()?.flatten();
-        // Chat services also report changes that leave the text alone.
-        let is_unchanged = turn.is_some_and(|turn| turn.prompt.as_ref() == Some(&edit.message));
+        // Chat services also report changes that leave the text alone, such as a reaction, and to messages that never ran.
+        let was_waiting = receipt.as_ref().is_some_and(|receipt| receipt.state == ReceiptState::Waiting);
+        let is_unchanged = turn.map_or(!was_waiting, |turn| turn.prompt.as_ref() == Some(&edit.message));
         let file = receipt.filter(|it| it.state == ReceiptState::Waiting).map(|receipt| receipt.file);
         let waiting = file.and_then(|file| Some(self.lanes.waiting(&file)?.1.clone()));
         let original = waiting.and_then(|waiting| Some((self.store.peek(&waiting.place.name).ok()?, waiting)));

@@ -1,14 +1,12 @@
-//! Putting requests and pickers to people, and acting on their answers.
+//! Putting requests to people, and acting on their answers.
 
 use crate::worker_id::WorkerId;
 use shared::base::clock;
 use shared::store::history::Conversation;
-use shared::store::live;
-use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use shared::protocol::choices::{Form, Selection};
-use shared::protocol::message::{Address, Incoming, Kind, MessageId, Outgoing, PromptId};
+use shared::protocol::choices::Selection;
+use shared::protocol::message::{Incoming, Kind, MessageId, Outgoing, PromptId};
 use tokio::time::Instant;
 
 use super::Dispatcher;
@@ -19,14 +17,9 @@ use crate::approvals::{Decision, Questionnaire, Request, Resolution, Scope};
 use crate::intake::{self, Intake};
 use crate::lanes::{Turn, Waiting, Worker};
 use crate::limits::Payer;
-use crate::prompts::{Closed, Outcome, Posted, Posting, Prompt, Purpose, Retraction};
-use crate::store::{Claimed, deletion, desk};
+use crate::prompts::{Closed, Outcome, Posting, Prompt, Purpose, Recorded};
+use crate::store::{Claimed, desk};
 use crate::view::Audience;
-
-/// A picker that takes any words would otherwise swallow a message days later.
-const WORDS_AWAITED: Duration = Duration::from_secs(120);
-/// Files are stamped by a clock that runs up to this much behind.
-const CLOCK_TICK: Duration = Duration::from_millis(4);
 
 impl Dispatcher {
     pub(super) fn on_ask(&mut self, worker: &WorkerId, id: RequestId, ask: Ask) -> Result<()> {
@@ -141,7 +134,9 @@ impl Dispatcher {
                     }
                     _ => self.store.refuse(claimed, "There is no such command. /help lists them.")?,
                 }
-                self.store.history.forget_note::<Posted>(id.as_str())?;
+                if !self.prompts.has(id) {
+                    self.store.history.forget_note::<Recorded>(id.as_str())?;
+                }
             }
             Outcome::Decided(closed, decision) => {
                 let Closed { prompt: Prompt { worker, purpose: Purpose::Request(request) }, shown_in } = *closed else {
@@ -157,7 +152,7 @@ impl Dispatcher {
                     claimed,
                     Outgoing { prompt_id: prompt_id.clone(), agent: worker.lane.agent().map(str::to_owned), ..reply },
                 )?;
-                prompt_id.map_or(Ok(()), |id| self.store.history.forget_note::<Posted>(id.as_str()))?;
+                prompt_id.map_or(Ok(()), |id| self.store.history.forget_note::<Recorded>(id.as_str()))?;
                 copies.into_iter().try_for_each(|posted| self.retract(posted, &note, true))?;
                 self.allow_settled(&worker)?;
             }
@@ -280,78 +275,5 @@ impl Dispatcher {
             self.close_unanswered(closed, |request| request.unanswered(waited), false)?;
         }
         self.show_prompts()
-    }
-
-    pub(super) fn open_prompt(&mut self, prompt: Prompt, posting: Posting) -> Result<()> {
-        let replaced = self.prompts.open(prompt, posting);
-        self.update_prompts(replaced)
-    }
-
-    pub(super) fn close_typed_pickers(&mut self, chat: &Address) -> Result<()> {
-        let closed = self.prompts.close_typed_pickers(chat);
-        self.update_prompts(closed)
-    }
-
-    /// Takes back what the worker's agent has asked: one request, or all.
-    pub(super) fn withdraw_requests(&mut self, worker: &WorkerId, only: Option<&RequestId>) -> Result<()> {
-        let withdrawn = self.prompts.withdraw(worker, only);
-        self.update_prompts(withdrawn)
-    }
-
-    /// The prompts of an earlier processor can no longer be answered.
-    pub(super) fn retract_earlier_prompts(&self) -> Result<()> {
-        live::publish_requests(&self.store.home, Vec::new())?;
-        let earlier = self.store.history.notes::<Posted>()?;
-        earlier.into_iter().try_for_each(|posted| self.retract(posted, "This prompt ended with a restart.", true))
-    }
-
-    /// Takes closed prompts away, and shows those that waited behind them.
-    pub(super) fn update_prompts(&mut self, closed: Vec<Retraction>) -> Result<()> {
-        for Retraction(posted, note) in closed {
-            self.retract(posted, note, true)?;
-        }
-        self.show_prompts()
-    }
-
-    /// Publishing a prompt again under its id updates it in place.
-    fn show_prompts(&mut self) -> Result<()> {
-        while let Some((posted, prompt)) = self.prompts.next_to_show() {
-            let store = &self.store;
-            let (form, patience) = match &prompt.purpose {
-                Purpose::Picker(picker) => (picker.form(), picker.form().free_answer.then_some(WORDS_AWAITED)),
-                Purpose::Request(request) => {
-                    let mut form = request.form(store)?;
-                    let origin = self
-                        .view()
-                        .origin(&prompt.worker)?
-                        .filter(|_| !(request.is_for_anyone() && prompt.worker.is_confined()));
-                    form.text.extend(origin.map(|origin| format!("\n\nThis comes from {origin}.")));
-                    (form, Some(store.settings().agent_of(&prompt.worker.lane).approval_timeout))
-                }
-            };
-            let blocking = Some(matches!(prompt.purpose, Purpose::Request(_)));
-            let conversation = store.history.conversation(prompt.worker.conversation)?.map(|it| it.id);
-            let expires = patience.map(|patience| Instant::now() + patience);
-            self.prompts.mark_shown(&posted.id, &form, SystemTime::now() - CLOCK_TICK, expires);
-            store.history.set_note(posted.id.as_str(), &posted)?;
-            let (Form { text, choices, free_answer, files }, Posted { id, chat, about }) = (form, posted);
-            let prompt = Outgoing::new(chat, Kind::Prompt, text);
-            let prompt =
-                Outgoing { prompt_id: Some(id), message_id: about, choices, free_answer, files, blocking, ..prompt };
-            if let Some(conversation) = conversation {
-                deletion::note_sent_files(store, conversation, &prompt)?;
-            }
-            store.publish(prompt)?;
-        }
-        self.store.publish_requests(self.prompts.owners_requests())
-    }
-
-    fn retract(&self, Posted { id, chat, about }: Posted, note: &str, quiet: bool) -> Result<()> {
-        // A fleeting chat has no buttons to lose, and has probably gone.
-        if !(quiet && chat.abilities.fleeting) {
-            let notice = Outgoing::new(chat, Kind::Notice, note);
-            self.store.publish(Outgoing { prompt_id: Some(id.clone()), message_id: about, quiet, ..notice })?;
-        }
-        self.store.history.forget_note::<Posted>(id.as_str())
     }
 }

@@ -43,10 +43,13 @@ impl Dispatcher {
             Reply::Quiet(text) => respond(Kind::Reply, text).quietly(),
             Reply::File(text, file) => Outgoing { files: vec![file], ..respond(Kind::Reply, text) },
             Reply::Picker(picker) => {
-                let (about, chat) = (message.message_id.clone(), message.from.clone());
+                let mut posting = Posting::new(message.from.clone(), message.message_id.clone(), true);
+                if let Some(earlier) = chosen_in.clone() {
+                    posting = posting.replacing(earlier);
+                }
                 let worker = WorkerId::of(&self.store.history.current_conversation(&lane)?);
-                self.open_prompt(Prompt { worker, purpose: Purpose::Picker(picker) }, Posting::new(chat, about, true))?;
-                respond(Kind::Reply, "Answer with a number.".into()).quietly()
+                self.open_prompt(Prompt { worker, purpose: Purpose::Picker(picker) }, posting)?;
+                message.respond(Kind::Reply, "Answer with a number.").quietly()
             }
             Reply::Changes(request) => {
                 return self.run_on_changes(claimed, *request, respond(Kind::Reply, String::new()));
@@ -75,6 +78,7 @@ impl Dispatcher {
                 }
             }
             Effect::Delete(conversation) => self.delete_conversation(&conversation)?,
+            Effect::SettleBacklog { chat, run } => self.settle_backlog(&chat, run)?,
             Effect::RetryHeld => self.holds.retry_now(),
             Effect::ForgetDeclined(lane) => self.lanes.forget_declined(&lane),
             Effect::Enqueue(message) => self.store.enqueue(&message)?,

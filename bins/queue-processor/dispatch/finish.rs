@@ -89,6 +89,7 @@ impl Dispatcher {
     /// Says whose the reply is and what it has changed. A background task's conversation hears of it too.
     fn send_outcome(&self, worker: &WorkerId, claimed: Claimed, reply: Outgoing, whole: &str) -> Result<()> {
         let reply = self.with_changes(Outgoing { heading: self.view().heading(worker, claimed.message())?, ..reply });
+        let reply = self.with_pictures(worker, reply)?;
         if claimed.message().alongside {
             unseen::remember(
                 &self.store,

@@ -4,15 +4,19 @@ mod agents;
 mod alongside;
 mod arrivals;
 mod asking;
+mod backlog;
 mod changes;
 mod effects;
 mod finish;
 mod outages;
+mod pictures;
+mod posting;
 mod removals;
 mod reports;
 mod start;
 mod timers;
 
+use crate::limits::backlog::Backlog;
 use std::pin::pin;
 
 use anyhow::Result;
@@ -44,6 +48,7 @@ struct Dispatcher {
     lanes: Lanes,
     prompts: Prompts,
     holds: Holds,
+    backlog: Backlog,
     guest_requests: GuestRequests,
     /// Each agent's driver gets a copy.
     reports: mpsc::UnboundedSender<Report>,
@@ -102,19 +107,20 @@ impl Dispatcher {
             lanes: Lanes::default(),
             prompts: Prompts::default(),
             holds: Holds::default(),
+            backlog: Backlog::default(),
             guest_requests: GuestRequests::default(),
             reports,
             snapshots: changes::Snapshots::default(),
             later,
             closing: false,
         };
-        dispatcher.retract_earlier_prompts()?;
+        dispatcher.recover_prompts()?;
         dispatcher.follow_removals()?;
         Ok(dispatcher)
     }
 
     fn view(&self) -> StateView<'_> {
-        StateView { store: &self.store, lanes: &self.lanes, holds: &self.holds, prompts: &self.prompts }
+        StateView { store: &self.store, lanes: &self.lanes, holds: &self.holds, backlog: &self.backlog, prompts: &self.prompts }
     }
 
     fn on_settings_changed(&mut self) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::lanes::{Due, Stop, Waiting};
 impl Dispatcher {
     pub(super) fn deadline(&self) -> Option<Instant> {
         let retry = self.holds.next_retry(clock::now()).map(|wait| Instant::now() + wait);
-        [self.lanes.deadline(self.store.settings()), self.prompts.deadline(), retry].into_iter().flatten().min()
+        [self.lanes.deadline(self.store.settings()), self.prompts.deadline(), self.backlog.deadline(), retry].into_iter().flatten().min()
     }
 
     pub(super) fn on_deadline(&mut self) -> Result<()> {
@@ -22,6 +22,7 @@ impl Dispatcher {
             self.on_due(&worker, due)?;
         }
         self.expire_prompts()?;
+        self.ask_about_backlogs()?;
         while let Some((worker, first, count)) = self.lanes.next_wait_notice(Instant::now()) {
             self.tell_of_wait(&worker, &first, count)?;
         }

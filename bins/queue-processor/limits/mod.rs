@@ -1,5 +1,6 @@
-//! What keeps a message from the model: outages, daily budgets, and a guest's share of the owner's attention.
+//! What keeps a message from the model: outages, daily budgets, its own age, and a guest's share of the owner's attention.
 
+pub mod backlog;
 pub mod budgets;
 mod guest_requests;
 mod holds;

@@ -30,6 +30,9 @@ const PDF: &str = "application/pdf";
 /// A page takes up to 3,000 tokens. The agent reads a longer PDF by its path, a few pages at a time.
 const PDF_PAGES: usize = 10;
 
+const CANNOT_SEE_HEIC: &str = "That picture is in Apple's HEIC format, which the model cannot see. Send it as a photo \
+    instead of a file, and the app converts it. The agent gets the file all the same.";
+
 /// A message that is about to begin a turn.
 #[derive(Clone, Copy)]
 pub struct Opening<'a> {
@@ -170,6 +173,10 @@ fn content(store: &Store, launch: &Launch, message: &Incoming, words: &str) -> R
         let mut content = open_resolved(&path).with_context(|| format!("cannot attach {}", path.display()))?;
         let (size, mut bytes) = (content.metadata()?.len(), Vec::new());
         (&mut content).take(TYPE_BYTES).read_to_end(&mut bytes)?;
+        if infer::image::is_heif(&bytes) && launch.profile.has_model() {
+            store.tell_sender(message, CANNOT_SEE_HEIC)?;
+            text += " (a HEIC picture, which you cannot view unless you convert it)";
+        }
         let kind = infer::get(&bytes).map(|kind| kind.mime_type()).filter(|kind| MEDIA_TYPES.contains(kind));
         if let Some(media_type) = kind.filter(|_| size <= room) {
             content.take(size).read_to_end(&mut bytes)?;

@@ -6,7 +6,7 @@ mod posting;
 use std::time::SystemTime;
 
 pub use picker::Picker;
-pub use posting::{Posted, Posting};
+pub use posting::{Posted, Posting, Recorded};
 use shared::protocol::choices::{Form, Selection};
 use shared::protocol::message::{Address, Incoming, LaneId, MessageId, PromptId, Role};
 use shared::store::live::OpenRequest;
@@ -106,6 +106,17 @@ impl Prompts {
     /// The workers that wait for somebody's answer.
     pub fn asking(&self) -> Vec<WorkerId> {
         self.0.iter().filter(|open| open.request().is_some()).map(|open| open.prompt.worker.clone()).collect()
+    }
+
+    pub fn has(&self, id: &PromptId) -> bool {
+        self.postings().any(|(.., posting)| posting.posted.id == *id)
+    }
+
+    /// Opens a picker that its chat shows already.
+    pub fn restore(&mut self, Posted { id, chat, about }: Posted, worker: WorkerId, picker: Picker) {
+        let mut posting = Posting::new(chat, about, true).replacing(id);
+        posting.mark_shown(&picker.form(), SystemTime::now());
+        self.0.push(Open { prompt: Prompt { worker, purpose: Purpose::Picker(picker) }, postings: vec![posting], expires: None });
     }
 
     pub fn holds_up(&self, worker: &WorkerId) -> bool {

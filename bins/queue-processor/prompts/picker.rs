@@ -1,10 +1,12 @@
 //! A list to pick from. Each entry stands for a command, which runs as if it had been typed.
 
+use serde::{Deserialize, Serialize};
 use shared::base::text;
 use shared::protocol::choices::{Form, Selection};
 
 const PAGE: usize = 8;
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Picker {
     title: String,
     /// Labels, each with its command.
@@ -27,6 +29,11 @@ impl Picker {
     /// Asks for the rest of a command.
     pub fn asking(question: &str, command: impl Into<String>) -> Self {
         Self { completes: Some(command.into()), ..Self::new(question, [("Cancel".to_owned(), "/status".to_owned())]) }
+    }
+
+    /// About the messages that came more than a day late.
+    pub fn run_or_skip(question: String) -> Self {
+        Self::new(question, [("Run them", "/queue run"), ("Skip them", "/queue skip")].map(|(label, command)| (label.into(), command.into())))
     }
 
     /// Marks the entry that is in force.

@@ -1,5 +1,7 @@
 //! A prompt in one chat, and what a message there means for it.
 
+use super::Picker;
+use crate::worker_id::WorkerId;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use shared::store::live::OpenRequest;
 
 use crate::approvals::Request;
 
-/// Where a prompt is shown. It is on record, so that its buttons can be taken away after a restart.
+/// Where a prompt is shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Posted {
     pub id: PromptId,
@@ -20,7 +22,15 @@ pub struct Posted {
     pub about: MessageId,
 }
 
-impl Note for Posted {
+/// A prompt on record. After a restart a picker goes on working, and a request's buttons are taken away.
+#[derive(Serialize, Deserialize)]
+pub struct Recorded {
+    #[serde(flatten)]
+    pub posted: Posted,
+    pub picker: Option<(WorkerId, Picker)>,
+}
+
+impl Note for Recorded {
     const TOPIC: &str = "prompt";
 }
 
@@ -36,6 +46,12 @@ pub struct Posting {
 impl Posting {
     pub fn new(chat: Address, about: MessageId, is_followed: bool) -> Self {
         Self { posted: Posted { id: PromptId::random(), chat, about }, is_followed, was_shown: false, shown: None }
+    }
+
+    /// In the place of an earlier prompt, which has this id.
+    pub fn replacing(mut self, id: PromptId) -> Self {
+        self.posted.id = id;
+        self
     }
 
     pub(super) fn is_in(&self, chat: &Address) -> bool {

@@ -16,6 +16,8 @@ pub mod unseen;
 
 pub use claim::{Attempt, Claimed};
 
+use shared::base::handle::open_resolved;
+use shared::store::files;
 use shared::config::state;
 use shared::protocol::progress::Snapshot;
 use shared::store::live::{self, OpenRequest};
@@ -23,7 +25,7 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use shared::admin::people;
 use shared::base::{clock, os};
 use shared::config::home::Home;
@@ -150,6 +152,15 @@ impl Store {
     /// Stores a file for something that goes out to carry.
     pub fn attach(&self, name: impl AsRef<OsStr>, content: impl Read) -> Result<PathBuf> {
         self.queue.attach(name, content)
+    }
+
+    /// The same for an agent's file, by a path that has been resolved and judged.
+    pub fn attach_file(&self, path: &Path) -> Result<PathBuf> {
+        let content = open_resolved(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let size = content.metadata()?.len();
+        ensure!(size > 0, "that file is empty");
+        ensure!(size <= files::MAX_BYTES, "that is larger than 100 MB");
+        self.attach(path.file_name().unwrap_or_default(), content)
     }
 
     /// A preview is only a courtesy, so failing to write one ends nothing.

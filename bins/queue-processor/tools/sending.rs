@@ -1,12 +1,10 @@
 //! The agent's tools for sending something before its turn ends.
 
 use crate::worker_id::WorkerId;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use shared::base::handle::open_resolved;
 use shared::protocol::message::{Kind, Outgoing, without_prompt_mark};
-use shared::store::files;
 
 use super::{Caller, Done, Tool};
 use crate::agent::{Action, Gate, own_tools};
@@ -48,11 +46,7 @@ impl Tool for SendFile {
         }
         let agent = caller.state.lanes.agent(&worker);
         ensure!(agent.is_some_and(|agent| agent.sendable().allows(&self.path, &path)), "that path leads elsewhere now");
-        let content = open_resolved(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        let size = content.metadata()?.len();
-        ensure!(size > 0, "that file is empty");
-        ensure!(size <= files::MAX_BYTES, "that is larger than 100 MB");
-        let files = vec![caller.store().attach(path.file_name().unwrap_or_default(), content)?];
+        let files = vec![caller.store().attach_file(&path)?];
         Ok(sending(Outgoing { files, ..notice(caller, &self.caption.unwrap_or_default()) }))
     }
 }

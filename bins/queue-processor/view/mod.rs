@@ -5,6 +5,7 @@ mod waits;
 
 pub use waits::Wait;
 
+use crate::limits::backlog::Backlog;
 use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::clock;
@@ -26,6 +27,7 @@ pub struct StateView<'a> {
     pub store: &'a Store,
     pub lanes: &'a Lanes,
     pub holds: &'a Holds,
+    pub backlog: &'a Backlog,
     pub prompts: &'a Prompts,
 }
 
