@@ -32,10 +32,15 @@ fn an_image_in_a_reply_is_sent_only_if_send_file_could_send_it_unasked() {
     rig.write("claw/workspace/my route.png", "picture");
     let private = rig.write("private.png", "hush");
     std::os::unix::fs::symlink(rig.home.join("config.toml"), rig.workspace().join("link.png")).unwrap();
-    let words = format!("See ![the route](my%20route.png), ![a]({}) ![b](link.png) `![c](my%20route.png)`", private.display());
+    let words =
+        format!("See ![the route](my%20route.png), ![a]({}) ![b](link.png) `![c](my%20route.png)`", private.display());
     let reply = rig.reply_to(&rig.post(&words));
     assert_eq!(reply.files.iter().map(|file| rig.read(file)).collect::<Vec<_>>(), ["picture"]);
-    assert!(reply.message.starts_with("See the route, ![a]") && reply.message.matches("not sent").count() == 2, "{}", reply.message);
+    assert!(
+        reply.message.starts_with("See the route, ![a]") && reply.message.matches("not sent").count() == 2,
+        "{}",
+        reply.message
+    );
 }
 
 #[test]

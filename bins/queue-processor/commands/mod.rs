@@ -103,7 +103,10 @@ pub enum Effect {
         quiet: bool,
     },
     Delete(Box<Conversation>),
-    SettleBacklog { chat: Address, run: bool },
+    SettleBacklog {
+        chat: Address,
+        run: bool,
+    },
     /// Try the profiles that are on hold now.
     RetryHeld,
     /// Ask again about a project that the owner has turned down.

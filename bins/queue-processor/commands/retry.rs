@@ -25,14 +25,7 @@ pub fn retry(call: &Call) -> Result<Response> {
             let Incoming { message, files, plan, timestamp, .. } = message;
             // Its words are no answer to a request that came later. Nor need its sender be asked whether it is too old.
             let sent_at = Some(timestamp.max(shared::base::clock::now() - crate::limits::backlog::OLD / 2));
-            again.push(Incoming {
-                message,
-                files,
-                plan,
-                sent_at,
-                answer: None,
-                ..call.message.clone()
-            });
+            again.push(Incoming { message, files, plan, sent_at, answer: None, ..call.message.clone() });
         }
     }
     let (first, others) = again.split_first().context("There is nothing to try again in this conversation.")?;

@@ -89,11 +89,16 @@ pub fn elsewhere(call: &Call) -> Result<Vec<String>> {
 pub fn queue(call: &Call) -> Result<Response> {
     let (chat, old) = (call.message.from.clone(), call.state.backlog.count(&call.message.from));
     match call.subcommand().0.as_str() {
-        "" if old > 0 => return Ok(Picker::run_or_skip(format!("More than a day old: {}.", text::count(old, "message"))).into()),
+        "" if old > 0 => {
+            return Ok(Picker::run_or_skip(format!("More than a day old: {}.", text::count(old, "message"))).into());
+        }
         "" => {}
         "run" | "skip" if old == 0 => return Ok("No old message waits in this chat.".into()),
         word @ ("run" | "skip") => {
-            ensure!(call.message.role == Role::Owner || !call.message.group, "In a group, only the owner can decide that.");
+            ensure!(
+                call.message.role == Role::Owner || !call.message.group,
+                "In a group, only the owner can decide that."
+            );
             let (run, count) = (word == "run", text::count(old, "old message"));
             let done = if run { format!("Running {count}.") } else { format!("Skipped {count}.") };
             return Ok(Response::from(done).with([Effect::SettleBacklog { chat, run }]));

@@ -28,9 +28,9 @@ impl Dispatcher {
             match arrival {
                 Arrival::Ready(place) => self.admit(place)?,
                 Arrival::Gone(name) => {
-self.backlog.forget(&name);
-self.lanes.remove_waiting(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?;
-}
+                    self.backlog.forget(&name);
+                    self.lanes.remove_waiting(&name).map_or(Ok(()), |waiting| self.vanished(&waiting))?;
+                }
             }
         }
         Ok(())

@@ -23,7 +23,10 @@ impl Dispatcher {
             Some(Verdict { run: true, .. }) => return Ok(false),
             Some(Verdict { run: false, .. }) => {
                 if let Some(claimed) = self.claim_without_waiting(&place.name, message.clone())? {
-                    self.store.reply(claimed, message.respond(Kind::Error, "Skipped, as it was more than a day old.").quietly())?;
+                    self.store.reply(
+                        claimed,
+                        message.respond(Kind::Error, "Skipped, as it was more than a day old.").quietly(),
+                    )?;
                 }
             }
             None => self.backlog.hold(place.clone(), message, Instant::now()),
@@ -33,13 +36,18 @@ impl Dispatcher {
 
     pub(super) fn ask_about_backlogs(&mut self) -> Result<()> {
         while let Some(Held { chat, lane, places, oldest, .. }) = self.backlog.next_to_ask(Instant::now()) {
-            let (count, since) = (text::count(places.len(), "message"), clock::local(oldest, &self.store.settings().timezone));
+            let (count, since) =
+                (text::count(places.len(), "message"), clock::local(oldest, &self.store.settings().timezone));
             let question = format!(
                 "While I was away, {count} came that I have not answered, the first on {since}. Should I still run what \
                  is more than a day old? It waits until you say, and /queue asks again."
             );
-            let (worker, picker) = (WorkerId::of(&self.store.history.current_conversation(&lane)?), Picker::run_or_skip(question));
-            self.open_prompt(Prompt { worker, purpose: Purpose::Picker(picker) }, Posting::new(chat, MessageId::default(), true))?;
+            let (worker, picker) =
+                (WorkerId::of(&self.store.history.current_conversation(&lane)?), Picker::run_or_skip(question));
+            self.open_prompt(
+                Prompt { worker, purpose: Purpose::Picker(picker) },
+                Posting::new(chat, MessageId::default(), true),
+            )?;
         }
         Ok(())
     }

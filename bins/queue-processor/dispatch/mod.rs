@@ -120,7 +120,13 @@ impl Dispatcher {
     }
 
     fn view(&self) -> StateView<'_> {
-        StateView { store: &self.store, lanes: &self.lanes, holds: &self.holds, backlog: &self.backlog, prompts: &self.prompts }
+        StateView {
+            store: &self.store,
+            lanes: &self.lanes,
+            holds: &self.holds,
+            backlog: &self.backlog,
+            prompts: &self.prompts,
+        }
     }
 
     fn on_settings_changed(&mut self) -> Result<()> {

@@ -28,10 +28,13 @@ impl Dispatcher {
             let action = Action::Send(file.clone());
             let rule = Rule::exact(Right::Send, file.to_string_lossy().into_owned(), &scope.folder);
             let is_allowed = scope.gate(&action, false) == Gate::Pass
-                && (scope.is_free(&action, true, self.view().approvals_now(worker)?) || rule.is_covered_by(&self.store.history.notes()?, true));
+                && (scope.is_free(&action, true, self.view().approvals_now(worker)?)
+                    || rule.is_covered_by(&self.store.history.notes()?, true));
             let obstacle = match is_allowed {
                 _ if sent.contains(&file) => None,
-                true => self.store.attach_file(&file).map(|copy| reply.files.push(copy)).err().map(refusal).transpose()?,
+                true => {
+                    self.store.attach_file(&file).map(|copy| reply.files.push(copy)).err().map(refusal).transpose()?
+                }
                 false => Some("it lies outside the working folder. Ask me to send it".to_owned()),
             };
             let image = &written[range.clone()];
@@ -56,7 +59,10 @@ fn local_images(markdown: &str, folder: &Path) -> Vec<(Range<usize>, PathBuf)> {
     for (event, range) in Parser::new(markdown).into_offset_iter() {
         let Event::Start(Tag::Image { dest_url, .. }) = event else { continue };
         let as_address = url::Url::from_directory_path(folder).ok().and_then(|base| base.join(&dest_url).ok());
-        let Some(decoded) = as_address.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok()) else { continue };
+        let Some(decoded) = as_address.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok())
+        else {
+            continue;
+        };
         let literal = Some(own_tools::file_to_send(&dest_url, folder)).filter(|file| file.exists());
         if images.last().is_none_or(|(last, _)| last.end <= range.start) {
             images.push((range, literal.unwrap_or_else(|| shared::base::paths::resolve(&decoded))));

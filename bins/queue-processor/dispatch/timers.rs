@@ -14,7 +14,10 @@ use crate::lanes::{Due, Stop, Waiting};
 impl Dispatcher {
     pub(super) fn deadline(&self) -> Option<Instant> {
         let retry = self.holds.next_retry(clock::now()).map(|wait| Instant::now() + wait);
-        [self.lanes.deadline(self.store.settings()), self.prompts.deadline(), self.backlog.deadline(), retry].into_iter().flatten().min()
+        [self.lanes.deadline(self.store.settings()), self.prompts.deadline(), self.backlog.deadline(), retry]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(super) fn on_deadline(&mut self) -> Result<()> {

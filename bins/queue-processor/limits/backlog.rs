@@ -52,7 +52,13 @@ impl Backlog {
     pub fn hold(&mut self, place: Place, message: &Incoming, now: Instant) {
         self.forget(&place.name);
         let (chat, sent_at) = (&message.from, message.sent_at.unwrap_or(message.timestamp));
-        let new = || Held { chat: chat.clone(), lane: message.lane_id(), places: Vec::new(), oldest: sent_at, ask_at: Some(now) };
+        let new = || Held {
+            chat: chat.clone(),
+            lane: message.lane_id(),
+            places: Vec::new(),
+            oldest: sent_at,
+            ask_at: Some(now),
+        };
         let held = self.0.entry(key(chat)).or_insert_with(new);
         (held.oldest, held.ask_at) = (held.oldest.min(sent_at), held.ask_at.map(|_| now + SETTLE));
         held.places.push(place);

@@ -116,7 +116,11 @@ impl Prompts {
     pub fn restore(&mut self, Posted { id, chat, about }: Posted, worker: WorkerId, picker: Picker) {
         let mut posting = Posting::new(chat, about, true).replacing(id);
         posting.mark_shown(&picker.form(), SystemTime::now());
-        self.0.push(Open { prompt: Prompt { worker, purpose: Purpose::Picker(picker) }, postings: vec![posting], expires: None });
+        self.0.push(Open {
+            prompt: Prompt { worker, purpose: Purpose::Picker(picker) },
+            postings: vec![posting],
+            expires: None,
+        });
     }
 
     pub fn holds_up(&self, worker: &WorkerId) -> bool {

@@ -33,7 +33,11 @@ impl Picker {
 
     /// About the messages that came more than a day late.
     pub fn run_or_skip(question: String) -> Self {
-        Self::new(question, [("Run them", "/queue run"), ("Skip them", "/queue skip")].map(|(label, command)| (label.into(), command.into())))
+        Self::new(
+            question,
+            [("Run them", "/queue run"), ("Skip them", "/queue skip")]
+                .map(|(label, command)| (label.into(), command.into())),
+        )
     }
 
     /// Marks the entry that is in force.

@@ -17,9 +17,9 @@ pub mod unseen;
 pub use claim::{Attempt, Claimed};
 
 use shared::base::handle::open_resolved;
-use shared::store::files;
 use shared::config::state;
 use shared::protocol::progress::Snapshot;
+use shared::store::files;
 use shared::store::live::{self, OpenRequest};
 use std::ffi::OsStr;
 use std::io::Read;
