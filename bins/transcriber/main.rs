@@ -16,7 +16,7 @@ use shared::config::home::Home;
 use shared::config::settings;
 use shared::service;
 
-/// Prints the text of an Ogg/Opus or WAV file. Exits with 3 if there is no speech in it.
+/// Prints the text of an Ogg/Opus, WAV or MP4 file. Exits with 3 if there is no speech in it.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {

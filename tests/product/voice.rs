@@ -191,6 +191,16 @@ mod local {
             .for_each(|words| has(text.to_lowercase(), words));
     }
 
+    /// The file is espeak-ng's speech as AAC beside an H.264 picture, put together by ffmpeg.
+    #[test]
+    fn the_sound_of_a_round_video_is_transcribed() {
+        let rig = with_folder().with_telegram().started();
+        let video = rig.telegram.add_file(include_bytes!("telegram/round-video.mp4"));
+        rig.telegram.post(OWNER, OWNER, json!({ "video_note": { "file_id": video } }));
+        has(rig.shown(OWNER, "🎤").text, "weather like today");
+        rig.shown(OWNER, "-video-note.mp4]");
+    }
+
     #[test]
     fn silence_and_noise_are_not_words() {
         let rig = with_folder();

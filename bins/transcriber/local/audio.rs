@@ -1,24 +1,40 @@
-//! From an Ogg/Opus or WAV file to what Whisper hears: one channel at 16 kHz.
+//! From an Ogg/Opus, WAV or MP4 file to what Whisper hears: one channel at 16 kHz.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, ErrorKind, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use hound::{SampleFormat, WavReader};
 use opus_pure::{MAX_PACKET_SAMPLES, OggOpusReader, Trim};
 use rubato::{FftFixedIn, Resampler};
+use shared::channel::voice;
+use symphonia::core::audio::SampleBuffer;
+use symphonia::core::codecs::{CODEC_TYPE_AAC, Decoder, DecoderOptions};
+use symphonia::core::errors::Error;
+use symphonia::core::formats::{FormatOptions, FormatReader};
+use symphonia::core::io::{MediaSourceStream, MediaSourceStreamOptions};
+use symphonia::default::codecs::AacDecoder;
+use symphonia::default::formats::IsoMp4Reader;
 
 pub const RATE: usize = 16_000;
 const MAX_MINUTES: usize = 30;
 
 pub fn read(path: &Path) -> Result<Vec<f32>> {
     let mut file = BufReader::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?);
+    if voice::is_video(file.fill_buf()?) {
+        return mp4(file).context("cannot use the sound of this MP4 recording");
+    }
     match file.fill_buf()?.get(..4) {
         Some(b"OggS") => opus(file).context("cannot use this Ogg/Opus recording"),
         Some(b"RIFF") => wav(file).context("cannot use this WAV recording"),
-        _ => bail!("the recording is neither Ogg/Opus nor WAV"),
+        _ => bail!("the recording is neither Ogg/Opus nor WAV nor MP4"),
     }
+}
+
+fn check_rate(rate: usize) -> Result<()> {
+    ensure!((4000..=384_000).contains(&rate), "its sample rate, {rate} Hz, is not one for sound");
+    Ok(())
 }
 
 fn check_length(frames: usize, rate: usize) -> Result<()> {
@@ -51,7 +67,7 @@ fn wav(file: BufReader<File>) -> Result<Vec<f32>> {
     let reader = WavReader::new(file)?;
     let spec = reader.spec();
     let (rate, channels) = (spec.sample_rate as usize, usize::from(spec.channels));
-    ensure!((4000..=384_000).contains(&rate), "its sample rate, {rate} Hz, is not one for sound");
+    check_rate(rate)?;
     // A WAV that was written to a pipe claims any length, so its samples are read for as long as there are some.
     let count = (reader.len() as usize).min(size / usize::from(spec.bits_per_sample / 8).max(1));
     check_length(count / channels, rate)?;
@@ -64,6 +80,33 @@ fn wav(file: BufReader<File>) -> Result<Vec<f32>> {
     };
     ensure!(count == 0 || !samples.is_empty(), "its samples cannot be read; save it as 16-bit PCM");
     resample(mono(samples, channels), rate)
+}
+
+fn mp4(file: BufReader<File>) -> Result<Vec<f32>> {
+    let mut file = file.into_inner();
+    file.rewind()?;
+    let source = MediaSourceStream::new(Box::new(file), MediaSourceStreamOptions::default());
+    let mut reader = IsoMp4Reader::try_new(source, &FormatOptions::default())?;
+    let track = reader.tracks().iter().find(|track| track.codec_params.codec == CODEC_TYPE_AAC);
+    let track = track.context("it has no AAC sound")?.clone();
+    let rate = track.codec_params.sample_rate.unwrap_or(0) as usize;
+    check_rate(rate)?;
+    let (mut decoder, mut samples) =
+        (AacDecoder::try_new(&track.codec_params, &DecoderOptions::default())?, Vec::new());
+    loop {
+        let packet = match reader.next_packet() {
+            Err(Error::IoError(end)) if end.kind() == ErrorKind::UnexpectedEof => return resample(samples, rate),
+            packet => packet?,
+        };
+        if packet.track_id() == track.id {
+            let decoded = decoder.decode(&packet)?;
+            let spec = *decoded.spec();
+            let mut block = SampleBuffer::<f32>::new(decoded.capacity() as u64, spec);
+            block.copy_interleaved_ref(decoded);
+            samples.extend(mono(block.samples().to_vec(), spec.channels.count()));
+            check_length(samples.len(), rate)?;
+        }
+    }
 }
 
 fn mono(samples: Vec<f32>, channels: usize) -> Vec<f32> {
