@@ -61,6 +61,13 @@ fn a_paste_that_telegram_desktop_cut_early_is_one_turn() {
 }
 
 #[test]
+fn a_command_right_after_a_long_message_is_no_part_of_it() {
+    let (rig, long) = (Rig::parrot("").with_telegram(), "a".repeat(2100));
+    post_together(&rig, OWNER, [json!({ "text": long }), json!({ "text": "/tasks" })]);
+    assert!(first_prompt(&rig.started()) == long);
+}
+
+#[test]
 fn stop_cancels_a_transcription_and_a_download_but_not_the_text_behind_them() {
     let rig = Rig::parrot("").with_telegram();
     let (speech, gate, rig) = (rig.speech_service(), Gate::new(), rig.started());

@@ -88,11 +88,17 @@ impl<S> Received<S> {
             && self.message.answer.is_none()
     }
 
+    /// The rest of a paste may begin like a command, but is seldom one line.
+    fn is_typed_command(&self) -> bool {
+        let text = &self.message.message;
+        !text.contains('\n') && matches!(commands::parse(text), Parsed::Command(..))
+    }
+
     /// Whether `next` is the rest of this album or paste.
     fn goes_on_in(&self, next: &Self) -> bool {
         match &self.gather {
             Some(Gather::Album(_)) => self.gather == next.gather && self.message.sender_id == next.message.sender_id,
-            Some(Gather::Paste(_)) => next.is_own_text() && self.is_sent_with(next),
+            Some(Gather::Paste(_)) => next.is_own_text() && !next.is_typed_command() && self.is_sent_with(next),
             Some(Gather::Comment) | None => false,
         }
     }

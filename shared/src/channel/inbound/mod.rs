@@ -98,7 +98,9 @@ impl<C: Channel> Runtime<C> {
         }
         let guest = guests::id(message).filter(|_| received.is_addressed && !may_overtake(message));
         let is_theirs = |spooled: &&Spooled<C::Source>| guests::id(spooled.batch.message()) == guest;
-        if guest.is_some() && spool.values().filter(is_theirs).count() >= guests::MOST_WAITING {
+        if guest.is_some()
+            && spool.values().filter(is_theirs).flat_map(|it| it.batch.parts()).count() >= guests::MOST_WAITING
+        {
             return self.tell(message, Kind::Error, guests::TOO_MANY_WAITING);
         }
         let last = spool.iter_mut().rfind(|(_, spooled)| in_chat(spooled));
