@@ -3,7 +3,7 @@
 //! Calls and answers are raw JSON: teloxide 0.17 lacks the newer methods, and reads a message with one entity that it
 //! does not know as a message with no text.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -95,6 +95,8 @@ impl From<RequestError> for Error {
             RequestError::RetryAfter(seconds) => return Self::Send(SendError::RetryAfter(seconds.duration())),
             RequestError::Api(ApiError::TerminatedByOtherGetUpdates) => return Self::Conflict { webhook: false },
             RequestError::Api(ApiError::CantGetUpdates) => return Self::Conflict { webhook: true },
+            // A server of one's own says "Not Found: method not found".
+            RequestError::Api(ApiError::Unknown(said)) if said.starts_with("Not Found") => return Self::Unknown,
             RequestError::Api(ApiError::Unknown(said)) => said,
             RequestError::Api(known) => {
                 format!("Bad Request: {}", known.to_string().trim_start_matches("Bad Request: "))
@@ -138,8 +140,7 @@ impl Api {
         let (id, key) = token.split_once(':').context(CURE)?;
         ensure!(key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_'), CURE);
         // teloxide's own client gives up after 17 seconds, which is too soon for a long poll or a large file.
-        let mut client =
-            reqwest::Client::builder().tls_built_in_native_certs(false).connect_timeout(Duration::from_secs(10));
+        let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
         if let Some(proxy) = &settings.proxy {
             client = client.proxy(reqwest::Proxy::all(proxy.as_str()).context("`telegram.proxy` cannot be used")?);
         }
@@ -179,13 +180,32 @@ impl Api {
         if as_photo { upload!(SendPhoto) } else { upload!(SendDocument) }
     }
 
+    /// `path` is what `getFile` has given.
     pub async fn download(&self, path: &str) -> Sent<Vec<u8>> {
+        if let Some(file) = self.on_this_machine(path) {
+            // The path holds the token, so it stays out of the error.
+            let unreadable = |error| SendError::Refused(format!("the Bot API server's copy cannot be read: {error}"));
+            return tokio::fs::read(file).await.map_err(unreadable);
+        }
+        let failure = match self.made_from.api_url {
+            Some(_) => {
+                "the download from Telegram failed. A Bot API server of your own must run with `--local`, and \
+                TinyClaw must be able to read its folder"
+            }
+            None => "the download from Telegram failed",
+        };
         let mut bytes = Vec::new();
         let download = async { Ok(self.bot.download_file(path, &mut bytes).await?) };
         // The error's own words could hold the address, and with it the token.
-        within(TRANSFER_TIMEOUT / 5, download)
-            .await
-            .map_err(|_| SendError::Transient("the download from Telegram failed".into()))?;
+        within(TRANSFER_TIMEOUT / 5, download).await.map_err(|_| SendError::Transient(failure.into()))?;
         Ok(bytes)
+    }
+
+    /// A server of one's own serves no downloads. It names a file on its disk, in a folder that is named after the token.
+    fn on_this_machine(&self, path: &str) -> Option<PathBuf> {
+        let (_, key) = self.bot.token().split_once(':')?;
+        let file = Some(Path::new(path)).filter(|path| path.is_absolute())?.canonicalize().ok()?;
+        let is_the_bots = file.parent()?.iter().any(|folder| folder.to_string_lossy().ends_with(key));
+        (self.made_from.api_url.is_some() && is_the_bots && file.is_file()).then_some(file)
     }
 }

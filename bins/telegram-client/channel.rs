@@ -13,6 +13,7 @@ use shared::config::channels::telegram;
 use shared::config::home::Home;
 use shared::config::state;
 use shared::protocol::message::ChatId;
+use shared::store::files;
 
 use crate::access::Access;
 use crate::api::{self, Api, Error};
@@ -20,13 +21,20 @@ use crate::chat::{CHANNEL, Chat};
 use crate::rich;
 
 /// The optional keyboard: each label with the command that it stands for.
-pub const KEYBOARD: [(&str, &str); 4] =
-    [("🆕 New", "/new"), ("⏹ Stop", "/stop"), ("🗂 Tasks", "/tasks"), ("📁 Projects", "/projects")];
+pub const KEYBOARD: [(&str, &str); 6] = [
+    ("🆕 New", "/new"),
+    ("⏹ Stop", "/stop"),
+    ("📋 Queue", "/queue"),
+    ("🗂 Tasks", "/tasks"),
+    ("📁 Projects", "/projects"),
+    ("💻 Sessions", "/sessions"),
+];
 
 const PRIVATE_RATES: &[Rate] = &[Rate(3, Duration::from_secs(3))];
 const GROUP_RATES: &[Rate] = &[Rate(3, Duration::from_secs(3)), Rate(20, Duration::from_secs(60))];
 const PHOTO_BYTES: u64 = 10 << 20;
 const DOWNLOAD_BYTES: u64 = 20 << 20;
+const TOO_BIG: &str = "it is too big, as Telegram lets bots download only 20 MB, or 100 MB from a server of your own";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
@@ -122,8 +130,8 @@ impl Telegram {
             && fields["reply_markup"].is_null()
             && Chat::parse(chat).is_some_and(|it| !it.is_group())
         {
-            fields["reply_markup"] =
-                json!({ "keyboard": [KEYBOARD.map(|(label, _)| json!({ "text": label }))], "resize_keyboard": true });
+            let keys = KEYBOARD.map(|(label, _)| json!({ "text": label }));
+            fields["reply_markup"] = json!({ "keyboard": keys.chunks(3).collect::<Vec<_>>(), "resize_keyboard": true });
         }
         fields
     }
@@ -190,11 +198,16 @@ impl Channel for Telegram {
     }
 
     async fn fetch(&self, file: &File) -> Sent<Vec<u8>> {
-        // A Bot API server of one's own allows more, but hands out paths on its disk and not downloads.
-        if file.size > Some(DOWNLOAD_BYTES) {
-            return Err(SendError::Refused("it is too big, as Telegram lets bots download only 20 MB".into()));
+        if file.size > Some(files::MAX_BYTES) {
+            return Err(SendError::Refused(TOO_BIG.into()));
         }
-        let about = self.api.call(api::GetFile(json!({ "file_id": file.id }))).await?;
+        // Only the server knows whether it is one's own, which allows more.
+        let about = match self.api.call(api::GetFile(json!({ "file_id": file.id }))).await {
+            Err(Error::Send(SendError::Refused(_))) if file.size > Some(DOWNLOAD_BYTES) => {
+                return Err(SendError::Refused(TOO_BIG.into()));
+            }
+            about => about?,
+        };
         self.api.download(about["file_path"].as_str().unwrap_or_default()).await
     }
 

@@ -8,6 +8,8 @@ mod api;
 mod channel;
 mod chat;
 mod content;
+mod edits;
+mod menu;
 mod poll;
 mod rich;
 mod update;

@@ -14,7 +14,6 @@ use shared::channel::{Runtime, SendError};
 use shared::config::channels::telegram;
 use shared::config::home::Home;
 use shared::config::settings::{self, Current};
-use shared::protocol::commands;
 use shared::protocol::message::{Kind, Outgoing};
 use shared::service::alerts::Alert;
 use shared::service::{Health, Service, owner};
@@ -25,8 +24,9 @@ use crate::SERVICE;
 use crate::api::{self, Error, POLL_SECONDS};
 use crate::channel::Telegram;
 use crate::chat::{CHANNEL, Chat};
-use crate::content;
+use crate::edits::Wordings;
 use crate::update::{self, Acknowledge, Meaning};
+use crate::{content, menu};
 
 /// A quick answer goes out before the reaction, and so does not share the line with it.
 const REACT_AFTER: Duration = Duration::from_millis(200);
@@ -37,8 +37,16 @@ type Client = Rc<Runtime<Telegram>>;
 
 /// Ends when the settings call for another connection.
 pub async fn run(home: &Home, runtime: &Client, settings: &mut Current) -> Result<()> {
-    let mut poller =
-        Poller { home, runtime, bot: None, skills: None, offset: None, failures: 0, seconds: POLL_SECONDS };
+    let mut poller = Poller {
+        home,
+        runtime,
+        bot: None,
+        skills: None,
+        wordings: Wordings::default(),
+        offset: None,
+        failures: 0,
+        seconds: POLL_SECONDS,
+    };
     offer_owner(home, &settings.get().telegram)?;
     while runtime.channel.api.suits(&settings.get().telegram) {
         // A poll that is dropped half-way would look like a rival to the next one.
@@ -81,6 +89,7 @@ struct Poller<'a> {
     bot: Option<Bot>,
     /// Those that the menu was last made of.
     skills: Option<Vec<Found>>,
+    wordings: Wordings,
     /// Never stored: Telegram may begin its ids anew, and forgets by itself what has been confirmed.
     offset: Option<i64>,
     failures: u32,
@@ -150,19 +159,14 @@ impl Poller<'_> {
         if self.skills.as_ref() == Some(&found) {
             return;
         }
-        let own = commands::TABLE.iter().map(|spec| (spec.name().to_owned(), spec.about.to_owned()));
-        let fits = |(name, about): &(String, String)| {
-            let is_taken = matches!(commands::parse(&format!("/{name}")), commands::Parsed::Command(..));
-            name.is_ascii() && name.len() <= 32 && !is_taken && !about.is_empty()
-        };
-        let entry =
-            |skill: skills::Skill| (skills::command_name(&skill.name), skill.description.chars().take(120).collect());
-        let menu = own
-            .chain(skills::load_runnable(&found).into_iter().filter(|it| !it.is_hidden).map(entry).filter(fits))
-            .take(100);
-        let menu: Value =
-            menu.map(|(command, description)| json!({ "command": command, "description": description })).collect();
-        self.call_later(Duration::ZERO, api::SetMyCommands(json!({ "commands": menu })));
+        let (runtime, menu) = (Rc::clone(self.runtime), menu::with_skills(&skills::load_runnable(&found)));
+        tokio::task::spawn_local(async move {
+            let api = &runtime.channel.api;
+            if let Err(Error::Send(SendError::Refused(why))) = api.call(menu).await {
+                tracing::warn!("Telegram refused the menu, so it will list no skills: {why}");
+                let _ = api.call(menu::with_skills(&[])).await;
+            }
+        });
         self.skills = Some(found);
     }
 
@@ -171,6 +175,7 @@ impl Poller<'_> {
         let (channel, Some(bot)) = (&self.runtime.channel, &self.bot) else { return Ok(()) };
         let meaning = update::read(update, &channel.access.borrow(), bot);
         match meaning {
+            Meaning::Message(..) if !self.wordings.note(update) => {}
             Meaning::Message(mut received, acknowledge) => {
                 let message = &update["message"];
                 if let Some(quoted) = content::replied_to(message) {

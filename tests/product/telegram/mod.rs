@@ -7,6 +7,7 @@ mod gathering;
 mod incoming;
 mod progress;
 mod prompts;
+mod quirks;
 mod quoting;
 
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! Files in both directions.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use axum::body::Bytes;
 use serde_json::{Value, json};
@@ -24,26 +25,34 @@ pub struct Part {
     pub bytes: Bytes,
 }
 
-/// Contents by `file_id`.
 #[derive(Default)]
-pub struct Files(HashMap<String, Bytes>);
+pub struct Files {
+    by_id: HashMap<String, Bytes>,
+    /// Where a server of one's own puts the bot's files.
+    pub own_folder: Option<PathBuf>,
+}
 
 impl Files {
     pub fn add(&mut self, bytes: Bytes) -> String {
-        let id = format!("file-{}", self.0.len() + 1);
-        self.0.insert(id.clone(), bytes);
+        let id = format!("file-{}", self.by_id.len() + 1);
+        self.by_id.insert(id.clone(), bytes);
         id
     }
 
     /// Answers `getFile`.
     pub fn locate(&self, id: &str) -> Outcome {
-        let bytes = self.0.get(id).ok_or_else(|| Refusal::bad_request("invalid file_id"))?;
+        let bytes = self.by_id.get(id).ok_or_else(|| Refusal::bad_request("invalid file_id"))?;
+        if let Some(folder) = self.own_folder.as_ref().map(|own| own.join(FOLDER)) {
+            let path = folder.join(id);
+            std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, bytes)).expect("a writable folder");
+            return Ok(merged(describe(id, bytes), json!({"file_path": path})));
+        }
         ensure(bytes.len() <= MAX_DOWNLOAD, "file is too big")?;
         Ok(merged(describe(id, bytes), json!({"file_path": format!("{FOLDER}{id}")})))
     }
 
     pub fn download(&self, path: &str) -> Outcome<Bytes> {
-        let bytes = path.strip_prefix(FOLDER).and_then(|id| self.0.get(id));
+        let bytes = path.strip_prefix(FOLDER).filter(|_| self.own_folder.is_none()).and_then(|id| self.by_id.get(id));
         bytes.filter(|bytes| bytes.len() <= MAX_DOWNLOAD).cloned().ok_or_else(Refusal::not_found)
     }
 
@@ -74,7 +83,7 @@ impl Files {
         let reference = params[kind].as_str();
         if let Some(id) = reference.filter(|reference| !reference.starts_with("attach://")) {
             let bytes =
-                self.0.get(id).ok_or_else(|| Refusal::bad_request("wrong file identifier/HTTP URL specified"))?;
+                self.by_id.get(id).ok_or_else(|| Refusal::bad_request("wrong file identifier/HTTP URL specified"))?;
             return Ok(Part { file_name: id.to_owned(), bytes: bytes.clone() });
         }
         let part = parts.get(reference.map_or(kind, |reference| reference.trim_start_matches("attach://")));

@@ -13,6 +13,8 @@ use super::text::utf16_len;
 use super::{State, bot_user, integer, items, merged, string};
 
 const DONE: Outcome = Ok(Value::Bool(true));
+/// Undocumented. This is the lowest size at which bots report a refusal.
+const MENU_BYTES: usize = 4000;
 const CHAT_ACTIONS: &str = "typing choose_sticker find_location upload_document upload_photo \
     upload_video upload_video_note upload_voice record_video record_video_note record_voice";
 /// A part of Telegram's fixed set, which notably lacks ✅ and ❌.
@@ -50,6 +52,7 @@ impl State {
             "sendchataction" => self.show_action(params),
             "setmessagereaction" => self.react(params),
             "answercallbackquery" => self.answer_tap(params),
+            _ if self.files.own_folder.is_some() => Err(Refusal::new(404, "Not Found: method not found")),
             _ => Err(Refusal::not_found()),
         }
     }
@@ -63,7 +66,11 @@ impl State {
 
     fn set_commands(&mut self, params: &Value) -> Outcome {
         let commands = items(&params["commands"]);
-        ensure(commands.len() <= 100, "BOT_COMMANDS_TOO_MUCH")?;
+        let length = |command: &Value| string(&command["command"]).len() + string(&command["description"]).len();
+        ensure(
+            commands.len() <= 100 && commands.iter().map(length).sum::<usize>() <= MENU_BYTES,
+            "BOT_COMMANDS_TOO_MUCH",
+        )?;
         self.commands = commands.iter().map(command_name).collect::<Outcome<_>>()?;
         DONE
     }

@@ -15,6 +15,7 @@ mod user;
 mod view;
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -99,6 +100,12 @@ impl Telegram {
     /// 20 in 5 seconds.
     pub fn enforce_rates(&self) {
         self.state.lock().rates.enforced = true;
+    }
+
+    /// Plays a server of one's own, run with `--local` in `folder`. It serves no downloads, but names files of any size
+    /// on its disk, and has its own words for a method that it lacks.
+    pub fn as_own_server(&self, folder: &Path) {
+        self.state.lock().files.own_folder = Some(folder.join(Self::TOKEN));
     }
 
     /// Plays a server from before drafts and rich messages, where those methods are a 404.

@@ -38,9 +38,17 @@ impl Text {
         let length = utf16_len(&text.plain);
         ensure(text.spans.iter().all(|span| span.units.end <= length), "entity ends after the end of the text")?;
         text.trim();
+        text.drop_links_under_code();
         text.spans.sort_by_key(|span| (span.units.start, std::cmp::Reverse(span.units.end)));
         text.spans.truncate(MAX_ENTITIES);
         Ok(text)
+    }
+
+    /// Of a link and code over the same range only the code stays, with no error.
+    fn drop_links_under_code(&mut self) {
+        let code = self.spans.iter().filter(|span| ["code", "pre"].contains(&span.kind.as_str()));
+        let code: Vec<_> = code.map(|span| span.units.clone()).collect();
+        self.spans.retain(|span| span.kind != "text_link" || !code.contains(&span.units));
     }
 
     /// Drops outer white space, except indentation inside an entity, and the entities that this leaves empty.

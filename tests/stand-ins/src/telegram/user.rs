@@ -50,6 +50,14 @@ impl Telegram {
         state.updates.push(update);
     }
 
+    /// A message gets its first reaction, which Telegram may report as an edit. Panics if there is no such message.
+    #[track_caller]
+    pub fn first_reaction(&self, chat: i64, message_id: i64) {
+        let mut state = self.state.lock();
+        let message = state.open_chat(chat).messages.get(&message_id).expect("a message to react to").to_wire();
+        state.updates.push(json!({"edited_message": message}));
+    }
+
     /// Queues any update as it is. It gets the next `update_id` unless it has one, and numbering goes on from there.
     pub fn push_update(&self, update: Value) {
         let mut state = self.state.lock();
