@@ -133,6 +133,9 @@ pub async fn link_device(
             }
             Step::Linked { account } => {
                 say!("{title} is linked to +{account}. Write to yourself there, and the assistant answers.");
+                if let Some(warning) = linking.silence_warning() {
+                    say!("{warning}");
+                }
                 return Ok(());
             }
             Step::Failed { problem } => bail!("{problem}"),

@@ -10,6 +10,7 @@ use crate::base::watch::Watch;
 use crate::config::channels::ChannelDescriptor;
 use crate::config::home::Home;
 use crate::config::{settings, state};
+use crate::service::owner;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
@@ -70,6 +71,18 @@ impl Linking<'_> {
 
     pub fn show(self, request: &Request, step: Step) -> Result<()> {
         state::snapshot(self.home, &self.path("step"), &Shown { request: request.id.clone(), step })
+    }
+
+    /// What to say after linking, if no chat of the owner's rings.
+    pub fn silence_warning(self) -> Option<String> {
+        owner::is_silent(self.home, &owner::any_chat(self.home)).then(|| {
+            format!(
+                "Your chat with yourself never rings, so you may miss reminders and requests for approval. To hear them, \
+                 add a bot with `tinyclaw setup`, or link a spare number and put your own in `owner` under [{}] in the \
+                 settings.",
+                self.channel.name
+            )
+        })
     }
 
     pub fn step(self, request_id: &str) -> Option<Step> {

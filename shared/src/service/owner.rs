@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::home::Home;
 use crate::config::state;
 use crate::protocol::message::{Abilities, Address, Kind, Outgoing};
-use crate::service::Service;
+use crate::service::{Health, Service};
 use crate::store::history::{History, Note};
 
 /// The chat of `tinyclaw send`. What is left for it is shown by the next `send`.
@@ -25,16 +25,56 @@ impl Note for OwnersChat {
     const TOPIC: &str = "owner";
 }
 
-/// The private chat in which the owner last wrote; before the first message, one that a channel has on offer.
-pub fn last_chat(home: &Home, history: &History, is_owners: impl Fn(&Address) -> bool) -> Result<Option<Address>> {
-    let offered = || Service::all().filter_map(|service| offered_by(home, service)).find(&is_owners);
-    // A channel that is logged out has taken its offer back.
-    let is_down = |chat: &Address| {
-        let offer = |service| state::read::<OwnersChat>(&offer_path(home, service));
-        Service::all().any(|it| it.log_name() == chat.channel && offer(it).is_some_and(|offer| offer.chat.is_none()))
+/// What a channel knows of the owner's chats on it.
+#[derive(Serialize, Deserialize)]
+pub struct Offer {
+    /// `None` once the channel is logged out.
+    pub chat: Option<Address>,
+    /// A chat whose messages raise no notification.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silent: Option<Address>,
+}
+
+impl Offer {
+    pub fn make(&self, home: &Home, service: Service) -> Result<()> {
+        state::snapshot(home, &offer_path(home, service), self)
+    }
+
+    fn of(home: &Home, service: Service) -> Option<Self> {
+        state::read(&offer_path(home, service))
+    }
+
+    fn for_chat(home: &Home, chat: &Address) -> Option<Self> {
+        Self::of(home, service_of(chat)?)
+    }
+}
+
+fn service_of(chat: &Address) -> Option<Service> {
+    Service::all().find(|service| service.log_name() == chat.channel)
+}
+
+pub fn is_silent(home: &Home, chat: &Address) -> bool {
+    Offer::for_chat(home, chat).and_then(|offer| offer.silent).is_some_and(|silent| silent.is_same_chat(chat))
+}
+
+/// The first of these, unless it is silent and a later one rings on a channel that works.
+fn best_heard(home: &Home, mut chats: impl Iterator<Item = Address>) -> Option<Address> {
+    let works = |service: Service| {
+        service.lock(home).holder().is_some_and(|pid| !matches!(service.health(home, pid), Health::Halted { .. }))
     };
+    let first = chats.next()?;
+    if !is_silent(home, &first) {
+        return Some(first);
+    }
+    chats.find(|chat| !is_silent(home, chat) && service_of(chat).is_some_and(works)).or(Some(first))
+}
+
+/// The private chat in which the owner last wrote. If there is none yet, or it is silent, one that a channel has on offer.
+pub fn last_chat(home: &Home, history: &History, is_owners: impl Fn(&Address) -> bool) -> Result<Option<Address>> {
+    let offered = Service::all().filter_map(|service| offered_by(home, service)).filter(&is_owners);
+    let is_down = |chat: &Address| Offer::for_chat(home, chat).is_some_and(|offer| offer.chat.is_none());
     let last = history.note::<OwnersChat>("last")?.and_then(|note| note.chat).filter(&is_owners);
-    Ok(last.clone().filter(|chat| !is_down(chat)).or_else(offered).or(last))
+    Ok(best_heard(home, last.clone().filter(|chat| !is_down(chat)).into_iter().chain(offered)).or(last))
 }
 
 /// The owner's chat on any channel that works, for a process that does not read the history.
@@ -50,11 +90,11 @@ pub fn tell(home: &Home, news: &str) {
 }
 
 pub fn chat_among(home: &Home, channels: impl IntoIterator<Item = Service>) -> Address {
-    channels.into_iter().find_map(|service| offered_by(home, service)).unwrap_or_else(terminal)
+    best_heard(home, channels.into_iter().filter_map(|service| offered_by(home, service))).unwrap_or_else(terminal)
 }
 
 fn offered_by(home: &Home, service: Service) -> Option<Address> {
-    state::read::<OwnersChat>(&offer_path(home, service))?.chat
+    Offer::of(home, service)?.chat
 }
 
 pub fn wrote_in(history: &History, chat: &Address) -> Result<()> {
@@ -67,7 +107,7 @@ pub fn activity_path(home: &Home) -> PathBuf {
 }
 
 pub fn offer_chat(home: &Home, service: Service, chat: Option<Address>) -> Result<()> {
-    state::snapshot(home, &offer_path(home, service), &OwnersChat { chat })
+    Offer { chat, silent: None }.make(home, service)
 }
 
 fn offer_path(home: &Home, service: Service) -> PathBuf {
