@@ -1,5 +1,7 @@
 //! Messages on their way to the client, which are kept until it confirms them.
 
+use std::time::Duration;
+
 use whatsapp_rust::anyhow::Result;
 use whatsapp_rust::buffa::MessageField;
 use whatsapp_rust::wacore_binary::{Node, NodeContent};
@@ -19,13 +21,23 @@ pub struct Inbound {
     group: Option<String>,
     phone: Option<String>,
     garbled: bool,
+    age: Duration,
 }
 
 impl Inbound {
     /// `from` is a phone JID or a LID. From the account itself, the message is in the self-chat unless redirected.
     pub fn new(from: &str, message: wa::Message) -> Self {
         let id = format!("3A{:018X}", rand::random::<u64>());
-        Self { id, from: from.to_owned(), message, recipient: None, group: None, phone: None, garbled: false }
+        Self {
+            id,
+            from: from.to_owned(),
+            message,
+            recipient: None,
+            group: None,
+            phone: None,
+            garbled: false,
+            age: Duration::ZERO,
+        }
     }
 
     /// A plain text message.
@@ -59,6 +71,11 @@ impl Inbound {
         Self { garbled: true, ..self }
     }
 
+    /// Makes it one that has waited on the server for this long.
+    pub fn aged(self, age: Duration) -> Self {
+        Self { age, ..self }
+    }
+
     /// Sets the id. One that was used before is encrypted anew, as when a phone sends again.
     pub fn with_id(self, id: &str) -> Self {
         Self { id: id.to_owned(), ..self }
@@ -77,7 +94,7 @@ pub struct Delivery {
 
 impl Delivery {
     fn new(inbound: Inbound, internal: bool) -> Self {
-        Self { inbound, time: now(), stanza: None, confirmed: false, internal }
+        Self { time: now() - inbound.age.as_secs(), inbound, stanza: None, confirmed: false, internal }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -107,13 +124,16 @@ impl State {
                 timestamp: Some(1),
             }),
         };
-        let protocol_message = MessageField::some(wa::message::ProtocolMessage {
+        self.queue_internal(wa::message::ProtocolMessage {
             r#type: Some(wa::message::protocol_message::Type::AppStateSyncKeyShare),
             app_state_sync_key_share: MessageField::some(wa::message::AppStateSyncKeyShare { keys: vec![key] }),
             ..Default::default()
         });
-        let share = Inbound::new(WhatsApp::ACCOUNT, wa::Message { protocol_message, ..Default::default() });
-        self.inbox.insert(0, Delivery::new(share, true));
+    }
+
+    pub(super) fn queue_internal(&mut self, content: wa::message::ProtocolMessage) {
+        let message = wa::Message { protocol_message: MessageField::some(content), ..Default::default() };
+        self.inbox.insert(0, Delivery::new(Inbound::new(WhatsApp::ACCOUNT, message), true));
     }
 
     pub(super) fn announce_backlog(&mut self) {
@@ -177,7 +197,7 @@ impl State {
 
     fn seal(&mut self, index: usize) -> Result<Node> {
         let Delivery { inbound, time, internal, .. } = &self.inbox[index];
-        let Inbound { id, from, message, recipient, group, phone, garbled } = inbound;
+        let Inbound { id, from, message, recipient, group, phone, garbled, .. } = inbound;
         let sender = self.person(from);
         let mut stanza = node("message").attr("id", id).attr("t", *time).attr("type", "text");
         if let Some(phone) = phone {

@@ -3,6 +3,7 @@
 //! The Noise and Signal layers really run, but on the client library's own primitives and codec. So this tests what is
 //! built on that library, not the library's compatibility with WhatsApp.
 
+mod history;
 mod inbound;
 mod link;
 mod media;
@@ -16,7 +17,8 @@ use std::collections::HashMap;
 
 use axum::Router;
 use axum::extract::{self, WebSocketUpgrade};
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 pub use whatsapp_rust::wacore::download::MediaType as MediaKind;
 
@@ -58,6 +60,15 @@ struct State {
     logins: usize,
     send_faults: Vec<(usize, SendFault)>,
     refusal: Option<u16>,
+    /// The linked device looks as if it were in use.
+    is_attended: bool,
+    is_unreachable: bool,
+    refused_sockets: usize,
+    fails_sync: bool,
+    /// The phone JID of a person whose keys are not given out.
+    keyless: Option<String>,
+    /// The phone JIDs of those who can be written to only with their privacy token.
+    guarded: Vec<String>,
 }
 
 impl State {
@@ -178,6 +189,45 @@ impl WhatsApp {
         self.state.lock().presences.clone()
     }
 
+    /// Whether the owner's phone rings. It does not after `available` or typing, until the next `unavailable`.
+    pub fn phone_rings(&self) -> bool {
+        !self.state.lock().is_attended
+    }
+
+    /// Has the phone send the history of a chat, which alone tells the client the person's LID and privacy token.
+    /// Messages to them that lack the token are then rejected with 463.
+    pub fn send_history(&self, phone: &str, lid: &str, old_text: &str) {
+        self.state.lock().send_history(phone, lid, old_text);
+    }
+
+    /// Answers each sync of the account's settings with a server error.
+    pub fn fail_sync(&self) {
+        self.state.lock().fails_sync = true;
+    }
+
+    /// Gives out no keys for this person's phone, until given `None`.
+    pub fn withhold_keys(&self, phone: Option<&str>) {
+        self.state.lock().keyless = phone.map(str::to_owned);
+    }
+
+    /// Tells the client to slow down, which lengthens its next pause as five failed connections would.
+    pub fn throttle(&self) {
+        self.state.lock().send(stanza::node("stream:error").attr("code", "429").build());
+    }
+
+    /// Closes every connection and lets none be opened, or ends that.
+    pub fn set_reachable(&self, is_reachable: bool) {
+        self.state.lock().is_unreachable = !is_reachable;
+        if !is_reachable {
+            self.disconnect();
+        }
+    }
+
+    /// How many connections were tried while it could not be reached.
+    pub fn refused_sockets(&self) -> usize {
+        self.state.lock().refused_sockets
+    }
+
     /// Answers the next `times` messages with an error, after any faults that are already planned.
     pub fn reject_sends(&self, times: usize, error_code: u16) {
         self.state.lock().send_faults.push((times, SendFault::Reject(error_code)));
@@ -215,5 +265,9 @@ impl WhatsApp {
 }
 
 async fn upgrade(extract::State(state): extract::State<Shared<State>>, request: WebSocketUpgrade) -> Response {
+    if state.lock().is_unreachable {
+        state.lock().refused_sockets += 1;
+        return StatusCode::BAD_GATEWAY.into_response();
+    }
     request.on_upgrade(|socket| socket::serve(socket, state))
 }

@@ -18,6 +18,16 @@ pub struct Sent {
     pub accepted: bool,
 }
 
+impl Sent {
+    /// Whether every phone can open its file. They go by the stated type, and iPhones have shown only JPEG as a photo.
+    pub fn opens_on_a_phone(&self) -> bool {
+        match self.message.image_message.as_option() {
+            Some(photo) => photo.mimetype.as_deref() == Some("image/jpeg"),
+            None => self.message.document_message.mimetype.as_ref().is_some_and(|it| it != "application/octet-stream"),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum SendFault {
     Reject(u16),
@@ -41,11 +51,15 @@ impl State {
         let description = match &*stanza.tag {
             "ack" => return,
             _ if is_internal(stanza) => return,
-            "presence" if to.is_empty() => return self.presences.push(kind),
+            "presence" if to.is_empty() => {
+                self.is_attended = kind == "available";
+                return self.presences.push(kind);
+            }
             "chatstate" => format!("chatstate:{}", children(stanza).first().map_or("", |state| &state.tag)),
             tag if tag == "message" || kind.is_empty() => tag.to_owned(),
             tag => format!("{tag}:{kind}"),
         };
+        self.is_attended |= description == "chatstate:composing";
         self.stanzas.push((to, description));
     }
 
@@ -76,8 +90,14 @@ impl State {
     }
 
     fn take_message(&mut self, stanza: &Node) -> Result<()> {
-        let message = self.open(stanza)?;
-        let mut fault = None;
+        // The server does not mind a message that holds no copy for its recipient.
+        let Some(message) = self.open(stanza)? else {
+            self.send(ack(stanza, None));
+            return Ok(());
+        };
+        let is_guarded = self.guarded.contains(&self.person(&attr(stanza, "to")));
+        let mut fault =
+            (is_guarded && stanza.get_optional_child("tctoken").is_none()).then_some(SendFault::Reject(463));
         if !is_internal(stanza) {
             if let Some((times, planned)) = self.send_faults.iter_mut().find(|(times, _)| *times > 0) {
                 *times -= 1;
@@ -94,7 +114,7 @@ impl State {
     }
 
     /// Decrypts every copy, so that each phone's session keeps step, and gives the one that the chat would show.
-    fn open(&mut self, stanza: &Node) -> Result<wa::Message> {
+    fn open(&mut self, stanza: &Node) -> Result<Option<wa::Message>> {
         let to = attr(stanza, "to");
         let chat = self.person(&to);
         let mut shown = None;
@@ -111,9 +131,9 @@ impl State {
                 _ => self.signal.decrypt(&chat, enc)?,
             });
         }
-        let mut message = shown.context("no copy for the recipient")?;
+        let Some(mut message) = shown else { return Ok(None) };
         let copied = message.device_sent_message.take().and_then(|wrapper| wrapper.message.into_option());
-        Ok(copied.unwrap_or(message))
+        Ok(Some(copied.unwrap_or(message)))
     }
 }
 

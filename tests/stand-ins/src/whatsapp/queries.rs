@@ -40,11 +40,20 @@ impl State {
             ("encrypt", "count") => node("count").attr("value", self.signal.one_time_keys()).build(),
             ("encrypt", "key") => {
                 let bundle = |user| node("user").attr("jid", attr(user, "jid")).children(self.signal.bundle()).build();
-                parent("list", children(query).iter().map(bundle))
+                let has_keys = |user: &&Node| self.keyless != Some(self.person(&attr(user, "jid")));
+                parent("list", children(query).iter().filter(has_keys).map(bundle))
             }
             ("usync", _) => {
                 let users = children_at(query, &["list"]).iter().map(|user| self.devices(&attr(user, "jid")));
                 parent("usync", [parent("list", users)])
+            }
+            // The switch that has clients attach privacy tokens.
+            ("abt", _) => {
+                let tokens = node("prop").attr("config_code", 10518).attr("config_value", "1").build();
+                node("props").attr("protocol", 1).children([tokens]).build()
+            }
+            ("w:sync:app:state", _) if self.fails_sync => {
+                node("error").attr("code", 500).attr("text", "internal-server-error").build()
             }
             ("w:sync:app:state", _) => {
                 let empty = |asked| node("collection").attr("name", attr(asked, "name")).attr("version", 0).build();
