@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shared::channel::markup::Limits;
@@ -20,20 +20,21 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 use whatsapp_rust::download::MediaType;
 use whatsapp_rust::media::{self, DocumentOptions, ImageOptions};
-use whatsapp_rust::prelude::{Client, Jid, MessageBuilderExt, SendOptions, wa};
+use whatsapp_rust::prelude::{Client, Jid, MessageBuilderExt, SendOptions, Server, wa};
 use whatsapp_rust::types::message::MessageSource;
 use whatsapp_rust::{ErrorChainExt, RevokeType, UploadOptions};
 
 use crate::access::{self, CHANNEL, Person};
 use crate::content::Media;
 use crate::format;
+use crate::outgoing::Outgoing;
+use crate::presence::Presence;
 
 /// WhatsApp publishes no rates, and restricts accounts that write like machines.
 const RATES: &[Rate] = &[Rate(3, Duration::from_secs(3)), Rate(30, Duration::from_secs(60))];
 const ACK_PATIENCE: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const PHOTO_BYTES: usize = 5 << 20;
 const TIMERS: &str = "whatsapp-timers.json";
 
 /// For how many seconds each chat keeps its messages, if they disappear.
@@ -45,6 +46,7 @@ struct Timers {
 pub struct WhatsApp {
     home: Home,
     pub client: Arc<Client>,
+    pub presence: Presence,
     pub settings: RefCell<whatsapp::WhatsApp>,
     online: watch::Sender<bool>,
     /// By message id. Each is told the server's error, if there is one.
@@ -58,6 +60,7 @@ impl WhatsApp {
             (settings.clone().into(), RefCell::new(state::read(&home.state(TIMERS)).unwrap_or_default()));
         Self {
             home: home.clone(),
+            presence: Presence::new(Arc::clone(&client)),
             client,
             settings,
             online: watch::Sender::new(false),
@@ -143,12 +146,23 @@ impl WhatsApp {
         })
     }
 
+    /// The library leaves out a phone for which it has no keys, and the server acknowledges the message all the same.
+    async fn ensure_keys_of(&self, phone: &Jid) -> Result<()> {
+        let signal = self.client.signal();
+        if phone.server != Server::Group && !signal.validate_session(phone).await? {
+            signal.assert_sessions(std::slice::from_ref(phone)).await?;
+            ensure!(signal.validate_session(phone).await?, "WhatsApp has given out no keys for that phone");
+        }
+        Ok(())
+    }
+
     /// The library reports success even for a message that the server rejects, so only the server's ack counts.
     async fn post(&self, chat: &ChatId, key: &str, message: wa::Message) -> Sent<RemoteId> {
         let id = wire_id(key);
         let mut options = SendOptions::default().with_message_id(&id);
         options.ephemeral_expiration = self.timers.borrow().chats.get(chat).copied();
         let (to, (ack, acknowledged)) = (jid(chat)?, oneshot::channel());
+        self.call(CALL_TIMEOUT, self.ensure_keys_of(&to)).await?;
         let send = async {
             self.awaiting_ack.borrow_mut().insert(id.clone(), ack);
             self.client.send_message_with_options(to, message, options).await
@@ -194,18 +208,21 @@ impl Channel for WhatsApp {
     async fn send_file(&self, chat: &ChatId, file: &Path, post: &Post) -> Sent {
         let bytes = std::fs::read(file)
             .map_err(|error| SendError::Refused(format!("cannot read {}: {error}", file.display())))?;
-        let mimetype = infer::get(&bytes).map(|kind| kind.mime_type().to_owned());
-        let is_photo = matches!(mimetype.as_deref(), Some("image/jpeg" | "image/png")) && bytes.len() <= PHOTO_BYTES;
-        let kind = if is_photo { MediaType::Image } else { MediaType::Document };
-        let upload = self.call(TRANSFER_TIMEOUT, self.client.upload(bytes, kind, UploadOptions::default())).await?;
-        let (caption, file_name) =
-            (Some(format::render(&post.text)), file.file_name().map(|name| name.to_string_lossy().into_owned()));
-        let message = match is_photo {
-            true => media::image_message(upload, ImageOptions { caption, mimetype, ..ImageOptions::default() }),
-            false => media::document_message(
-                upload,
-                DocumentOptions { caption, mimetype, file_name, ..DocumentOptions::default() },
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (file_name, caption) = (Some(name.clone()), Some(format::render(&post.text)));
+        let upload =
+            |bytes, kind| self.call(TRANSFER_TIMEOUT, self.client.upload(bytes, kind, UploadOptions::default()));
+        let outgoing = tokio::task::spawn_blocking(move || Outgoing::of(&name, bytes)).await;
+        let message = match outgoing.map_err(|error| SendError::Refused(error.to_string()))? {
+            Outgoing::Jpeg(bytes) => media::image_message(
+                upload(bytes, MediaType::Image).await?,
+                ImageOptions { caption, ..Default::default() },
             ),
+            Outgoing::Document { bytes, mimetype } => {
+                let options =
+                    DocumentOptions { caption, mimetype: Some(mimetype.into()), file_name, ..Default::default() };
+                media::document_message(upload(bytes, MediaType::Document).await?, options)
+            }
         };
         self.post(chat, &post.key, message).await.map(drop)
     }
@@ -221,11 +238,7 @@ impl Channel for WhatsApp {
     }
 
     async fn show_typing(&self, chat: &ChatId) -> Sent {
-        if self.is_online() {
-            self.call(CALL_TIMEOUT, self.client.chatstate().send_composing(&jid(chat)?)).await
-        } else {
-            Ok(())
-        }
+        if self.is_online() { self.call(CALL_TIMEOUT, self.presence.show_typing(jid(chat)?)).await } else { Ok(()) }
     }
 
     async fn fetch(&self, media: &Media) -> Sent<Vec<u8>> {

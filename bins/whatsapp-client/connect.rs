@@ -17,14 +17,16 @@ use whatsapp_rust::http::{HttpClient, HttpRequest, HttpResponse, UreqHttpClient}
 use whatsapp_rust::pair_code::PairCodeOptions;
 use whatsapp_rust::prelude::*;
 use whatsapp_rust::store::{SqliteStoreConfig, Synchronous};
-use whatsapp_rust::transport::TokioWebSocketTransportFactory;
+use whatsapp_rust::transport::{TokioWebSocketTransportFactory, Transport, TransportEvent, TransportFactory};
 use whatsapp_rust::wacore::store::DevicePropsOverride;
-use whatsapp_rust::{CacheConfig, InboundDurabilityHook, MsgSecretPolicy, async_trait};
+use whatsapp_rust::{CacheConfig, InboundDurabilityHook, MsgSecretPolicy, async_channel, async_trait};
 
 const HOSTS: [&str; 2] = [".whatsapp.net", ".whatsapp.com"];
 
 pub enum Report {
     Event(Arc<Event>),
+    /// The library is opening a connection, so any earlier one is gone. No event says that of every loss.
+    Connecting,
     /// These are acknowledged once the sender is used, and not if it is dropped.
     Unacknowledged(Vec<InboundMessage>, oneshot::Sender<()>),
 }
@@ -69,22 +71,25 @@ impl Store {
     }
 }
 
+/// Opens WebSockets to WhatsApp.
+pub fn server() -> Result<Arc<dyn TransportFactory>> {
+    let server = TokioWebSocketTransportFactory::new();
+    Ok(Arc::new(if let Some(url) = stand_in()? { server.with_url(url.as_str()) } else { server }))
+}
+
+/// The history that the phone sends after linking is not skipped: the library takes people's ids and privacy tokens
+/// from it, without which replies can be rejected. Its messages are neither kept nor read.
 pub async fn build(store: &Store, phone: Option<&str>, reports: mpsc::UnboundedSender<Report>) -> Result<Bot> {
     let stand_in = stand_in()?;
     let http =
         Http { inner: UreqHttpClient::new().with_max_body_bytes(files::MAX_BYTES + 1024), stand_in: stand_in.clone() };
-    let mut transport = TokioWebSocketTransportFactory::new();
-    if let Some(url) = &stand_in {
-        transport = transport.with_url(url.as_str());
-    }
     let mut bot = Bot::builder()
         .with_backend(store.open().await?)
-        .with_transport_factory(transport)
+        .with_transport_factory(Dialer { server: server()?, reports: reports.clone() })
         .with_http_client(http)
         .with_device_props(DevicePropsOverride::new().with_os("TinyClaw"))
         // These would be kept for every chat of the account, and serve only polls and the like.
         .with_cache_config(CacheConfig { msg_secret_policy: MsgSecretPolicy::Disabled, ..CacheConfig::default() })
-        .skip_history_sync()
         // Unlike a closure, this cannot lose the race with the end of the connection.
         .with_event_handler(Reporter(reports.clone()))
         .with_inbound_durability_hook(Reporter(reports));
@@ -105,6 +110,19 @@ fn stand_in() -> Result<Option<Url>> {
     Ok(Some(
         std::env::var("WHATSAPP_STAND_IN").context("this is a test build, which needs WHATSAPP_STAND_IN")?.parse()?,
     ))
+}
+
+struct Dialer {
+    server: Arc<dyn TransportFactory>,
+    reports: mpsc::UnboundedSender<Report>,
+}
+
+#[async_trait]
+impl TransportFactory for Dialer {
+    async fn create_transport(&self) -> Result<(Arc<dyn Transport>, async_channel::Receiver<TransportEvent>)> {
+        let _ = self.reports.send(Report::Connecting);
+        self.server.create_transport().await
+    }
 }
 
 struct Reporter(mpsc::UnboundedSender<Report>);

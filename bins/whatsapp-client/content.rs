@@ -7,6 +7,7 @@ use whatsapp_rust::download::{DownloadParams, Downloadable, MediaType};
 use whatsapp_rust::prelude::*;
 
 use crate::access::{self, Person};
+use crate::describe;
 use crate::format::MARK;
 
 const QUOTED_CHARACTERS: usize = 1000;
@@ -45,6 +46,10 @@ impl Media {
         }
     }
 
+    fn can_be_fetched(&self) -> bool {
+        !self.path.is_empty() && !self.key.is_empty()
+    }
+
     pub fn download(&self) -> DownloadParams {
         let kind = match self.kind {
             MediaKind::Image => MediaType::Image,
@@ -61,6 +66,7 @@ pub struct Quoted {
     pub id: String,
     words: String,
     is_assistants: bool,
+    pub attachments: Vec<Attachment<Media>>,
 }
 
 pub struct Content {
@@ -78,8 +84,8 @@ pub struct Content {
 impl Content {
     /// `None` for reactions, edits and other protocol messages, and for an assistant's own words, which would loop.
     pub fn of(wrapped: &wa::Message, account: &Person) -> Option<Self> {
-        let message = wrapped.get_base_message();
-        let (mut words, described, attachment) = (typed(message), described(message), attachment(message));
+        let message = unwrapped(wrapped);
+        let (mut words, described, attachment) = (typed(message), describe::message(message), attachment(message));
         let context = context(message);
         let is_forwarded = context.is_some_and(|context| context.is_forwarded == Some(true));
         if (words.starts_with(MARK) && !is_forwarded)
@@ -94,13 +100,16 @@ impl Content {
             words = Some(rest.trim_start()).filter(|rest| !rest.is_empty()).unwrap_or(words);
         }
         let quoted = context.and_then(|context| {
-            let words = context.quoted_message.as_option().map(typed).unwrap_or_default();
+            let earlier = unwrapped(&context.quoted_message);
+            let words = &describe::message(earlier).unwrap_or_else(|| typed(earlier).to_owned());
             // On a personal number, only the mark tells the assistant's messages from the owner's own.
             let is_assistants = words.starts_with(MARK) && context.participant.as_ref().is_none_or(is_account);
             Some(Quoted {
                 id: context.stanza_id.clone()?,
                 words: text::head(words, QUOTED_CHARACTERS).to_owned(),
                 is_assistants,
+                // A quotation may come without the means to fetch its file, as that of a view-once photo does.
+                attachments: self::attachment(earlier).into_iter().filter(|it| it.source.can_be_fetched()).collect(),
             })
         });
         let album = [wrapped, message].into_iter().find_map(|it| {
@@ -133,6 +142,21 @@ impl Content {
     }
 }
 
+/// The message inside all its wrappers, of which the library knows only some.
+fn unwrapped(wrapped: &wa::Message) -> &wa::Message {
+    let message = wrapped.get_base_message();
+    let wrappers = [
+        &message.bot_forwarded_message,
+        &message.bot_invoke_message,
+        &message.group_mentioned_message,
+        &message.lottie_sticker_message,
+        &message.poll_creation_message_v4,
+        &message.question_message,
+        &message.spoiler_message,
+    ];
+    wrappers.into_iter().find_map(|wrapper| wrapper.message.as_option()).map_or(message, unwrapped)
+}
+
 fn typed(message: &wa::Message) -> &str {
     message.text_content().or(message.get_caption()).unwrap_or_default()
 }
@@ -143,7 +167,13 @@ fn context(message: &wa::Message) -> Option<&wa::ContextInfo> {
     }
     first_of! {
         extended_text_message image_message video_message audio_message document_message sticker_message location_message
-        contact_message ptv_message
+        contact_message ptv_message contacts_array_message live_location_message poll_creation_message
+        poll_creation_message_v2 poll_creation_message_v3 poll_creation_message_v5 poll_creation_message_v6
+        poll_result_snapshot_message poll_result_snapshot_message_v3 event_message event_invite_message
+        group_invite_message newsletter_admin_invite_message newsletter_follower_invite_message_v2 list_message
+        buttons_message template_message interactive_message list_response_message buttons_response_message
+        template_button_reply_message interactive_response_message product_message order_message
+        rich_response_message sticker_pack_message
     }
 }
 
@@ -151,10 +181,13 @@ fn attachment(message: &wa::Message) -> Option<Attachment<Media>> {
     let named = |name: &str, source| Attachment { name: name.to_owned(), source, is_voice: false };
     let image = message.image_message.as_option().map(|it| named("photo.jpg", Media::of(MediaKind::Image, it)));
     let video = message.video_message.as_option().or(message.ptv_message.as_option());
+    let is_round = message.ptv_message.is_set();
     let audio = message.audio_message.as_option();
     let document = message.document_message.as_option();
+    // An animated sticker is a program for drawing one, which no model can look at.
+    let sticker = message.sticker_message.as_option().filter(|it| it.is_lottie != Some(true));
     image
-        .or(video.map(|it| named("video.mp4", Media::of(MediaKind::Video, it))))
+        .or(video.map(|it| Attachment { is_voice: is_round, ..named("video.mp4", Media::of(MediaKind::Video, it)) }))
         .or(audio.map(|it| {
             let is_voice = it.ptt == Some(true);
             Attachment {
@@ -163,20 +196,5 @@ fn attachment(message: &wa::Message) -> Option<Attachment<Media>> {
             }
         }))
         .or(document.map(|it| named(it.file_name.as_deref().unwrap_or("document"), Media::of(MediaKind::Document, it))))
-        .or(message.sticker_message.as_option().map(|it| named("sticker.webp", Media::of(MediaKind::Sticker, it))))
-}
-
-fn described(message: &wa::Message) -> Option<String> {
-    if let Some(place) = message.location_message.as_option() {
-        let name = [&place.name, &place.address].into_iter().flatten().cloned().collect::<Vec<_>>().join(", ");
-        return Some(
-            format!("[Location: {}, {}] {name}", place.degrees_latitude?, place.degrees_longitude?)
-                .trim_end()
-                .to_owned(),
-        );
-    }
-    let several = message.contacts_array_message.as_option().into_iter().flat_map(|list| &list.contacts);
-    let cards: Vec<_> =
-        several.chain(message.contact_message.as_option()).filter_map(|contact| contact.vcard.clone()).collect();
-    (!cards.is_empty()).then(|| format!("[Contact]\n{}", cards.join("\n")))
+        .or(sticker.map(|it| named("sticker.webp", Media::of(MediaKind::Sticker, it))))
 }

@@ -9,8 +9,12 @@ mod access;
 mod channel;
 mod connect;
 mod content;
+mod describe;
 mod format;
 mod halt;
+mod network;
+mod outgoing;
+mod presence;
 mod receive;
 mod session;
 
@@ -46,14 +50,14 @@ async fn serve(home: Home) -> Result<()> {
             () = &mut stop => break,
             input = inputs.next() => {
                 settings.refresh();
-                session.adopt(&settings.get().whatsapp);
+                session.adopt(&settings.get().whatsapp)?;
                 session.take(input?, &mut inputs).await?;
             }
-            () = settings.changed() => session.adopt(&settings.get().whatsapp),
+            () = settings.changed() => session.adopt(&settings.get().whatsapp)?,
             _ = requests.changed() => goes_on = !linking(&home).is_requested() || session.serves_request()?,
         }
         session.notice_silent_loss(&mut inputs);
-        goes_on &= settings.get().whatsapp.enabled;
+        goes_on &= settings.get().whatsapp.enabled && !session.is_stalled;
     }
     session.end().await
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use shared::base::clock;
 use shared::channel::strangers::Strangers;
-use shared::channel::{Gather, Received, RemoteId, Runtime};
+use shared::channel::{Attachment, Gather, Received, RemoteId, Runtime};
 use shared::config::channels::whatsapp::WhatsAppId;
 use shared::config::home::Home;
 use shared::protocol::commands::{self, Parsed};
@@ -17,26 +18,42 @@ use whatsapp_rust::{NodeBuilder, RetryRequestOutcome};
 
 use crate::access::{self, Admission, CHANNEL, Person};
 use crate::channel::WhatsApp;
-use crate::content::Content;
+use crate::content::{Content, Media};
 
 /// A quick answer goes out before the reaction.
 const REACT_AFTER: Duration = Duration::from_millis(200);
+/// A burst of reactions to a backlog would look like a machine's, and would promise turns that may be skipped.
+const REACT_WITHIN: Duration = Duration::from_secs(10 * 60);
 
 type Client = Rc<Runtime<WhatsApp>>;
 
 /// Once this returns, the batch may be acknowledged. Nothing here waits for a send, which would deadlock.
 pub async fn all(home: &Home, runtime: &Client, batch: &[InboundMessage]) -> Result<()> {
+    let mut messages = Vec::new();
     for InboundMessage { message, info, .. } in batch {
         if let Some(incoming) = admitted(home, runtime, info).await? {
-            one(runtime, message, info, incoming)?;
+            messages.extend(read(runtime, message, info, incoming)?);
         }
+    }
+    let mut messages = messages.into_iter().peekable();
+    while let Some(Read { mut received, quoted_files }) = messages.next() {
+        if let Some(next) = messages.peek() {
+            received.await_forward(&next.received);
+        }
+        runtime.receive(received.quoting(quoted_files))?;
     }
     Ok(())
 }
 
-fn one(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incoming: Incoming) -> Result<()> {
+struct Read {
+    received: Received<Media>,
+    quoted_files: Vec<Attachment<Media>>,
+}
+
+/// `None` if it is no message for the assistant, or has been dealt with.
+fn read(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incoming: Incoming) -> Result<Option<Read>> {
     let (channel, sent_second) = (&runtime.channel, info.timestamp.timestamp());
-    let Some(content) = Content::of(message, &channel.account()) else { return Ok(()) };
+    let Some(content) = Content::of(message, &channel.account()) else { return Ok(None) };
     let is_command = !content.is_forwarded && commands::parse(&content.words) != Parsed::Text;
     let is_addressed =
         !incoming.group || content.addresses_assistant || (is_command && content.words.starts_with(['/', '!']));
@@ -46,25 +63,34 @@ fn one(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incoming
     )?;
     incoming.message = if is_command { content.words.clone() } else { content.in_context() };
     let typed = if content.is_forwarded || !content.attachments.is_empty() { "" } else { &content.words };
-    let quoted = content.quoted.as_ref().map(|quoted| RemoteId(quoted.id.clone())).filter(|_| !typed.is_empty());
+    let is_spoken = !content.is_forwarded && content.attachments.iter().any(|file| file.is_voice);
+    let quoted =
+        content.quoted.as_ref().map(|quoted| RemoteId(quoted.id.clone())).filter(|_| is_spoken || !typed.is_empty());
     if is_addressed && !runtime.match_to_prompt(&mut incoming, typed, quoted.as_ref(), sent_second)? {
-        return Ok(());
+        return Ok(None);
     }
-    if is_addressed && !is_command && incoming.answer.is_none() {
+    if is_spoken {
+        // A word may be misheard, so it chooses nothing. It stays bare, or a "yes" under a quoted request would be taken
+        // for other instructions, and deny it.
+        incoming.answer = None;
+    }
+    let is_fresh = clock::since(sent_second.saturating_mul(1000)) < REACT_WITHIN;
+    if is_addressed && is_fresh && !is_command && incoming.answer.is_none() {
         let (runtime, source, id) = (Rc::clone(runtime), info.source.clone(), info.id.clone());
         tokio::task::spawn_local(async move {
             tokio::time::sleep(REACT_AFTER).await;
             runtime.channel.react(&source, &id).await;
         });
     }
-    runtime.receive(Received {
+    let received = Received {
         message: incoming,
         attachments: content.attachments,
         gather: content.album.map(Gather::Album),
         is_addressed,
         is_forwarded: content.is_forwarded,
         sent_second,
-    })
+    };
+    Ok(Some(Read { received, quoted_files: content.quoted.map(|quoted| quoted.attachments).unwrap_or_default() }))
 }
 
 pub async fn unreadable(home: &Home, runtime: &Client, unread: &UndecryptableMessage) -> Result<()> {

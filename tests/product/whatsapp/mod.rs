@@ -1,5 +1,8 @@
 //! The WhatsApp client, with its real Noise and Signal layers, against a loopback server.
 
+mod content;
+mod service;
+
 use serde_json::json;
 use stand_ins::{Inbound, MediaKind, Sent, WhatsApp};
 use whatsapp_rust::prelude::{MessageBuilderExt, MessageExt, MessageField, wa};
@@ -231,7 +234,7 @@ fn files_come_in_through_their_wrappers_and_within_limits() {
     for (message, expected) in [
         (file!(audio_message, AudioMessage, Audio, ptt: true), "-voice.ogg"),
         (file!(video_message, VideoMessage, Video), "-video.mp4"),
-        (file!(document_message, DocumentMessage, Document, file_name: "../a b.txt".into()), "-a_b.txt"),
+        (file!(document_message, DocumentMessage, Document, file_name: "../a b.txt".into()), "-a b.txt"),
         (file!(video_message, VideoMessage, Video, file_length: 1 << 30), "too big"),
         (file!(video_message, VideoMessage, Video, direct_path: "0/elsewhere".into()), "download from WhatsApp failed"),
     ] {
@@ -259,7 +262,8 @@ fn files_go_out_long_replies_are_split_and_a_chats_timer_is_kept() {
         json!({ "channel": "whatsapp", "chatId": SELF, "message": "a photo", "files": [rig.root.join("dot.png")] });
     rig.write(rig.folder("outgoing").join("whatsapp_photo.json"), &photo.to_string());
     let sent = rig.sent(SELF, "a photo");
-    assert!(sent.message.image_message.is_set() && rig.whatsapp.upload_of(&sent) == crate::telegram::PNG);
+    assert!(sent.message.image_message.is_set() && sent.opens_on_a_phone());
+    assert_eq!(infer::get(&rig.whatsapp.upload_of(&sent)).unwrap().mime_type(), "image/jpeg");
 }
 
 #[test]
@@ -323,6 +327,7 @@ fn a_voice_note_counts_as_typed_but_approves_nothing() {
     wait_until("the prompt on record", || rig.read("claw/state/whatsapp.ledger.json").contains(&prompt.id));
     say("1", None);
     say("yes", Some(&prompt));
+    rig.sent(SELF, "choose Allow on the request itself");
     rig.note_to_self("/status");
     rig.sent(SELF, "Waiting for an answer to a prompt, 1 message waiting");
     assert!(!rig.workspace().join("made").exists());
