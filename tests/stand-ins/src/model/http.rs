@@ -2,7 +2,7 @@
 
 use axum::extract;
 use axum::http::HeaderMap;
-use axum::response::Response;
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::{head, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -37,7 +37,9 @@ async fn messages(
     match action {
         Action::Reply(reply) => {
             let answer = Answer { model: request["model"].clone(), thinking, preface, reply, is_cut_off, gate };
-            Ok(if streamed { answer.streamed() } else { answer.whole().await })
+            let response = if streamed { answer.streamed() } else { answer.whole().await };
+            let limits = state.lock().subscription_used.map(subscription_headers).unwrap_or_default();
+            Ok((AppendHeaders(limits), response).into_response())
         }
         Action::Fail(status) => {
             if let Some(gate) = gate {
@@ -46,6 +48,19 @@ async fn messages(
             Err(Failure::Status(status))
         }
     }
+}
+
+fn subscription_headers(five_hour_share: f64) -> Vec<(String, String)> {
+    const RESETS_AT: &str = "4070908800";
+    let share = five_hour_share.to_string();
+    let headers = [
+        ("status", "allowed"),
+        ("5h-utilization", &share),
+        ("5h-reset", RESETS_AT),
+        ("7d-utilization", "0.1"),
+        ("7d-reset", RESETS_AT),
+    ];
+    headers.map(|(name, value)| (format!("anthropic-ratelimit-unified-{name}"), value.to_owned())).into()
 }
 
 fn choose_step(state: &mut State, headers: &HeaderMap, request: &Value) -> Result<Step, Failure> {

@@ -38,6 +38,7 @@ struct State {
     outage: Option<u16>,
     limited_until: Option<i64>,
     is_at_spending_limit: bool,
+    subscription_used: Option<f64>,
     last_key: String,
     key_was_bearer: bool,
 }
@@ -102,6 +103,11 @@ impl Model {
     /// While true, refuses every request as an account does that has reached its spending limit.
     pub fn spending_limit(&self, is_reached: bool) {
         self.state.lock().is_at_spending_limit = is_reached;
+    }
+
+    /// From now on, answers say that this share of a subscription's five-hour limit is used, and a tenth of the weekly one.
+    pub fn subscription_used(&self, share: f64) {
+        self.state.lock().subscription_used = Some(share);
     }
 
     /// The body of every request for an answer, refused ones included, oldest first.
