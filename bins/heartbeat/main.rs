@@ -72,7 +72,13 @@ fn tell(home: &Home, to: Option<Address>, id: &str, text: String, passed_on: Opt
     let (files, footer) = passed_on.map(|reply| (reply.files.clone(), reply.footer.clone())).unwrap_or_default();
     let (message_id, relay) = (
         MessageId::from(id),
-        Some(Relay { to, footer, lane: None, offers: passed_on.map(|reply| reply.offers.clone()).unwrap_or_default() }),
+        Some(Relay {
+            to,
+            footer,
+            lane: None,
+            reminder: None,
+            offers: passed_on.map(|reply| reply.offers.clone()).unwrap_or_default(),
+        }),
     );
     let text = text[..text.floor_char_boundary(shared::protocol::message::MAX_TEXT_BYTES)].to_owned();
     let message = Incoming {

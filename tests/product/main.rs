@@ -33,6 +33,7 @@ mod pick_up;
 mod projects;
 mod providers;
 mod queue;
+mod reminders;
 mod repository;
 mod rig;
 mod sandbox;

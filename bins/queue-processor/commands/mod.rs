@@ -9,6 +9,7 @@ mod models;
 mod modes;
 mod money;
 mod projects;
+mod remind;
 mod retry;
 mod schedules;
 mod sessions;
@@ -17,6 +18,7 @@ mod upgrade;
 mod work;
 
 use crate::worker_id::WorkerId;
+use shared::protocol::message::Offer;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -81,6 +83,7 @@ pub enum Reply {
     Quiet(String),
     /// It is about the chat, and does not carry the name of the agent that the chat was with.
     FromNoAgent(String),
+    Offering(String, Vec<Offer>),
     File(String, PathBuf),
     Picker(Picker),
     /// This message goes to the agent in the command's place, and the text says so meanwhile.
@@ -195,6 +198,7 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Skills => knowledge::skills,
         Command::Models | Command::Model => models::model,
         Command::Agents | Command::Agent => agents::agent,
+        Command::Remind => remind::remind,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Restart | Command::Upgrade => upgrade::hand_off,

@@ -196,11 +196,14 @@ impl Dispatcher {
     }
 
     /// Delivers the message's own text, with no model call.
-    fn relay(&self, claimed: Claimed, Relay { to, footer, offers, lane }: Relay) -> Result<()> {
+    fn relay(&self, claimed: Claimed, Relay { to, footer, mut offers, reminder, lane }: Relay) -> Result<()> {
         let (message, to) = (claimed.message(), to.map_or_else(|| self.store.owners_chat(), Ok)?);
         let agent = message.lane_id().agent().map(str::to_owned);
         let words = Outgoing { agent, ..Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message)) };
         unseen::remember(&self.store, &words, lane)?;
+        if let Some(reminder) = reminder {
+            offers = crate::store::reminders::record(&self.store, &words.to, &reminder)?;
+        }
         // No `send` waits for this id, so it is cleared, and the next one prints the text.
         let message_id = if words.to.abilities.fleeting { MessageId::default() } else { message.message_id.clone() };
         let reply = Outgoing { message_id, files: message.files.clone(), footer, offers, ..words };

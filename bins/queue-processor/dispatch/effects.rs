@@ -40,6 +40,7 @@ impl Dispatcher {
         let reply = match reply {
             Reply::Text(text) => respond(Kind::Reply, text),
             Reply::FromNoAgent(text) => Outgoing { agent: None, ..respond(Kind::Reply, text) },
+            Reply::Offering(text, offers) => Outgoing { offers, ..respond(Kind::Reply, text) },
             Reply::Quiet(text) => respond(Kind::Reply, text).quietly(),
             Reply::File(text, file) => Outgoing { files: vec![file], ..respond(Kind::Reply, text) },
             Reply::Picker(picker) => {

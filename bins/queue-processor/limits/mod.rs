@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod budgets;
 mod guest_requests;
 mod holds;
+pub mod schedules;
 pub mod shares;
 
 pub use budgets::Payer;

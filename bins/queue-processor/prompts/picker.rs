@@ -31,6 +31,13 @@ impl Picker {
         Self { completes: Some(command.into()), ..Self::new(question, [("Cancel".to_owned(), "/status".to_owned())]) }
     }
 
+    /// Asks for the rest of a command, with some answers to tap.
+    pub fn completing(question: &str, command: &str, answers: Vec<String>) -> Self {
+        let mut picker = Self::asking(question, command);
+        picker.entries.splice(0..0, answers.into_iter().map(|answer| (answer.clone(), format!("{command} {answer}"))));
+        picker
+    }
+
     /// About the messages that came more than a day late.
     pub fn run_or_skip(question: String) -> Self {
         Self::new(

@@ -8,6 +8,7 @@ pub mod deletion;
 pub mod desk;
 pub mod handover;
 mod receipts;
+pub mod reminders;
 pub mod retries;
 mod roster;
 mod switches;

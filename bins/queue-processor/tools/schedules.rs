@@ -1,32 +1,13 @@
 //! The agent's tools for schedules. Those of other lanes do not exist for it.
 
+use crate::limits::schedules::{add, check_pace, of_lane};
 use anyhow::{Context, Result, ensure};
-use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use shared::config::settings::Settings;
-use shared::protocol::message::LaneId;
 use shared::store::schedule::{Entry, Schedule, Schedules};
 
 use super::{Caller, Done, Tool};
-
-/// How many a lane may have, and how close their runs may be. A model in a loop, or a guest, must not flood a chat.
-fn limits(lane: &LaneId) -> (usize, SignedDuration) {
-    if lane.is_confined() { (10, SignedDuration::from_hours(1)) } else { (200, SignedDuration::from_mins(1)) }
-}
-
-fn check_pace(schedule: &Schedule, settings: &Settings) -> Result<()> {
-    let (now, shortest) = (Timestamp::now(), limits(&schedule.lane()).1);
-    let Some(rules) = schedule.at.is_none().then(|| schedule.rules(settings).ok()).flatten() else { return Ok(()) };
-    let next = |after: &Timestamp| rules.timing.next(*after, now, &rules.zone);
-    let runs: Vec<_> = std::iter::successors(next(&now), next).take(4).collect();
-    ensure!(
-        runs.windows(2).all(|pair| pair[1].duration_since(pair[0]) >= shortest),
-        "runs must be at least {shortest:#} apart"
-    );
-    Ok(())
-}
 
 /// Setting one of a group takes the place of the others.
 const RIVALS: [&[&str]; 2] = [&["at", "every", "cron"], &["text", "prompt"]];
@@ -69,21 +50,14 @@ impl Tool for Create {
 
     fn run(self, caller: &Caller) -> Result<Done> {
         let (Self(fields), schedules, lane) = (self, caller.store().schedules(), &caller.for_lane);
-        let (most, _) = limits(lane);
-        ensure!(own(&schedules, lane).count() < most, "this lane has {most} schedules; cancel some");
         let mut schedule = overlay(&Schedule::default(), &fields)?;
         schedule.deliver_in(&caller.chat);
         schedule.set_lane(lane);
         schedule.project =
             caller.conversation.project.clone().filter(|_| schedule.prompt.is_some() && !schedule.continues);
-        check_pace(&schedule, schedules.settings)?;
         // A guest who could choose a name would learn which ones the owner has.
-        let name = if lane.is_confined() {
-            Some(format!("guest-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]))
-        } else {
-            fields.name.filter(|name| !name.is_empty())
-        };
-        Ok(schedules.add(name.as_deref(), schedule)?.describe(schedules.settings).into())
+        let name = fields.name.filter(|name| !name.is_empty() && !lane.is_confined());
+        Ok(add(&schedules, name.as_deref(), schedule)?.describe(schedules.settings).into())
     }
 }
 
@@ -97,7 +71,8 @@ impl Tool for List {
 
     fn run(self, caller: &Caller) -> Result<Done> {
         let schedules = caller.store().schedules();
-        let lines: Vec<_> = own(&schedules, &caller.for_lane).map(|entry| entry.describe(schedules.settings)).collect();
+        let lines: Vec<_> =
+            of_lane(&schedules, &caller.for_lane).map(|entry| entry.describe(schedules.settings)).collect();
         Ok(if lines.is_empty() { "There are none.".into() } else { lines.join("\n").into() })
     }
 }
@@ -139,14 +114,6 @@ impl Tool for Cancel {
         schedules.remove(&named(&schedules, caller, &self.name)?.name)?;
         Ok("Cancelled.".into())
     }
-}
-
-fn own(schedules: &Schedules, lane: &LaneId) -> impl Iterator<Item = Entry> {
-    schedules
-        .names()
-        .into_iter()
-        .filter_map(|name| schedules.read(&name).ok())
-        .filter(move |it| it.schedule.lane() == *lane)
 }
 
 fn named(schedules: &Schedules, caller: &Caller, name: &str) -> Result<Entry> {

@@ -44,6 +44,7 @@ pub enum Command {
     Sessions,
     Switch,
     Continue,
+    Remind,
     Schedules,
     Cron,
     Cost,
@@ -129,6 +130,7 @@ pub const TABLE: &[Spec] = {
         row(Sessions, &["sessions"], "[all]", Owner, "Pick a Claude Code session of this folder, or of all"),
         row(Switch, &["switch"], "[SESSION]", Owner, "Take over a copy of a Claude Code session"),
         row(Continue, &["continue"], "", Owner, "Take over a copy of this folder's newest session"),
+        row(Remind, &["remind"], "WHEN TEXT", Guest, "Set a reminder"),
         row(Schedules, &["schedules"], "", Owner, "Pick a schedule to pause, run or delete"),
         row(
             Cron,

@@ -142,6 +142,8 @@ pub struct Relay {
     pub to: Option<Address>,
     pub footer: Option<String>,
     pub offers: Vec<Offer>,
+    /// It is a reminder of these words, and gets the buttons that put it off.
+    pub reminder: Option<String>,
     /// The lane whose conversation is told of it. By default, the one that writes in that chat.
     pub lane: Option<LaneId>,
 }

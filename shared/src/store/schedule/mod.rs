@@ -174,7 +174,12 @@ impl Schedule {
         if self.prompt.as_ref().is_none_or(|prompt| prompt.trim().is_empty()) {
             return Ok(Incoming {
                 message: format!("⏰ {}", message.message),
-                relay: Some(Relay { to, lane: Some(for_lane).filter(LaneId::is_confined), ..Relay::default() }),
+                relay: Some(Relay {
+                    to,
+                    reminder: Some(self.words().to_owned()),
+                    lane: Some(for_lane).filter(LaneId::is_confined),
+                    ..Relay::default()
+                }),
                 ..message
             });
         }

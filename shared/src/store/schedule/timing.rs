@@ -1,5 +1,6 @@
 //! When things are due. These are pure functions of a time and a zone.
 
+use anyhow::bail;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -86,10 +87,27 @@ pub fn absolute(text: &str, zone: &TimeZone, otherwise: Option<Time>) -> Result<
     Ok(local.to_zoned_datetime(zone.clone())?.timestamp())
 }
 
-/// Also takes a delay such as `20m`, and a time of day, which means its next coming.
+/// In how many days the day is that `words` begin with, and the rest of them.
+pub fn day_in(words: &str, today: Date) -> (Option<i64>, &str) {
+    const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+    let bare = words.trim_start_matches("on ");
+    let (first, rest) = bare.split_once(' ').unwrap_or((bare, ""));
+    let weekday =
+        (0..).zip(WEEKDAYS).find(|(_, name)| *name == first || name.get(..3) == Some(first)).map(|(index, _)| index);
+    let days = match first {
+        "today" => Some(0),
+        "tomorrow" => Some(1),
+        _ => weekday.map(|index: i64| (index - i64::from(today.weekday().to_monday_zero_offset())).rem_euclid(7)),
+    };
+    (days, if days.is_some() { rest.trim() } else { words })
+}
+
+/// Also takes a delay such as `20m`, and a time of day or of the week, which means its next coming.
 pub fn moment(text: &str, now: &ZonedDateTime, otherwise: Option<Time>) -> Result<Timestamp> {
     let words = text.trim().to_lowercase();
-    let (day, clock) = words.strip_prefix("tomorrow").map_or((0, words.as_str()), |rest| (1, rest.trim()));
+    let (named_day, clock) = day_in(&words, now.date());
+    let (day, clock) =
+        (named_day.unwrap_or(0), clock.trim_start_matches("at ").replace("noon", "12:00").replace("midnight", "00:00"));
     let compact = clock.replace(' ', "");
     let time_of_day =
         ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"].iter().find_map(|format| Time::strptime(format, &compact).ok());
@@ -98,7 +116,8 @@ pub fn moment(text: &str, now: &ZonedDateTime, otherwise: Option<Time>) -> Resul
     };
     let at = match (time_of_day, span(words.trim_start_matches("in "))) {
         (Some(time), _) if on(day, time)? > *now => on(day, time)?.timestamp(),
-        (Some(time), _) => on(1, time)?.timestamp(),
+        (Some(_), _) if words.starts_with("today") => bail!("`{text}` is in the past"),
+        (Some(time), _) => on(if named_day.is_some() { 7 } else { 1 }, time)?.timestamp(),
         (None, Some(delay)) => now.checked_add(delay)?.timestamp(),
         (None, None) => {
             absolute(text, now.time_zone(), otherwise).map_err(|error| anyhow!("{error}, nor `09:00` or `20m`"))?
