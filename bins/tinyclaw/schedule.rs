@@ -69,6 +69,9 @@ pub struct Add {
     check_sandbox: Option<bool>,
     #[arg(long, conflicts_with = "text")]
     profile: Option<String>,
+    /// What its runs may do unasked, such as WebSearch or "Bash(git pull *)"; may be repeated
+    #[arg(long, conflicts_with = "text", value_name = "RULE")]
+    allow: Vec<String>,
     /// One of your named agents
     #[arg(long)]
     agent: Option<String>,
@@ -121,6 +124,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 check_sandbox,
                 profile,
                 agent,
+                allow,
                 project,
                 continues,
             } = *add;
@@ -138,6 +142,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
                 expires,
                 profile,
                 agent,
+                allow,
                 project,
                 continues,
                 ..Schedule::default()

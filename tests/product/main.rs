@@ -45,6 +45,7 @@ mod several;
 mod structure;
 mod telegram;
 mod tools;
+mod unattended;
 mod undo;
 mod upgrades;
 mod versions;

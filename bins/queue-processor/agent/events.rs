@@ -275,6 +275,13 @@ pub enum Action {
     Send(PathBuf),
     /// Have a schedule run this command, later and outside the sandbox.
     Check(String),
+    /// Let a schedule's runs do this unasked.
+    Grant {
+        rules: Vec<String>,
+        prompt: String,
+    },
+    /// Replace the heartbeat's checklist with this.
+    Checklist(String),
     /// Any other of TinyClaw's own tools, which act only for their lane.
     Own {
         changes: bool,

@@ -39,6 +39,8 @@ pub enum Resolution {
     Allowed,
     /// With the rules that allow it from now on.
     AlwaysAllowed(Vec<Rule>),
+    /// With the rule that its schedule gets.
+    AllowedForSchedule(String),
     /// Nothing else asks until the turn ends.
     AllowedForTask,
     /// With the reason, for the agent.
@@ -57,6 +59,7 @@ pub enum Request {
         wider: Vec<Rule>,
         /// There is a turn, and it is not a guest's.
         may_allow_task: bool,
+        is_scheduled: bool,
     },
     Plan {
         id: RequestId,
@@ -81,6 +84,7 @@ enum Choice {
     Deny,
     AlwaysWider(Vec<Rule>),
     AllowTask,
+    AlwaysForSchedule(String),
 }
 
 impl Choice {
@@ -90,6 +94,7 @@ impl Choice {
             Self::Always(_) => "Always allow".into(),
             Self::Deny => "Deny".into(),
             Self::AlwaysWider(rules) => format!("Always: {}", patterns(rules)),
+            Self::AlwaysForSchedule(_) => "Always for this schedule".into(),
             Self::AllowTask => "Allow for this task".into(),
         }
     }
@@ -114,9 +119,12 @@ impl Request {
 
     /// The first three keep their numbers, whatever follows.
     fn choices(&self) -> Vec<Choice> {
-        let Self::Tool { rule, wider, may_allow_task, .. } = self else { return vec![Choice::Allow, Choice::Deny] };
+        let Self::Tool { rule, wider, may_allow_task, is_scheduled, .. } = self else {
+            return vec![Choice::Allow, Choice::Deny];
+        };
         let mut choices = vec![Choice::Allow, Choice::Always(rule.clone()), Choice::Deny];
         choices.extend((!wider.is_empty()).then(|| Choice::AlwaysWider(wider.clone())));
+        choices.extend(rule.written().filter(|_| *is_scheduled).map(Choice::AlwaysForSchedule));
         choices.extend(may_allow_task.then_some(Choice::AllowTask));
         choices
     }
@@ -192,6 +200,9 @@ impl Request {
             Choice::AlwaysWider(rules) => {
                 let heading = format!("✅ Allowed, and {} from now on", text::code(&patterns(&rules)));
                 (Resolution::AlwaysAllowed(rules), heading)
+            }
+            Choice::AlwaysForSchedule(rule) => {
+                (Resolution::AllowedForSchedule(rule), "✅ Allowed for this schedule from now on".into())
             }
             Choice::AllowTask => (Resolution::AllowedForTask, "✅ Allowed, with all else that this task needs".into()),
             Choice::Deny => (Resolution::Denied(denial.into()), "🚫 Denied".into()),

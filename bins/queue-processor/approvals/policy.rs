@@ -82,8 +82,14 @@ impl Scope {
             Action::Run { command, unsandboxed: false } if self.sandboxed && self.names_nested_settings(command) => {
                 Gate::Ask
             }
-            Action::Check(_) if self.confined => deny("Guests and groups can set only plain reminders."),
-            Action::Check(_) | Action::Own { changes: true } if planning => deny(UNTIL_THE_PLAN),
+            Action::Check(_) | Action::Grant { .. } | Action::Checklist(_) if self.confined => {
+                deny("Guests and groups can set only plain reminders.")
+            }
+            Action::Check(_) | Action::Grant { .. } | Action::Checklist(_) | Action::Own { changes: true }
+                if planning =>
+            {
+                deny(UNTIL_THE_PLAN)
+            }
             Action::Foreign if planning => Gate::Ask,
             _ => Gate::Pass,
         }

@@ -71,7 +71,9 @@ impl Rule {
             Action::Connect(host) => (Right::Connect, host.clone()),
             Action::Foreign | Action::WebSearch(_) => (Right::Use, call.name.clone()),
             Action::Skill(skill) => (Right::Use, format!("the skill {skill}")),
-            Action::Other | Action::Own { .. } => (Right::Use, format!("{} {}", call.name, call.input)),
+            Action::Other | Action::Own { .. } | Action::Grant { .. } | Action::Checklist(_) => {
+                (Right::Use, format!("{} {}", call.name, call.input))
+            }
         };
         Self::exact(right, subject, folder)
     }
@@ -122,6 +124,7 @@ impl Rule {
             "webfetch" => {
                 (Right::Fetch, subject.trim_start_matches("domain").trim_start_matches(':').to_lowercase(), is_wide)
             }
+            "connect" if !is_wide => (Right::Connect, subject.to_lowercase(), false),
             "websearch" => (Right::Use, "WebSearch".to_owned(), false),
             "skill" if !is_wide => (Right::Use, format!("the skill {subject}"), false),
             _ if tool.starts_with("mcp__") => match tool.trim_end_matches('*').trim_end_matches("__") {
@@ -139,6 +142,26 @@ impl Rule {
             "Name one host, as in `WebFetch(domain:example.org)`."
         );
         Ok(Self { folder: folder.to_string_lossy().into_owned(), right, subject, is_wide })
+    }
+
+    /// This exact rule as `parse` reads it, if it can be written so.
+    pub fn written(&self) -> Option<String> {
+        let written = match (self.right, &self.subject) {
+            (Right::Run | Right::RunUnsandboxed, command) => format!("Bash({command})"),
+            (Right::Read, path) => format!("Read({path})"),
+            (Right::Edit, path) => format!("Edit({path})"),
+            (Right::Fetch, host) => format!("WebFetch(domain:{host})"),
+            (Right::Connect, host) => format!("Connect({host})"),
+            (Right::Use, tool) => {
+                tool.strip_prefix("the skill ").map_or_else(|| tool.clone(), |name| format!("Skill({name})"))
+            }
+            (Right::Send | Right::Check, _) => return None,
+        };
+        let read = Self::parse(&written, Path::new(&self.folder)).ok()?;
+        // Brackets that do not pair up would be read as several rules.
+        let is_one =
+            self.subject.matches('(').count() == self.subject.matches(')').count() && !self.subject.contains("),");
+        (is_one && !read.is_wide && self.is_covered_by(&[read], true)).then_some(written)
     }
 
     /// Whether `rules` allow the call that this exact rule describes. `routine` is false if the agent sees a special risk.

@@ -27,6 +27,8 @@ pub fn summary(call: &ToolCall) -> String {
         Action::Fetch { url: place, .. } | Action::Connect(place) => format!("🌐 {}", code(place)),
         Action::Skill(skill) => format!("🧩 {}", code(skill)),
         Action::Send(path) => format!("📎 Send {}", file(path)),
+        Action::Grant { rules, .. } => format!("🗓 Let a schedule use {}", code(&rules.join(", "))),
+        Action::Checklist(_) => "🗓 Change the heartbeat's checklist".into(),
         Action::Check(command) => format!("🗓 Check {}", code(command)),
         Action::Foreign | Action::Other | Action::Own { .. } => {
             format!("🔧 {}", code(call.name.trim_start_matches("mcp__")))
@@ -38,6 +40,15 @@ pub fn summary(call: &ToolCall) -> String {
 pub fn request(store: &Store, call: &ToolCall, rule: &Rule) -> Result<(String, Vec<PathBuf>)> {
     let block = |language, what: &str| text::code_block(language, &visible(what));
     let mut files = Vec::new();
+    let mut show_diff = |path: &Path, change: &Change| -> Result<String> {
+        let diff = secrets::redact(&diff(path, change)).into_owned();
+        let start = text::head(&diff, DIFF_CHARACTERS);
+        if start.len() == diff.len() {
+            return Ok(block("diff", start));
+        }
+        files.push(store.attach("change.diff", diff.as_bytes())?);
+        Ok(block("diff", start) + "\nThat is only the start. The whole change comes as a file.")
+    };
     let (question, detail) = match &call.action {
         Action::Run { command, unsandboxed: false } => ("Run this command?", block("bash", command)),
         Action::Run { command, unsandboxed: true } => ("Run this command outside the sandbox?", block("bash", command)),
@@ -46,13 +57,7 @@ pub fn request(store: &Store, call: &ToolCall, rule: &Rule) -> Result<(String, V
             ("Search here?", format!("{}\n{}", block("", &rule.subject), block("", pattern)))
         }
         Action::Edit(path, change) => {
-            let diff = secrets::redact(&diff(path, change)).into_owned();
-            let mut detail =
-                format!("{}\n{}", block("", &rule.subject), block("diff", text::head(&diff, DIFF_CHARACTERS)));
-            if text::head(&diff, DIFF_CHARACTERS).len() < diff.len() {
-                files.push(store.attach("change.diff", diff.as_bytes())?);
-                detail += "\nThat is only the start. The whole change comes as a file.";
-            }
+            let detail = format!("{}\n{}", block("", &rule.subject), show_diff(path, change)?);
             (if path.exists() { "Change this file?" } else { "Create this file?" }, detail)
         }
         Action::Fetch { url, .. } => ("Fetch this page?", block("", url)),
@@ -60,6 +65,14 @@ pub fn request(store: &Store, call: &ToolCall, rule: &Rule) -> Result<(String, V
         Action::Connect(host) => ("Let a command reach this host?", block("", host)),
         Action::Skill(skill) => ("Use this skill, with the tools and hooks that it brings?", block("", skill)),
         Action::Send(_) => ("Send this file to the chat?", block("", &rule.subject)),
+        Action::Grant { rules, prompt } => (
+            "Let this schedule do the following without asking?",
+            format!("{}\nIts task:\n{}", block("", &rules.join("\n")), block("", prompt)),
+        ),
+        Action::Checklist(text) => {
+            let file = shared::base::paths::resolve(&store.home.checklist());
+            ("Change what the heartbeat keeps an eye on?", show_diff(&file, &Change::Whole(text.clone()))?)
+        }
         Action::Check(command) => {
             ("Let a schedule run this command, unattended and outside the sandbox?", block("bash", command))
         }

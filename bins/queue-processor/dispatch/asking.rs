@@ -24,13 +24,14 @@ use crate::view::Audience;
 impl Dispatcher {
     pub(super) fn on_ask(&mut self, worker: &WorkerId, id: RequestId, ask: Ask) -> Result<()> {
         let (mode, has_turn) = (self.view().approvals_now(worker)?, self.lanes.turn(worker).is_some());
+        let (rules, is_scheduled) =
+            (self.view().rules(worker)?, self.lanes.turn(worker).and_then(Turn::schedule).is_some());
         let Some(agent) = self.lanes.agent_mut(worker) else { return Ok(()) };
         let request = match ask {
             Ask::Tool { call, routine, suggested } => {
                 let scope = Scope::of(agent.launch());
                 let (rule, is_routine_work) =
                     (Rule::covering(&call, &scope.folder), scope.is_free(&call.action, routine, mode));
-                let rules = if is_routine_work { Vec::new() } else { self.store.history.notes::<Rule>()? };
                 let is_free = is_routine_work || rule.is_covered_by(&rules, routine);
                 agent.note_asked(&call, is_free);
                 if is_free {
@@ -44,6 +45,7 @@ impl Dispatcher {
                     call: Box::new(call),
                     rule,
                     wider,
+                    is_scheduled,
                     may_allow_task: has_turn && !worker.is_confined(),
                 }
             }
@@ -175,8 +177,7 @@ impl Dispatcher {
 
     /// A new rule, or allowing the whole task, also answers the worker's other requests.
     fn allow_settled(&mut self, worker: &WorkerId) -> Result<()> {
-        let (rules, allows_all) =
-            (self.store.history.notes::<Rule>()?, self.lanes.turn(worker).is_some_and(Turn::allows_all));
+        let (rules, allows_all) = (self.view().rules(worker)?, self.lanes.turn(worker).is_some_and(Turn::allows_all));
         let is_settled = |request: &Request| match request {
             Request::Tool { rule, .. } => allows_all || rule.is_covered_by(&rules, false),
             _ => false,
@@ -242,6 +243,11 @@ impl Dispatcher {
                     (Resolution::AlwaysAllowed(rules), _) => {
                         rules.iter().try_for_each(|it| it.add_to(&self.store.history))?
                     }
+                    (Resolution::AllowedForSchedule(rule), Some(turn)) => {
+                        turn.allow(rule.clone());
+                        turn.schedule()
+                            .map_or(Ok(()), |(name, run)| self.store.schedules().allow(name, &run.message, rule))?;
+                    }
                     (Resolution::AllowedForTask, Some(turn)) => turn.allow_all(),
                     _ => {}
                 }
@@ -253,7 +259,10 @@ impl Dispatcher {
             Request::Plan { id, .. } | Request::Questions { id, .. } => id,
         };
         let verdict = match resolution {
-            Resolution::Allowed | Resolution::AlwaysAllowed(_) | Resolution::AllowedForTask => Verdict::Allow,
+            Resolution::Allowed
+            | Resolution::AlwaysAllowed(_)
+            | Resolution::AllowedForSchedule(_)
+            | Resolution::AllowedForTask => Verdict::Allow,
             Resolution::Denied(reason) => Verdict::Deny(reason),
             Resolution::Answered(answers) => Verdict::Answers(answers),
         };

@@ -1,6 +1,7 @@
 //! Carries out what commands and tools have decided.
 
-use crate::agent::Order;
+use crate::agent::{Order, RequestId};
+use crate::lanes::WarmAgent;
 use crate::snapshots::Watched;
 use crate::worker_id::WorkerId;
 use anyhow::Result;
@@ -108,16 +109,23 @@ impl Dispatcher {
     }
 
     /// Answers a message to TinyClaw's own MCP server.
-    pub(super) fn serve_tools(&mut self, worker: &WorkerId, request: &Value) -> Result<Value> {
-        let call = match mcp::read(request) {
-            mcp::Message::Answered(answer) => return Ok(answer),
+    pub(super) fn serve_tools(&mut self, worker: &WorkerId, request: RequestId, message: &Value) -> Result<()> {
+        let (owner, agent) = (worker.clone(), self.lanes.agent(worker).map(WarmAgent::id));
+        let answer = move |dispatcher: &Self, answer: Value| {
+            if dispatcher.lanes.agent(&owner).map(WarmAgent::id) == agent {
+                dispatcher.lanes.order(&owner, Order::Mcp(request, answer));
+            }
+            Ok(())
+        };
+        let call = match mcp::read(message) {
+            mcp::Message::Answered(result) => return answer(self, result),
             mcp::Message::Call(call) => call,
         };
         let caller = tools::Caller::new(self.view(), worker);
         let outcome = caller.and_then(|caller| Ok((tools::run(&caller, &call)?, caller.is_scheduled())));
-        let (Done { text, notice }, is_scheduled) = match outcome {
+        let (Done { text, notice, adds_checks }, is_scheduled) = match outcome {
             Ok(done) => done,
-            Err(error) => return Ok(call.answer(Err(refusal(error)?))),
+            Err(error) => return answer(self, call.answer(Err(refusal(error)?))),
         };
         if let Some(notice) = notice {
             deletion::note_sent_files(&self.store, worker.conversation, &notice)?;
@@ -126,6 +134,10 @@ impl Dispatcher {
             }
             self.store.publish(notice)?;
         }
-        Ok(call.answer(Ok(text)))
+        if adds_checks {
+            self.run_doctor(move |dispatcher, checks| answer(dispatcher, call.answer(Ok(text + &checks))));
+            return Ok(());
+        }
+        answer(self, call.answer(Ok(text)))
     }
 }

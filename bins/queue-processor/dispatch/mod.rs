@@ -6,6 +6,7 @@ mod arrivals;
 mod asking;
 mod backlog;
 mod changes;
+mod doctor;
 mod effects;
 mod finish;
 mod outages;

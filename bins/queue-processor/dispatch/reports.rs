@@ -51,11 +51,7 @@ impl Dispatcher {
             Event::Tool { request, call, planning } => self.on_tool(worker, request, &call, planning),
             Event::ToolDone { call, failed } => self.on_tool_done(worker, &call, failed),
             Event::Ask(request, ask) => self.on_ask(worker, request, ask),
-            Event::Mcp(request, message) => {
-                let answer = self.serve_tools(worker, &message)?;
-                self.lanes.order(worker, Order::Mcp(request, answer));
-                Ok(())
-            }
+            Event::Mcp(request, message) => self.serve_tools(worker, request, &message),
             Event::Withdrawn(request) => self.withdraw_requests(worker, Some(&request)),
             Event::Usage(usage) => {
                 let charge = self.charge(worker, Usage { cost: profile.cost(usage), ..usage })?;

@@ -1,6 +1,7 @@
 //! A turn: the messages that an agent is working on, and how far it has got.
 
 use crate::agent::Order;
+use shared::store::schedule;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -66,6 +67,8 @@ pub struct Turn {
     used_tools: bool,
     /// The owner has chosen "Allow for this task".
     allows_all: bool,
+    /// The rules of its schedule.
+    allowed: Vec<String>,
     /// The model has shown a sign of life.
     was_heard: bool,
     /// What it was told of reminders and alerts that were sent meanwhile.
@@ -87,6 +90,7 @@ impl Turn {
             conversation: first.waiting.conversation,
             payer: first.waiting.payer.clone(),
             preview: Preview::new(first.claimed.message(), first.record, profile.has_model()),
+            allowed: first.claimed.message().job.as_ref().map(|job| job.allow.clone()).unwrap_or_default(),
             messages: vec![first],
             folder,
             profile,
@@ -141,6 +145,19 @@ impl Turn {
 
     pub fn allows_all(&self) -> bool {
         self.allows_all
+    }
+
+    pub fn allowed(&self) -> &[String] {
+        &self.allowed
+    }
+
+    pub fn allow(&mut self, rule: String) {
+        self.allowed.push(rule);
+    }
+
+    /// The name of the schedule that it is a run of, and its message.
+    pub fn schedule(&self) -> Option<(&str, &Incoming)> {
+        self.messages().find_map(|message| Some((schedule::name_in(&message.from)?, message)))
     }
 
     pub fn allow_all(&mut self) {

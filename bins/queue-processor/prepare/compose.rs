@@ -125,7 +125,13 @@ fn setting(store: &Store, message: &Incoming) -> Block {
     } else {
         String::new()
     };
-    Block::Note(format!("It is {}. This comes through {}{sender}.", now(store), message.from.channel))
+    let unattended = match message.background {
+        true => {
+            " Nobody is watching this run, and whatever you answer rings the owner's phone. If there is nothing to tell, answer only NO_REPLY."
+        }
+        false => "",
+    };
+    Block::Note(format!("It is {}. This comes through {}{sender}.{unattended}", now(store), message.from.channel))
 }
 
 fn blocks(

@@ -4,6 +4,7 @@ mod history;
 pub mod mcp;
 mod schedules;
 mod sending;
+mod upkeep;
 
 use crate::worker_id::WorkerId;
 use anyhow::{Context, Result};
@@ -26,6 +27,9 @@ const TOOLS: &[Entry] = &[
     Entry::of::<sending::SendMessage>(),
     Entry::of::<history::Search>(),
     Entry::of::<history::Recent>(),
+    Entry::of::<upkeep::ReadChecklist>(),
+    Entry::of::<upkeep::ChangeChecklist>(),
+    Entry::of::<upkeep::CheckHealth>(),
 ];
 
 /// For whom the agent is working. A tool acts for this lane and in this chat, and takes neither as an argument.
@@ -67,11 +71,13 @@ impl<'a> Caller<'a> {
 pub struct Done {
     pub text: String,
     pub notice: Option<Outgoing>,
+    /// The outcome of `tinyclaw doctor` is to follow the text.
+    pub adds_checks: bool,
 }
 
 impl<T: Into<String>> From<T> for Done {
     fn from(text: T) -> Self {
-        Self { text: text.into(), notice: None }
+        Self { text: text.into(), notice: None, adds_checks: false }
     }
 }
 

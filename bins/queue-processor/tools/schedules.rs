@@ -1,11 +1,13 @@
 //! The agent's tools for schedules. Those of other lanes do not exist for it.
 
+use crate::approvals::rules::Rule;
 use crate::limits::schedules::{add, check_pace, of_lane};
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use shared::store::schedule::{Entry, Schedule, Schedules};
+use std::path::Path;
 
 use super::{Caller, Done, Tool};
 
@@ -26,7 +28,7 @@ struct Fields {
     cron: Option<String>,
     /// A plain reminder, sent as it is at no cost. Prefer this
     text: Option<String>,
-    /// Work for you to do then, in a fresh conversation, so include all that it needs
+    /// Work for you to do then, in a fresh conversation, so include all that it needs. If it answers NO_REPLY, nothing is sent
     prompt: Option<String>,
     /// An IANA zone, if not the user's
     tz: Option<String>,
@@ -34,10 +36,25 @@ struct Fields {
     expires: Option<String>,
     /// A shell command to run first; if it prints nothing, the run is skipped. Needs approval
     check: Option<String>,
+    /// What its runs need to do unasked, such as WebSearch, WebFetch(domain:example.org) or Bash(git pull *). Needs approval
+    allow: Option<Vec<String>>,
     /// Run the prompt in this conversation instead
     #[serde(rename = "continue")]
     continues: Option<bool>,
     paused: Option<bool>,
+}
+
+impl Fields {
+    /// The owner is shown either a check, or rules with their prompt, and must see all that they allow.
+    fn check_rules(&self) -> Result<()> {
+        let given = |field: &Option<String>| field.as_ref().is_some_and(|text| !text.is_empty());
+        for rule in self.allow.iter().flatten() {
+            ensure!(given(&self.prompt), "give `prompt` along with `allow`, for the owner to approve");
+            ensure!(!given(&self.check), "give `check` and `allow` in separate calls, first `allow`");
+            Rule::parse(rule, Path::new("/"))?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,13 +106,18 @@ impl Tool for Change {
         let (Self(fields), schedules) = (self, caller.store().schedules());
         let Entry { name, schedule, .. } = named(&schedules, caller, fields.name.as_deref().unwrap_or_default())?;
         let mut changed = overlay(&schedule, &fields)?;
+        // The owner has granted its rules for the prompt that it had.
+        let have_lapsed = fields.allow.is_none()
+            && changed.prompt != schedule.prompt
+            && !std::mem::take(&mut changed.allow).is_empty();
         changed.check_sandbox.take_if(|_| changed.check != schedule.check);
         ensure!(
             schedule.check.is_none() || fields.check.is_some(),
             "this one has a `check`: give that again, for the owner to approve"
         );
         check_pace(&changed, schedules.settings)?;
-        Ok(schedules.change(&name, &schedule, changed)?.describe(schedules.settings).into())
+        let lapse = if have_lapsed { " Its `allow` rules have lapsed with the old prompt." } else { "" };
+        Ok((schedules.change(&name, &schedule, changed)?.describe(schedules.settings) + lapse).into())
     }
 }
 
@@ -124,6 +146,7 @@ fn named(schedules: &Schedules, caller: &Caller, name: &str) -> Result<Entry> {
 }
 
 fn overlay(schedule: &Schedule, changes: &Fields) -> Result<Schedule> {
+    changes.check_rules()?;
     let (mut fields, changes) = (serde_json::to_value(schedule)?, serde_json::to_value(changes)?);
     let given = || changes.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     for rivals in

@@ -57,5 +57,5 @@ fn notice(caller: &Caller, text: &str) -> Outgoing {
 }
 
 fn sending(notice: Outgoing) -> Done {
-    Done { text: "It is on its way.".into(), notice: Some(notice) }
+    Done { notice: Some(notice), .."It is on its way.".into() }
 }

@@ -47,8 +47,7 @@ impl StateView<'_> {
         let agent = worker.lane.agent().map(str::to_owned);
         let launch = self.lanes.agent(worker).map(|agent| agent.launch()).filter(|it| it.folder != it.lane_folder);
         let project = launch.and_then(|launch| Some(launch.folder.file_name()?.to_string_lossy().into_owned()));
-        let schedule =
-            self.lanes.turn(worker).and_then(|turn| turn.messages().find_map(|it| schedule::name_in(&it.from)));
+        let schedule = self.lanes.turn(worker).and_then(|turn| Some(turn.schedule()?.0));
         let unattended = agent.clone().filter(|_| *payer != Payer::Owner).map(Share::AgentInBackground);
         let shares = [
             agent.map(Share::Agent),

@@ -5,6 +5,7 @@ mod waits;
 
 pub use waits::Wait;
 
+use crate::approvals::rules::Rule;
 use crate::limits::backlog::Backlog;
 use crate::worker_id::WorkerId;
 use anyhow::Result;
@@ -76,6 +77,18 @@ impl<'a> StateView<'a> {
             }
             mode => mode,
         })
+    }
+
+    /// The owner's rules, and those of the schedule that the worker runs.
+    pub fn rules(self, worker: &WorkerId) -> Result<Vec<Rule>> {
+        let mut rules = self.store.history.notes::<Rule>()?;
+        if let Some(turn) = self.lanes.turn(worker).filter(|_| !worker.is_confined()) {
+            let parse = |written: &String| {
+                Rule::parse(written, turn.folder()).inspect_err(|error| tracing::warn!("in `allow`: {error}")).ok()
+            };
+            rules.extend(turn.allowed().iter().filter_map(parse));
+        }
+        Ok(rules)
     }
 
     pub fn trust(self, conversation: &Conversation, profile: &Profile) -> Result<Trust> {

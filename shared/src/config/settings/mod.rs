@@ -9,7 +9,7 @@ pub mod named_agents;
 mod profile;
 mod projects;
 mod retention;
-pub(super) mod values;
+pub(crate) mod values;
 mod voice;
 
 use std::collections::BTreeMap;

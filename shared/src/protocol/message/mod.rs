@@ -129,6 +129,8 @@ pub struct Job {
     pub profile: Option<String>,
     pub model: Option<String>,
     pub project: Option<PathBuf>,
+    /// Rules for what it may do unasked.
+    pub allow: Vec<String>,
     /// It is a heartbeat: it waits for the owner's lane to be idle, and gives way to a person.
     pub yields: bool,
     /// It only finds out whether the model can be reached again.

@@ -50,6 +50,9 @@ pub struct Schedule {
     pub profile: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
+    /// Rules such as `WebSearch`, for what its runs may do unasked. The owner has granted them for this very prompt.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "crate::config::settings::values::rules")]
+    pub allow: Vec<String>,
     /// One of the owner's named agents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
@@ -190,6 +193,7 @@ impl Schedule {
             fresh: !self.continues,
             profile: self.profile.clone(),
             project: self.project.clone(),
+            allow: self.allow.clone(),
             ..Job::default()
         };
         Ok(Incoming { lane, job: Some(job), ..message })

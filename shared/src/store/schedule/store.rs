@@ -112,7 +112,10 @@ impl Entry {
             .as_ref()
             .map(|name| format!(" with the agent {}", text::code(name)))
             .unwrap_or_default();
-        format!("{}: {kind} {words}{agent}. {}.", text::code(&self.name), self.when(settings))
+        let rules: Vec<_> = self.schedule.allow.iter().map(|rule| text::code(rule)).collect();
+        let allowed =
+            if rules.is_empty() { String::new() } else { format!(" It may use {} unasked.", rules.join(", ")) };
+        format!("{}: {kind} {words}{agent}. {}.{allowed}", text::code(&self.name), self.when(settings))
     }
 }
 
@@ -207,6 +210,7 @@ impl Schedules<'_> {
         fields.extend(serde_json::from_value::<Map<_, _>>(serde_json::to_value(schedule)?)?);
         fields.insert("version".into(), VERSION.into());
         let json = format!("{:#}\n", Value::Object(fields));
+        parse(&json)?;
         ensure!(json.len() as u64 <= MAX_BYTES, "a schedule may take at most 256 KiB");
         self.home.write(&path, json.as_bytes())?;
         self.read(name)
@@ -232,6 +236,16 @@ impl Schedules<'_> {
         // The service may never have seen the pause, and would take what fell into it for missed.
         let resumed = (progress.was_paused && !paused).then(Timestamp::now).or(schedule.resumed);
         self.write(name, &Schedule { paused, resumed, ..schedule })
+    }
+
+    /// Adds a rule for its runs, unless the schedule has gone, or has another prompt than the run that asked.
+    pub fn allow(&self, name: &str, run: &str, rule: &str) -> Result<()> {
+        let Some(Entry { mut schedule, .. }) = self.read(name).ok().filter(|it| run.starts_with(it.schedule.words()))
+        else {
+            return Ok(());
+        };
+        schedule.allow.push(rule.to_owned());
+        self.write(name, &schedule).map(drop)
     }
 
     /// Enqueues a run at once, whatever its timing and its `check` say.
