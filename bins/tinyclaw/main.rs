@@ -3,6 +3,7 @@
 mod agents;
 mod backup;
 mod chat;
+mod config;
 mod console;
 mod console_port;
 mod doctor;
@@ -112,6 +113,9 @@ enum Command {
     /// Reminders, and work at set times
     #[command(subcommand)]
     Schedule(schedule::Action),
+    /// Read or change a setting
+    #[command(subcommand)]
+    Config(config::Action),
     /// List, add or remove named agents
     #[command(subcommand)]
     Agent(agents::Action),
@@ -185,6 +189,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Queue { action } => queue::run(home, action.unwrap_or(queue::Action::List))?,
         Command::History(action) => history::run(home, action)?,
         Command::Schedule(action) => schedule::run(home, action)?,
+        Command::Config(action) => config::run(home, action)?,
         Command::Agent(action) => agents::run(home, action)?,
         Command::Pair(options) => link::pair(home, options).await?,
         Command::User(action) => people::user(home, action)?,

@@ -137,7 +137,10 @@ fn add(home: &Home, settings: &Settings, options: Add) -> Result<()> {
     let is_plain =
         name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     ensure!(is_plain && name != "default", "a profile's name has letters, digits, `-` and `_`, and is not `default`");
-    ensure!(!settings.profiles.contains_key(&name), "`{name}` exists; edit it in config.toml, or remove it first");
+    ensure!(
+        !settings.profiles.contains_key(&name),
+        "`{name}` exists; change it with `tinyclaw config set profiles.{name}.KEY VALUE`, or remove it first"
+    );
     let tokens = |count: Option<u32>| count.map(|count| Value::from(i64::from(count)));
     let fields = [
         ("provider", Some(options.provider.to_lowercase().into())),
@@ -185,7 +188,7 @@ fn remove(home: &Home, settings: &Settings, name: &str) -> Result<()> {
     let user =
         settings.all_profiles().into_iter().find(|it| settings.fallback_of(it).is_some_and(|other| other.name == name));
     if let Some(user) = user.filter(|_| name != "claude") {
-        bail!("`{name}` is the fallback of `{}`; change that in config.toml first", user.name);
+        bail!("`{name}` is the fallback of `{}`; change that first, with `tinyclaw config set`", user.name);
     }
     settings::edit_document(home, |document, _| {
         let profiles = entry(document.as_table_mut(), "profiles", Item::None).as_table_like_mut();

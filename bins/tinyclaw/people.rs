@@ -48,7 +48,12 @@ fn list(home: &Home) -> Result<()> {
         let about = person
             .stranger
             .map(|it| format!("  {}, last at {}", it.name, clock::local(it.last_at, &settings.timezone)));
-        say!("{:<9}{}{}", person.role, person.id, harmless(&about.unwrap_or_default()));
+        say!(
+            "{:<9}{}{}",
+            person.role,
+            person.id,
+            harmless(&about.or(person.name.map(|name| format!("  {name}"))).unwrap_or_default())
+        );
     }
     say!("\n`tinyclaw user add ID` lets somebody in, and `tinyclaw pair` connects you.");
     Ok(())

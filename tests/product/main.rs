@@ -18,6 +18,7 @@ mod crashes;
 mod deletion;
 mod desk;
 mod faults;
+mod from_afar;
 mod guests;
 mod heartbeat;
 mod knowledge;

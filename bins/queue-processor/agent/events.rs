@@ -1,5 +1,6 @@
 //! What the processor and a driver say to each other.
 
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -125,6 +126,8 @@ pub enum Event {
     Models(Vec<Model>),
     /// Something about the agent itself that the owner should know.
     Warning(String),
+    /// How much of a subscription's limits is used.
+    Windows(Vec<Window>),
     /// The plan's limit is reached, and the vendor bills what is used until it resets.
     ExtraUsage {
         until: Option<Millis>,
@@ -155,6 +158,21 @@ pub enum Event {
 pub struct BackgroundTask {
     pub id: String,
     pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub period: Period,
+    /// From 0 to 1.
+    pub used: f64,
+    pub resets_at: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    FiveHours,
+    Week,
 }
 
 impl Event {

@@ -13,6 +13,7 @@ mod remind;
 mod retry;
 mod schedules;
 mod sessions;
+mod settings;
 mod status;
 mod upgrade;
 mod work;
@@ -92,6 +93,8 @@ pub enum Reply {
     Changes(Box<changes::Request>),
     /// The reply is the agent's answer to this.
     SideQuestion(String),
+    /// The reply is the outcome of `tinyclaw doctor`.
+    Checks,
 }
 
 pub enum Effect {
@@ -199,6 +202,10 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Models | Command::Model => models::model,
         Command::Agents | Command::Agent => agents::agent,
         Command::Remind => remind::remind,
+        Command::Config => settings::config,
+        Command::Doctor => settings::doctor,
+        Command::Guests => settings::guests,
+        Command::Usage => money::usage,
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Restart | Command::Upgrade => upgrade::hand_off,

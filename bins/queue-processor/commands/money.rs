@@ -1,4 +1,4 @@
-//! `/cost` and `/lift`.
+//! `/cost`, `/lift` and `/usage`.
 
 use crate::limits::shares::{self, Share};
 use anyhow::Result;
@@ -52,4 +52,10 @@ pub fn lift(call: &Call) -> Result<Response> {
         (lifted, _) => format!("Lifted until midnight: `{}`. Send again what was refused.", lifted.join("`, `")),
     };
     Ok(Response::from(done).with([Effect::RetryHeld]))
+}
+
+pub fn usage(call: &Call) -> Result<Response> {
+    let profile = call.store().profile(&call.conversation()?);
+    let none = "I have no figures yet. Claude Code reports them with each answer, but only for a subscription. /cost shows what was spent.";
+    Ok(crate::limits::subscription::summary(call.store(), &profile.name)?.unwrap_or_else(|| none.into()).into())
 }

@@ -56,6 +56,13 @@ impl Dispatcher {
             Reply::Changes(request) => {
                 return self.run_on_changes(claimed, *request, respond(Kind::Reply, String::new()));
             }
+            Reply::Checks => {
+                let reply = respond(Kind::Reply, String::new());
+                self.run_doctor(move |dispatcher, message| {
+                    dispatcher.store.reply(claimed, Outgoing { message, ..reply })
+                });
+                return Ok(());
+            }
             Reply::SideQuestion(question) => return self.ask_aside(claimed, message, question),
             Reply::Turn(instead, note) => {
                 self.store.publish(respond(Kind::Notice, note))?;

@@ -1,6 +1,7 @@
 //! What agents report, whether or not a message of ours is running.
 
 use crate::limits::shares::{self, Share};
+use crate::limits::subscription;
 use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::{crash, text};
@@ -74,6 +75,9 @@ impl Dispatcher {
                 tracing::warn!("{warning}");
                 self.store.tell_owner(format!("⚠️ {warning}"))
             }
+            Event::Windows(windows) => subscription::record(&self.store, &profile.name, windows)?
+                .into_iter()
+                .try_for_each(|it| self.store.tell_owner(it)),
             Event::ExtraUsage { until } => {
                 let news = budgets::news_of_extra_usage(&self.store, &profile.name, until)?;
                 news.map_or(Ok(()), |news| self.store.tell_owner(news))

@@ -44,8 +44,8 @@ impl Hold {
         let whose = if name == "claude" { String::new() } else { format!(" of the profile `{name}`") };
         match &self.outage {
             Outage::Login if profile.key().is_some() || profile.endpoint().is_some() => format!(
-                "The endpoint of the profile `{name}` wants a valid key. Correct `api_key` (or `api_key_env`) and \
-                 `base_url` under [profiles.{name}] in config.toml."
+                "The endpoint of the profile `{name}` wants a valid key. On the computer, run `tinyclaw config set \
+                 profiles.{name}.api_key -`. Check its `base_url` too."
             ),
             Outage::Login => match profile.descriptor().login_advice {
                 Some(advice) => advice.into(),

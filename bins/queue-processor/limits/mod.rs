@@ -6,6 +6,7 @@ mod guest_requests;
 mod holds;
 pub mod schedules;
 pub mod shares;
+pub mod subscription;
 
 pub use budgets::Payer;
 pub use guest_requests::GuestRequests;

@@ -144,6 +144,13 @@ impl Store {
         if self.roster.bars(message) || message.background {
             return Ok(());
         }
+        if !is_owners && shared::config::channels::named(&chat.channel).is_some() {
+            shared::admin::people::note_name(
+                &self.home,
+                format!("{}:{}", chat.channel, message.sender_id),
+                &message.sender,
+            )?;
+        }
         if is_owners {
             fs::write(owner::activity_path(&self.home), "")?;
         }

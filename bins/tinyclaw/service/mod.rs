@@ -118,15 +118,17 @@ fn left_behind(settings: &Settings) -> Vec<String> {
             credentials::is_key(&name) || credentials::is_cloud_setting(&name) || name == "ANTHROPIC_BASE_URL";
         let cure = match (profile, name.strip_prefix("TINYCLAW_")) {
             _ if is_passed_on(&name, &value) => return None,
-            (Some((profile, _)), _) => format!("put its value in `api_key` under [profiles.{profile}] in config.toml"),
+            (Some((profile, _)), _) => {
+                format!("run `tinyclaw config set profiles.{profile}.api_key -` and type its value")
+            }
             (_, Some("HOME" | "INVOKED_AS")) => return None,
-            (_, Some(key)) => format!("set `{}` in config.toml", key.to_lowercase().replace("__", ".")),
-            _ if name == "GROQ_API_KEY" => "put its value in `api_key` under [voice] in config.toml".into(),
+            (_, Some(key)) => format!("run `tinyclaw config set {} VALUE`", key.to_lowercase().replace("__", ".")),
+            _ if name == "GROQ_API_KEY" => "run `tinyclaw config set voice.api_key -` and type its value".into(),
             _ if claudes_own["env"].get(&name).is_some() => return None,
             _ if is_claudes || name.eq_ignore_ascii_case("https_proxy") => format!(
                 r#"add it to {}, as in {{"env": {{"{name}": "its value"}}}}{}"#,
                 claude_settings::path().display(),
-                if is_claudes { "" } else { ", and set your channel's `proxy` in config.toml" }
+                if is_claudes { "" } else { ", and set your channel's `proxy` with `tinyclaw config set`" }
             ),
             _ => return None,
         };

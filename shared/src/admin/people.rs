@@ -1,5 +1,8 @@
 //! Who may write. It changes `config.toml`, which the channels follow at once.
 
+use crate::base::text;
+use crate::config::state;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,7 +20,35 @@ pub struct Person {
     pub role: &'static str,
     /// With its channel, as `add` and `remove` take it.
     pub id: String,
+    pub name: Option<String>,
     pub stranger: Option<Stranger>,
+}
+
+/// What guests have called themselves, by `<channel>:<id>`. Only the processor writes it.
+#[derive(Default, Serialize, Deserialize)]
+struct Names {
+    names: BTreeMap<String, String>,
+}
+
+const NAMES: &str = "names.json";
+
+pub fn note_name(home: &Home, id: String, name: &str) -> Result<()> {
+    let (mut all, name) = (state::read::<Names>(&home.state(NAMES)).unwrap_or_default(), text::excerpt(name, 40));
+    let is_known = name.is_empty() || all.names.insert(id, name.clone()) == Some(name);
+    if is_known { Ok(()) } else { state::snapshot(home, &home.state(NAMES), &all) }
+}
+
+/// As they last wrote it, as a guest or before that as a stranger.
+pub fn name_of(home: &Home, id: &str) -> Option<String> {
+    let (channel, own_id) = id.split_once(':')?;
+    let as_stranger = || {
+        Strangers::read(home, channels::named(channel)?.name)
+            .seen
+            .into_iter()
+            .find(|it| it.id == own_id)
+            .map(|it| it.name)
+    };
+    state::read::<Names>(&home.state(NAMES)).and_then(|mut all| all.names.remove(id)).or_else(as_stranger)
 }
 
 /// Gives the channel that an id belongs to, whether or not it names one.
@@ -99,7 +130,10 @@ pub fn list(home: &Home, settings: &Settings) -> Vec<Person> {
     let mut all = Vec::new();
     for channel in channels::ALL {
         let lists = lists(settings, channel).map(|ids| ids.iter().map(shown).collect::<Vec<_>>());
-        let person = |role, id: &str, stranger| Person { role, id: format!("{}:{id}", channel.name), stranger };
+        let person = |role, id: &str, stranger| {
+            let id = format!("{}:{id}", channel.name);
+            Person { role, name: name_of(home, &id), id, stranger }
+        };
         for (name, ids) in LISTS.iter().zip(&lists) {
             all.extend(ids.iter().map(|id| person(name.trim_end_matches('s'), id, None)));
         }

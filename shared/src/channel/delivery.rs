@@ -271,7 +271,7 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
         if message.kind == Kind::Prompt { files.chain(texts).collect() } else { texts.chain(files).collect() };
     for (index, Step::Text(post) | Step::File(_, post)) in steps.iter_mut().enumerate() {
         // The phone rings once for a message, however many parts it has.
-        (post.key, post.silent) = (format!("{name}#{index}"), index > 0);
+        (post.key, post.silent) = (format!("{name}#{index}"), index > 0 || message.silent);
     }
     steps
 }

@@ -31,7 +31,7 @@ pub fn obstacle(home: &Home, profile: &Profile) -> Option<String> {
     if find(home, program).is_none() {
         let cure = match package(program) {
             Some(_) => format!("Run `tinyclaw model install {name}` on the computer, which offers to install it."),
-            None => "Install it, or correct the profile's `command` in config.toml.".into(),
+            None => "Install it, or correct it with `/config profiles.NAME.command PROGRAM`.".into(),
         };
         return Some(format!("I cannot find the program {}. {cure}", crate::base::text::code(program)));
     }

@@ -49,6 +49,10 @@ pub enum Command {
     Cron,
     Cost,
     Lift,
+    Usage,
+    Config,
+    Doctor,
+    Guests,
     Restart,
     Upgrade,
 }
@@ -141,6 +145,10 @@ pub const TABLE: &[Spec] = {
         ),
         row(Cost, &["cost"], "", Guest, "Show the cost of today, this week and this month"),
         row(Lift, &["lift"], "", Owner, "Lift the caps that were reached, for today"),
+        row(Usage, &["usage"], "", Owner, "Show how much of the subscription's limits is used"),
+        row(Config, &["config"], "[KEY [VALUE]]", Owner, "Show or change a setting"),
+        row(Doctor, &["doctor"], "", Owner, "Check everything that TinyClaw relies on"),
+        row(Guests, &["guests"], "[add|remove ID]", Owner, "List, add or remove guests"),
         row(Restart, &["restart"], "", Owner, "Restart TinyClaw once the running turns have ended"),
         row(Upgrade, &["upgrade"], "[PATH]", Owner, "Switch to a new build, and go back if it fails"),
     ]

@@ -1,6 +1,7 @@
 //! The stream-json dialogue: lines in and events out, orders in and lines out.
 
 use crate::agent::BackgroundTask;
+use crate::agent::{Period, Window};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -229,6 +230,17 @@ impl Protocol {
     }
 
     fn rate_limit(&mut self, limit: &Value) -> Option<Event> {
+        let window = |(period, key): (Period, &str)| {
+            let reported = &limit["unifiedWindows"][key];
+            Some(Window {
+                period,
+                used: reported["utilization"].as_f64()?,
+                resets_at: reported["resetsAt"].as_i64()?.checked_mul(1000)?,
+            })
+        };
+        let windows: Vec<_> =
+            [(Period::FiveHours, "five_hour"), (Period::Week, "seven_day")].into_iter().filter_map(window).collect();
+        self.output.events.extend((!windows.is_empty()).then_some(Event::Windows(windows)));
         let (is_reached, is_paid_for) = (limit["status"] == "rejected", limit["isUsingOverage"] == true);
         let resets_at = limit["resetsAt"].as_i64().and_then(|second| second.checked_mul(1000)).filter(|_| is_reached);
         self.limit = PlanLimit { resets_at, refuses_now: is_reached && !is_paid_for };

@@ -200,7 +200,7 @@ fn offset_of(document: &Document<&str>, key: &str) -> Option<usize> {
 }
 
 /// The template with every key switched on.
-fn full_template() -> String {
+pub(super) fn full_template() -> String {
     let lines =
         TEMPLATE.lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
     lines.collect::<Vec<_>>().join("\n")
@@ -216,7 +216,7 @@ fn known_keys() -> Vec<String> {
     Document::parse(full_template()).map(|template| walk("", template.as_item())).unwrap_or_default()
 }
 
-fn nearest(key: &str) -> String {
+pub(super) fn nearest(key: &str) -> String {
     let section = ["profiles.", "agents."].iter().find_map(|start| key.strip_prefix(start)?.split('.').next());
     let own = key.starts_with("agents.").then(known_keys).into_iter().flatten();
     let repeated = own.filter_map(|known| Some(format!("agents.example.{}", known.strip_prefix("agent.")?)));

@@ -4,6 +4,7 @@ mod agent;
 mod console;
 mod edit;
 mod heartbeat;
+pub mod keys;
 mod load;
 pub mod named_agents;
 mod profile;

@@ -11,7 +11,7 @@ use crate::config::home::Home;
 use crate::protocol::message::LaneId;
 
 pub const NO_ROOTS: &str =
-    "No folder is open for projects. Add `project_roots = [\"~/code\"]` at the top of config.toml.";
+    "No folder is open for projects. Name the one that holds yours, as in `/config project_roots ~/code`.";
 
 impl Home {
     pub fn workspace(&self, settings: &Settings) -> PathBuf {

@@ -266,6 +266,9 @@ pub struct Outgoing {
     /// On a prompt: the agent waits for the answer, which it does not for a list to pick from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocking: Option<bool>,
+    /// Worth posting, but must not ring the phone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub silent: bool,
     /// Tells a person nothing new, so a chat need not post it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,
