@@ -185,3 +185,21 @@ fn a_link_among_the_skills_neither_opens_other_files_nor_lets_a_skill_be_rewritt
     rig.tool("try", "Write", json!({ "file_path": rig.root.join("code/app/own/more.md"), "content": "x" }));
     has(rig.send("try"), "nobody is there to ask");
 }
+
+#[test]
+fn search_finds_plurals_and_stroked_letters_and_a_result_opens() {
+    let rig = Rig::parrot("").started();
+    rig.ask("two invoices from Łódź for one battery in Tromsø");
+    for (words, found) in [
+        ("invoice", "«invoices»"),
+        ("batteries?", "«battery»"),
+        ("lodz", "«Łódź»"),
+        ("ŁÓDŹ", "«Łódź»"),
+        ("tromso", "«Tromsø»"),
+    ] {
+        has(rig.ask(&format!("/search {words}")), found);
+    }
+    let offers = rig.reply_to(&rig.post("/search invoice")).offers;
+    has(rig.ask(&offers[0].command), "> two invoices from");
+    has(rig.guest_asks(&offers[0].command), "no longer in the history");
+}

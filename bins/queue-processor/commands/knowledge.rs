@@ -1,8 +1,11 @@
 //! `/skills` and `/search`.
 
 use anyhow::{Context, Result, ensure};
+use shared::base::clock;
 use shared::base::text;
 use shared::protocol::commands::{self, Parsed};
+use shared::protocol::message::{Offer, without_prompt_mark};
+use shared::store::history::TurnId;
 use shared::store::skills::{command_name, named};
 
 use super::{Call, Reply, Response};
@@ -48,15 +51,39 @@ pub fn skills(call: &Call) -> Result<Response> {
 
 pub fn search(call: &Call) -> Result<Response> {
     ensure!(!call.arguments.is_empty(), call.misuse());
+    if let Some(turn) = call.arguments.strip_prefix("turn:").and_then(|number| number.parse().ok()) {
+        return open(call, TurnId(turn));
+    }
     let hits = call.store().history.search(call.arguments, Some(&call.lane).filter(|_| !call.is_private()), HITS)?;
-    let zone = &call.store().settings().timezone;
-    let shown: Vec<_> = hits
-        .iter()
-        .map(|hit| format!("**{}**\n{}", text::literal(&hit.heading(zone)), text::literal(&hit.snippet)))
-        .collect();
-    Ok(if shown.is_empty() {
-        "Nothing in the history has all of those words.".into()
-    } else {
-        shown.join("\n\n").into()
-    })
+    if hits.is_empty() {
+        return Ok("Nothing in the history has all of those words.".into());
+    }
+    let (zone, mut shown, mut offers) = (&call.store().settings().timezone, Vec::new(), Vec::new());
+    for (hit, number) in hits.iter().zip(1..) {
+        shown.push(format!(
+            "**{} ({number})**\n{}",
+            text::literal(hit.heading(zone).trim_end()),
+            text::literal(&hit.snippet)
+        ));
+        offers.push(Offer::new(format!("Open {number}"), format!("/search turn:{}", hit.turn)));
+    }
+    Ok(Reply::Offering(shown.join("\n\n"), offers).into())
+}
+
+/// One exchange, whole.
+fn open(call: &Call, turn: TurnId) -> Result<Response> {
+    let history = &call.store().history;
+    let conversation = history.conversation_of(turn)?.filter(|it| call.is_private() || it.lane == call.lane);
+    let (conversation, turn) =
+        conversation.zip(history.turn(turn)?).context("That turn is no longer in the history.")?;
+    let time = clock::local(turn.started_at, &call.store().settings().timezone);
+    let asked = text::literal(&text::excerpt(&turn.prompt.unwrap_or_default(), 1000));
+    let shown = format!(
+        "**{time}** in {}\n\n> {asked}\n\n{}",
+        text::code(&conversation.title()),
+        turn.reply.unwrap_or_default()
+    );
+    let go_on =
+        (conversation.lane == call.lane).then(|| Offer::new("Go on there", format!("/resume {}", conversation.id)));
+    Ok(Reply::Offering(without_prompt_mark(&shown), go_on.into_iter().collect()).into())
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use rusqlite::params;
+use std::collections::BTreeSet;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{ConversationId, History, TurnId, TurnRecord};
@@ -17,6 +18,7 @@ const MOST_WORDS: usize = 30;
 const GAP: char = '\u{200b}';
 
 pub struct Hit {
+    pub turn: TurnId,
     pub conversation: ConversationId,
     pub lane: LaneId,
     pub name: String,
@@ -69,12 +71,20 @@ impl History {
 
     fn best_matches(&self, query: &str, most: u32) -> Result<Vec<Hit>> {
         let ranked = "SELECT id FROM (SELECT rowid id, rank FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) ORDER BY rank, id DESC LIMIT ?";
-        let shown = "SELECT c.id, coalesce(c.name, ''), started_at, snippet(search, 0, '«', '»', '…', 24), c.lane
+        let shown =
+            "SELECT c.id, coalesce(c.name, ''), started_at, snippet(search, 0, '«', '»', '…', 24), c.lane, turns.id
                      FROM search JOIN turns ON turns.id = search.rowid JOIN conversations c ON c.id = conversation
                      WHERE search MATCH ? AND search.rowid = ?";
         let read = |row: &rusqlite::Row<'_>| {
             let snippet = text::excerpt(&row.get::<_, String>(3)?.replace(GAP, "").nfc().collect::<String>(), 300);
-            Ok(Hit { conversation: row.get(0)?, lane: row.get(4)?, name: row.get(1)?, at: row.get(2)?, snippet })
+            Ok(Hit {
+                turn: row.get(5)?,
+                conversation: row.get(0)?,
+                lane: row.get(4)?,
+                name: row.get(1)?,
+                at: row.get(2)?,
+                snippet,
+            })
         };
         let best: Vec<TurnId> = self.all(ranked, params![query, RANKED, most], |row| row.get(0))?;
         best.into_iter().filter_map(|turn| self.one(shown, params![query, turn], read).transpose()).collect()
@@ -100,11 +110,48 @@ impl History {
 pub(super) fn query(words: &str, lane: Option<&LaneId>) -> Option<String> {
     // In quotes, nothing in a word is an operator.
     let terms = words.split_whitespace().filter(|word| word.chars().any(char::is_alphanumeric)).take(MOST_WORDS);
-    let mut terms: Vec<_> =
-        terms.map(|word| format!("words:\"{}\"", spaced(text::head(word, 100)).replace(['"', '\0'], " "))).collect();
+    let any_form = |word: &str| {
+        let quoted: Vec<_> = forms(text::head(word, 100))
+            .iter()
+            .map(|it| format!("\"{}\"", spaced(it).replace(['"', '\0'], " ")))
+            .collect();
+        format!("words:({})", quoted.join(" OR "))
+    };
+    let mut terms: Vec<_> = terms.map(any_form).collect();
     terms.first()?;
     terms.extend(lane.map(|lane| format!("lane:{}", token(lane))));
     Some(terms.join(" AND "))
+}
+
+/// The word, its English singular or plural, and its spellings with a stroke, which the index does not take for an accent.
+fn forms(word: &str) -> BTreeSet<String> {
+    const STROKED: [(char, char); 3] = [('l', 'ł'), ('o', 'ø'), ('d', 'đ')];
+    /// Each one more doubles the number of spellings.
+    const MOST_STROKES: usize = 3;
+    let word = word.trim_end_matches(|c: char| c.is_ascii_punctuation()).to_lowercase();
+    let plain = STROKED.iter().fold(word.clone(), |word, (plain, stroked)| word.replace(*stroked, &plain.to_string()));
+    let mut forms = BTreeSet::from([word, plain.clone()]);
+    for (letter, stroked) in STROKED {
+        let mut spellings = vec![plain.clone()];
+        for (place, _) in plain.rmatch_indices(letter).take(MOST_STROKES) {
+            spellings
+                .extend(spellings.clone().iter().map(|it| format!("{}{stroked}{}", &it[..place], &it[place + 1..])));
+        }
+        forms.extend(spellings);
+    }
+    for (singular, plural) in
+        [("", "s"), ("s", "ses"), ("x", "xes"), ("ch", "ches"), ("sh", "shes"), ("o", "oes"), ("y", "ies")]
+    {
+        let swapped =
+            [(singular, plural), (plural, singular)].map(|(from, to)| Some(plain.strip_suffix(from)?.to_owned() + to));
+        forms.extend(
+            swapped
+                .into_iter()
+                .flatten()
+                .filter(|form| form.len().min(plain.len()) >= 3 && plain.ends_with(|c: char| c.is_ascii_alphabetic())),
+        );
+    }
+    forms
 }
 
 /// A lane as a single token.
