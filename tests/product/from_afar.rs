@@ -33,9 +33,11 @@ fn a_setting_is_checked_first_keeps_its_comments_and_no_secret_passes_through_a_
 fn the_owner_hears_silently_of_a_few_strangers_and_adds_one_with_a_tap() {
     let rig = Rig::parrot("").with_telegram().started();
     let shows = |chat, text: &str| wait_until(text, || rig.telegram.text(chat).contains(text));
+    rig.telegram.say(OWNER, "first");
+    shows(OWNER, "first");
     rig.telegram.say(STRANGER, "hello");
     shows(OWNER, "has written to your bot");
-    assert_eq!(rig.telegram.calls("sendMessage")[0].params["disable_notification"], true);
+    assert!(rig.shown(OWNER, "has written to your bot").silent);
     rig.telegram.tap(OWNER, OWNER, "Add as guest");
     shows(OWNER, "Added 777");
     (800..810).for_each(|other| _ = rig.telegram.say(other, "hello"));

@@ -97,7 +97,10 @@ fn a_flood_from_strangers_gets_nothing_and_leaves_little() {
     (0..2000).for_each(|number| _ = rig.telegram.say(1000 + number % 500, "let me in"));
     rig.telegram.say(OWNER, "hello");
     phone_shows(&rig, "hello");
-    assert_eq!((rig.telegram.calls("sendMessage").len(), rig.read("ran").as_str()), (1, "hello\n"));
+    // The answer, and the day's three notes about strangers.
+    let sent = rig.telegram.calls("sendMessage");
+    assert!(sent.len() <= 4 && sent.iter().all(|call| call.params["chat_id"] == OWNER), "{sent:?}");
+    assert_eq!(rig.read("ran"), "hello\n");
     assert_eq!(rig.ok(&["user", "list"]).matches("stranger").count(), 50);
 }
 

@@ -1,5 +1,7 @@
 //! The API's endpoints.
 
+use std::time::UNIX_EPOCH;
+
 use axum::extract;
 use axum::http::HeaderMap;
 use axum::response::{AppendHeaders, IntoResponse, Response};
@@ -51,14 +53,16 @@ async fn messages(
 }
 
 fn subscription_headers(five_hour_share: f64) -> Vec<(String, String)> {
-    const RESETS_AT: &str = "4070908800";
+    // The CLI passes over a window that ends later than it could.
+    let resets_at = (UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 3600 + 2) * 3600;
+    let resets_at = resets_at.to_string();
     let share = five_hour_share.to_string();
     let headers = [
         ("status", "allowed"),
         ("5h-utilization", &share),
-        ("5h-reset", RESETS_AT),
+        ("5h-reset", &resets_at),
         ("7d-utilization", "0.1"),
-        ("7d-reset", RESETS_AT),
+        ("7d-reset", &resets_at),
     ];
     headers.map(|(name, value)| (format!("anthropic-ratelimit-unified-{name}"), value.to_owned())).into()
 }
