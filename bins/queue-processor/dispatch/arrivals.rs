@@ -1,5 +1,6 @@
 //! New files in `incoming/`: each is dealt with at once, or lined up in its lane.
 
+use shared::service::owner;
 use crate::lanes::Worker;
 use crate::routing;
 use crate::worker_id::WorkerId;
@@ -197,6 +198,7 @@ impl Dispatcher {
 
     /// Delivers the message's own text, with no model call.
     fn relay(&self, claimed: Claimed, Relay { to, footer, mut offers, reminder, lane }: Relay) -> Result<()> {
+        let to = to.filter(|to| !owner::is_silent(&self.store.home, to));
         let (message, to) = (claimed.message(), to.map_or_else(|| self.store.owners_chat(), Ok)?);
         let agent = message.lane_id().agent().map(str::to_owned);
         let words = Outgoing { agent, ..Outgoing::new(to, Kind::Reply, without_prompt_mark(&message.message)) };
