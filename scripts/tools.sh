@@ -59,6 +59,7 @@ need_test_tools() {
   need git git
   need jq jq
   need curl curl
+  need openssl openssl
   need python3 python3
   python3 -c 'import ensurepip' 2>/dev/null || need python3-venv python3-venv
   need espeak-ng espeak-ng
