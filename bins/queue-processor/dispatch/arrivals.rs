@@ -1,6 +1,5 @@
 //! New files in `incoming/`: each is dealt with at once, or lined up in its lane.
 
-use shared::service::owner;
 use crate::lanes::Worker;
 use crate::routing;
 use crate::worker_id::WorkerId;
@@ -8,6 +7,7 @@ use anyhow::Result;
 use shared::config::settings::WhenBusy;
 use shared::protocol::commands::Spec;
 use shared::protocol::message::{Incoming, Kind, LaneId, MessageId, Outgoing, Relay, Role, without_prompt_mark};
+use shared::service::owner;
 use shared::store::guests;
 use shared::store::history::{Conversation, ReceiptState};
 use shared::store::queue::{Arrival, Place, TooLong};
