@@ -1,13 +1,14 @@
-//! Transcription by an OpenAI-compatible service.
+//! Transcription and speech by an OpenAI-compatible service.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::multipart::{Form, Part};
-use serde_json::Value;
+use reqwest::{RequestBuilder, Response};
+use serde_json::{Value, json};
 use shared::base::{secrets, text};
 use shared::channel::voice;
-use shared::config::settings::SpeechEndpoint;
+use shared::config::settings::{SpeechEndpoint, Voice};
 
 const MAX_BYTES: u64 = 25 << 20;
 
@@ -25,21 +26,36 @@ pub async fn transcribe(endpoint: &SpeechEndpoint, file: &Path, language: Option
     if let Some(language) = language {
         form = form.text("language", language.to_owned());
     }
-    let request = crate::http_client()?.post(&endpoint.url).bearer_auth(&endpoint.key).multipart(form);
-    let response = request.send().await.map_err(reqwest::Error::without_url);
-    let response = response.context("cannot reach the transcription service; check the network and voice.base_url")?;
-    let status = response.status();
-    let answer: Value = response.json().await.unwrap_or_default();
-    if !status.is_success() {
-        let cure = match status.as_u16() {
-            401 | 403 => "check the key in [voice]",
-            400 | 404 => "check base_url, remote_model and language in [voice]",
-            413 => "send a shorter recording",
-            _ => "try again later",
-        };
-        let reason = secrets::redact(answer["error"]["message"].as_str().unwrap_or("no reason given"));
-        bail!("the transcription service answered {status} ({}); {cure}", text::excerpt(&reason, 200));
-    }
-    let text = answer["text"].as_str().context("the transcription service sent no text; check voice.base_url")?;
+    let request = post(endpoint, "transcriptions")?.multipart(form);
+    let answer: Value = send(request, "remote_model and language").await?.json().await.unwrap_or_default();
+    let text = answer["text"].as_str().context("the speech service sent no text; check voice.base_url")?;
     Ok(text.to_owned())
+}
+
+/// Gives a WAV file's bytes.
+pub async fn speak(endpoint: &SpeechEndpoint, voice: &Voice, words: &str) -> Result<Vec<u8>> {
+    let fields = json!({ "model": voice.speech_model, "voice": voice.speech_voice, "input": words, "response_format": "wav" });
+    let response = send(post(endpoint, "speech")?.json(&fields), "speech_model and speech_voice").await?;
+    Ok(response.bytes().await.map_err(reqwest::Error::without_url)?.into())
+}
+
+fn post(endpoint: &SpeechEndpoint, task: &str) -> Result<RequestBuilder> {
+    Ok(crate::http_client()?.post(format!("{}/audio/{task}", endpoint.base_url)).bearer_auth(&endpoint.key))
+}
+
+/// `settings` names those that shape the request.
+async fn send(request: RequestBuilder, settings: &str) -> Result<Response> {
+    let response = request.send().await.map_err(reqwest::Error::without_url);
+    let response = response.context("cannot reach the speech service; check the network and voice.base_url")?;
+    let status = response.status();
+    let cure = match status.as_u16() {
+        200..300 => return Ok(response),
+        401 | 403 => "check the key in [voice]",
+        400 | 404 => &format!("check base_url, {settings} in [voice]"),
+        413 => "send a shorter recording",
+        _ => "try again later",
+    };
+    let answer: Value = response.json().await.unwrap_or_default();
+    let reason = secrets::redact(answer["error"]["message"].as_str().unwrap_or("no reason given"));
+    bail!("the speech service answered {status} ({}); {cure}", text::excerpt(&reason, 200))
 }

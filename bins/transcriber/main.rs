@@ -3,6 +3,7 @@
 mod endpoint;
 #[cfg(feature = "local-speech")]
 mod local;
+mod speak;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -27,15 +28,23 @@ struct Arguments {
     /// A code such as "de", or "auto"
     #[arg(long, value_name = "XX")]
     language: Option<String>,
+    /// The other way round: speaks the text on stdin into FILE as Ogg/Opus, and prints its length in seconds
+    #[arg(long, conflicts_with_all = ["model", "language"])]
+    speak: bool,
 }
 
 fn main() -> ExitCode {
     service::exit_code("transcriber", run(Arguments::parse()))
 }
 
-fn run(Arguments { file, model, language }: Arguments) -> Result<ExitCode> {
+fn run(Arguments { file, model, language, speak }: Arguments) -> Result<ExitCode> {
     let home = Home::locate()?;
     let voice = settings::load(&home)?.settings.voice;
+    if speak {
+        let seconds = speak::to_file(&voice, &std::io::read_to_string(std::io::stdin())?, &file)?;
+        writeln!(std::io::stdout(), "{seconds}")?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let language = language.as_ref().unwrap_or(&voice.language).trim().to_lowercase();
     // Whisper knows languages, not regions such as the one in "de-AT".
     let language = language.split(['-', '_']).next().filter(|code| !["", "auto"].contains(code));
@@ -72,6 +81,10 @@ mod local {
 
     pub fn transcribe(_file: &Path, _model: &str, _base: &Path, _language: Option<&str>) -> anyhow::Result<String> {
         anyhow::bail!("this build has no local speech; give [voice] a key, or build with the feature local-speech")
+    }
+
+    pub fn make_voice_note(_wav: &Path, _note: &Path) -> anyhow::Result<usize> {
+        anyhow::bail!("this build cannot make voice notes; build with the feature local-speech")
     }
 
     /// Without the decoders, only the endpoint can tell.

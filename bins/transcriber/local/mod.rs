@@ -1,8 +1,9 @@
-//! Transcription on this machine, with Whisper.
+//! Sound on this machine: transcription with Whisper, and the making of voice notes.
 
 mod audio;
 mod decoder;
 mod mel;
+mod note;
 mod store;
 mod whisper;
 mod windows;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+pub use self::note::make_voice_note;
 use self::whisper::Whisper;
 
 /// Empty if there is no speech. A `model` that is a relative folder starts at `base`.

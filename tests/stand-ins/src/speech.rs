@@ -1,4 +1,4 @@
-//! Hugging Face's downloads, and an OpenAI-compatible transcription service.
+//! Hugging Face's downloads, and an OpenAI-compatible service for speech.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Gate;
 use crate::server::{Server, Shared};
@@ -39,7 +39,8 @@ impl Speech {
         state.lock().folder = folder.to_owned();
         let routes = Router::new()
             .route(&format!("/{}/resolve/main/{{file}}", Self::MODEL), get(download))
-            .route("/v1/audio/transcriptions", post(transcribe));
+            .route("/v1/audio/transcriptions", post(transcribe))
+            .route("/v1/audio/speech", post(speak));
         Self { server: Server::start(routes.with_state(state.clone())), state }
     }
 
@@ -93,4 +94,18 @@ async fn transcribe(state: extract::State<Shared<State>>, headers: HeaderMap, mu
         gate.pass().await;
     }
     Json(json!({"text": form.get("file")})).into_response()
+}
+
+/// Speaks with espeak-ng, whose WAV claims any length, as a streamed one does.
+async fn speak(headers: HeaderMap, Json(request): Json<Value>) -> Response {
+    let is_admitted = headers.get("authorization").is_some_and(|key| *key == format!("Bearer {}", Speech::KEY));
+    let is_complete = request["model"].is_string() && request["voice"].is_string() && request["response_format"] == "wav";
+    match request["input"].as_str().filter(|words| is_complete && words.chars().count() <= 4096) {
+        _ if !is_admitted => StatusCode::UNAUTHORIZED.into_response(),
+        None => StatusCode::BAD_REQUEST.into_response(),
+        Some(words) => {
+            let speech = std::process::Command::new("espeak-ng").args(["-v", "en-us", "-s", "150", "--stdout", "--", words]).output();
+            speech.expect("espeak-ng").stdout.into_response()
+        }
+    }
 }

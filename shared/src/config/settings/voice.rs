@@ -20,6 +20,13 @@ pub struct Voice {
     api_key: Secret,
     api_key_env: Option<String>,
     remote_model: Option<String>,
+    #[serde(deserialize_with = "values::choice")]
+    speak: Speak,
+    /// Reads text on stdin, and writes WAV to stdout. Without one, the service speaks.
+    #[serde(deserialize_with = "values::command")]
+    pub speech_command: Vec<String>,
+    pub speech_model: String,
+    pub speech_voice: String,
 }
 
 impl Default for Voice {
@@ -32,6 +39,10 @@ impl Default for Voice {
             api_key: Secret::default(),
             api_key_env: None,
             remote_model: None,
+            speak: Speak::Off,
+            speech_command: Vec::new(),
+            speech_model: "tts-1".into(),
+            speech_voice: "alloy".into(),
         }
     }
 }
@@ -42,14 +53,29 @@ enum Provider {
     Groq,
 }
 
-/// An OpenAI-compatible transcription service.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum Speak {
+    Off,
+    Reply,
+    Always,
+}
+
+/// An OpenAI-compatible service for speech.
 pub struct SpeechEndpoint {
-    pub url: String,
+    /// Without a slash at its end.
+    pub base_url: String,
     pub key: String,
+    /// The one that transcribes.
     pub model: String,
 }
 
 impl Voice {
+    /// Whether the answer to a message is spoken too.
+    pub fn speaks(&self, is_message_spoken: bool) -> bool {
+        self.speak == Speak::Always || (self.speak == Speak::Reply && is_message_spoken)
+    }
+
     pub(super) fn key(&self) -> Option<String> {
         let variable = self.api_key_env.as_deref().or(self.provider.map(|Provider::Groq| "GROQ_API_KEY"));
         self.api_key.or_variable(variable)
@@ -64,7 +90,7 @@ impl Voice {
         };
         let base = self.base_url.as_ref().map(Url::as_str).or(usual_url);
         let base = base.context(r#"[voice] has a key but no service; set provider = "groq", or base_url"#)?;
-        let url = format!("{}/audio/transcriptions", base.trim_end_matches('/'));
-        Ok(Some(SpeechEndpoint { url, key, model: self.remote_model.clone().unwrap_or(usual_model.into()) }))
+        let base_url = base.trim_end_matches('/').to_owned();
+        Ok(Some(SpeechEndpoint { base_url, key, model: self.remote_model.clone().unwrap_or(usual_model.into()) }))
     }
 }
