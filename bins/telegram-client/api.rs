@@ -12,7 +12,7 @@ use serde_json::Value;
 use shared::channel::{SendError, Sent};
 use shared::config::channels::telegram::Telegram;
 use teloxide_core::net::Download;
-use teloxide_core::payloads::{SendDocument, SendPhoto};
+use teloxide_core::payloads::{SendDocument, SendPhoto, SendVoice};
 use teloxide_core::requests::{JsonRequest, MultipartPayload, MultipartRequest, Payload};
 use teloxide_core::types::{ChatId, InputFile, MessageId, ThreadId};
 use teloxide_core::{ApiError, Bot, RequestError};
@@ -22,6 +22,13 @@ use crate::chat::Chat;
 pub const POLL_SECONDS: u64 = 50;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Copy)]
+pub enum FileKind {
+    Document,
+    Photo,
+    Voice { seconds: u32 },
+}
 
 pub trait Method: Payload<Output = Value> + Serialize + Send + 'static {}
 
@@ -166,18 +173,23 @@ impl Api {
     }
 
     /// `fields` are those of a text message, whose text becomes the caption.
-    pub async fn upload(&self, chat: Chat, file: &Path, as_photo: bool, fields: &Value) -> Result<(), Error> {
+    pub async fn upload(&self, chat: Chat, file: &Path, kind: FileKind, fields: &Value) -> Result<(), Error> {
         macro_rules! upload {
-            ($method:ident) => {{
+            ($method:ident $(, $field:ident = $value:expr)?) => {{
                 let mut upload = $method::new(ChatId(chat.id), InputFile::file(file));
                 upload.message_thread_id = chat.topic.map(|topic| ThreadId(MessageId(topic)));
+                $(upload.$field = $value;)?
                 upload.caption = fields["text"].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
                 upload.caption_entities = serde_json::from_value(fields["entities"].clone()).ok();
                 upload.disable_notification = fields["disable_notification"].as_bool();
                 within(TRANSFER_TIMEOUT, MultipartRequest::new(self.bot.clone(), Upload(upload))).await.map(drop)
             }};
         }
-        if as_photo { upload!(SendPhoto) } else { upload!(SendDocument) }
+        match kind {
+            FileKind::Document => upload!(SendDocument),
+            FileKind::Photo => upload!(SendPhoto),
+            FileKind::Voice { seconds } => upload!(SendVoice, duration = Some(seconds)),
+        }
     }
 
     /// `path` is what `getFile` has given.

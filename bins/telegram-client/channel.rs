@@ -1,5 +1,6 @@
 //! Telegram's send operations and its table of capabilities.
 
+use shared::channel::VoiceNote;
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -172,13 +173,18 @@ impl Channel for Telegram {
             .flatten()
             .is_some_and(|it| ["jpg", "png", "webp"].contains(&it.extension()));
         if is_picture && file.metadata().is_ok_and(|about| about.len() <= PHOTO_BYTES) {
-            match self.understood(chat, self.api.upload(chat, file, true, &fields).await) {
+            match self.understood(chat, self.api.upload(chat, file, api::FileKind::Photo, &fields).await) {
                 // Its shape may be too odd for a photo.
                 Err(SendError::Refused(_)) => {}
                 outcome => return outcome,
             }
         }
-        self.understood(chat, self.api.upload(chat, file, false, &fields).await)
+        self.understood(chat, self.api.upload(chat, file, api::FileKind::Document, &fields).await)
+    }
+
+    async fn send_voice(&self, chat: &ChatId, note: &VoiceNote) -> Sent {
+        let (chat, kind) = (self.locate(chat)?, api::FileKind::Voice { seconds: note.seconds });
+        self.understood(chat, self.api.upload(chat, &note.file, kind, &json!({ "disable_notification": true })).await)
     }
 
     async fn edit(&self, chat: &ChatId, id: &RemoteId, post: &Post) -> Sent {

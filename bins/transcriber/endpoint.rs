@@ -34,7 +34,8 @@ pub async fn transcribe(endpoint: &SpeechEndpoint, file: &Path, language: Option
 
 /// Gives a WAV file's bytes.
 pub async fn speak(endpoint: &SpeechEndpoint, voice: &Voice, words: &str) -> Result<Vec<u8>> {
-    let fields = json!({ "model": voice.speech_model, "voice": voice.speech_voice, "input": words, "response_format": "wav" });
+    let fields =
+        json!({ "model": voice.speech_model, "voice": voice.speech_voice, "input": words, "response_format": "wav" });
     let response = send(post(endpoint, "speech")?.json(&fields), "speech_model and speech_voice").await?;
     Ok(response.bytes().await.map_err(reqwest::Error::without_url)?.into())
 }

@@ -1,10 +1,12 @@
 //! WhatsApp's send operations and its table of capabilities.
 
+use shared::channel::VoiceNote;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use whatsapp_rust::media::AudioOptions;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -206,8 +208,7 @@ impl Channel for WhatsApp {
     }
 
     async fn send_file(&self, chat: &ChatId, file: &Path, post: &Post) -> Sent {
-        let bytes = std::fs::read(file)
-            .map_err(|error| SendError::Refused(format!("cannot read {}: {error}", file.display())))?;
+        let bytes = read(file)?;
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (file_name, caption) = (Some(name.clone()), Some(format::render(&post.text)));
         let upload =
@@ -225,6 +226,13 @@ impl Channel for WhatsApp {
             }
         };
         self.post(chat, &post.key, message).await.map(drop)
+    }
+
+    async fn send_voice(&self, chat: &ChatId, note: &VoiceNote) -> Sent {
+        let upload = self.client.upload(read(&note.file)?, MediaType::Audio, UploadOptions::default());
+        let options = AudioOptions { ptt: Some(true), duration_seconds: Some(note.seconds), ..Default::default() };
+        let message = media::audio_message(self.call(TRANSFER_TIMEOUT, upload).await?, options);
+        self.post(chat, &note.key, message).await.map(drop)
     }
 
     async fn edit(&self, chat: &ChatId, id: &RemoteId, post: &Post) -> Sent {
@@ -255,9 +263,23 @@ fn jid(chat: &ChatId) -> Sent<Jid> {
     chat.as_str().parse().map(|id| access::jid_of(&id)).map_err(|error| SendError::Refused(format!("{error}")))
 }
 
-/// An id of the usual form that is the same for every try at one message, so that phones can drop a repeat.
+fn read(file: &Path) -> Sent<Vec<u8>> {
+    std::fs::read(file).map_err(|error| SendError::Refused(format!("cannot read {}: {error}", file.display())))
+}
+
+/// An id of the usual form that is the same for every try at one message, so that phones can drop a repeat. It ends in
+/// a checksum, by which the assistant's voice notes are known, as those cannot carry its mark.
 fn wire_id(key: &str) -> String {
-    Sha256::digest(key).iter().take(9).fold("3EB0".to_owned(), |id, byte| format!("{id}{byte:02X}"))
+    let start = format!("3EB0{}", hash(key, 6));
+    format!("{start}{}", hash(&start, 3))
+}
+
+pub fn is_assistants(id: &str) -> bool {
+    id.split_at_checked(16).is_some_and(|(start, checksum)| checksum == hash(start, 3))
+}
+
+fn hash(text: &str, bytes: usize) -> String {
+    Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02X}")).collect()
 }
 
 fn rejection(code: &str) -> SendError {

@@ -17,7 +17,7 @@ use whatsapp_rust::types::events::{UnavailableType, UndecryptableMessage};
 use whatsapp_rust::{NodeBuilder, RetryRequestOutcome};
 
 use crate::access::{self, Admission, CHANNEL, Person};
-use crate::channel::WhatsApp;
+use crate::channel::{self, WhatsApp};
 use crate::content::{Content, Media};
 
 /// A quick answer goes out before the reaction.
@@ -54,6 +54,9 @@ struct Read {
 fn read(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incoming: Incoming) -> Result<Option<Read>> {
     let (channel, sent_second) = (&runtime.channel, info.timestamp.timestamp());
     let Some(content) = Content::of(message, &channel.account()) else { return Ok(None) };
+    if content.attachments.iter().any(|file| file.is_voice) && channel::is_assistants(&info.id) {
+        return Ok(None);
+    }
     let is_command = !content.is_forwarded && commands::parse(&content.words) != Parsed::Text;
     let is_addressed =
         !incoming.group || content.addresses_assistant || (is_command && content.words.starts_with(['/', '!']));

@@ -43,6 +43,8 @@ mod secrets;
 mod services;
 mod setup;
 mod several;
+#[cfg(feature = "local-speech")]
+mod speech;
 mod structure;
 mod telegram;
 mod tools;

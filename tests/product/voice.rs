@@ -9,7 +9,7 @@ use stand_ins::Speech;
 
 use crate::rig::*;
 
-fn tiny() -> PathBuf {
+pub fn tiny() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/whisper-tiny")
 }
 
@@ -28,7 +28,7 @@ impl Rig {
     }
 
     /// The exit code, stdout and stderr.
-    fn transcribe(&self, arguments: &[&str]) -> (i32, String, String) {
+    pub fn transcribe(&self, arguments: &[&str]) -> (i32, String, String) {
         let done = self.transcriber(arguments).output().unwrap();
         (done.status.code().unwrap(), String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap())
     }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use shared::base::clock::{self, Millis};
 use shared::base::text;
 use shared::config::settings::Profile;
+use shared::protocol::message::Role;
 use shared::protocol::message::{Kind, Outgoing, without_prompt_mark};
 use shared::store::history::{ReceiptState, Spent};
 
@@ -89,7 +90,10 @@ impl Dispatcher {
     /// Says whose the reply is and what it has changed. A background task's conversation hears of it too.
     fn send_outcome(&self, worker: &WorkerId, claimed: Claimed, reply: Outgoing, whole: &str) -> Result<()> {
         let reply = self.with_changes(Outgoing { heading: self.view().heading(worker, claimed.message())?, ..reply });
-        let reply = self.with_pictures(worker, reply)?;
+        let mut reply = self.with_pictures(worker, reply)?;
+        let asked = claimed.message();
+        reply.speak =
+            reply.kind == Kind::Reply && asked.role == Role::Owner && self.store.settings().voice.speaks(asked.spoken);
         if claimed.message().alongside {
             unseen::remember(
                 &self.store,

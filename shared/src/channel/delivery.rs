@@ -1,5 +1,6 @@
 //! One outgoing file on its way: cut into steps, each tried until it is taken, and recorded before the next.
 
+use super::speech;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -58,7 +59,10 @@ impl<C: Channel> Delivery<'_, C> {
         };
         crash::point("delivered");
         match outcome {
-            Ok(()) => queue.delivered(&path, &message)?,
+            Ok(()) => {
+                speech::request(runtime, name, &message)?;
+                queue.delivered(&path, &message)?;
+            }
             Err(_) if !path.exists() => {}
             Err(refusal) => {
                 let reason = format!("It could not be sent on {}: {refusal}.", C::NAME);
@@ -212,9 +216,12 @@ pub fn pause_after(error: &SendError, failures: u32) -> Option<Duration> {
 }
 
 /// Tries until the call is taken or refused.
-pub async fn insist(call: impl AsyncFn() -> Sent) {
-    for failures in 1.. {
-        let Some(pause) = call().await.err().and_then(|error| pause_after(&error, failures)) else { return };
+pub async fn insist(call: impl AsyncFn() -> Sent) -> Sent {
+    let mut failures = 0;
+    loop {
+        let outcome = call().await;
+        failures += 1;
+        let Some(pause) = outcome.as_ref().err().and_then(|error| pause_after(error, failures)) else { return outcome };
         sleep(pause).await;
     }
 }
@@ -222,7 +229,7 @@ pub async fn insist(call: impl AsyncFn() -> Sent) {
 pub fn remove_buttons_soon<C: Channel>(runtime: &Rc<Runtime<C>>, posted: Posted) {
     let runtime = Rc::clone(runtime);
     tokio::task::spawn_local(async move {
-        insist(async || runtime.channel.remove_buttons(&posted.chat, &posted.id).await).await;
+        let _ = insist(async || runtime.channel.remove_buttons(&posted.chat, &posted.id).await).await;
         runtime.sent.change(|sent| sent.spent.retain(|other| *other != posted))
     });
 }

@@ -9,6 +9,7 @@ mod outbox;
 mod pace;
 mod preview;
 mod sent;
+mod speech;
 pub mod strangers;
 pub mod voice;
 
@@ -21,6 +22,8 @@ pub use inbound::{Attachment, Gather, Part, Received};
 pub use pace::Rate;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use speech::VoiceNote;
+use tokio::sync::Notify;
 
 use self::inbound::Inbound;
 use self::pace::Paces;
@@ -137,6 +140,11 @@ pub trait Channel: 'static {
         Ok(())
     }
 
+    /// It must not ring the phone, as its text has.
+    async fn send_voice(&self, _chat: &ChatId, _note: &VoiceNote) -> Sent {
+        Err(SendError::Refused("there are no voice notes here".into()))
+    }
+
     /// A reply as one natively formatted message, if the channel has such and the reply is fit for one.
     fn as_rich(&self, _markdown: &str) -> Option<String> {
         None
@@ -159,16 +167,24 @@ pub struct Runtime<C: Channel> {
     sent: SentState,
     paces: Paces,
     inbound: Inbound<C::Source>,
+    more_to_speak: Notify,
 }
 
 impl<C: Channel> Runtime<C> {
     pub fn new(home: &Home, channel: C) -> Result<Rc<Self>> {
         let (sent, inbound) = (SentState::open(home, C::NAME), Inbound::open(home, C::NAME)?);
-        Ok(Rc::new(Self { channel, home: home.clone(), sent, paces: Paces::default(), inbound }))
+        Ok(Rc::new(Self {
+            channel,
+            home: home.clone(),
+            sent,
+            paces: Paces::default(),
+            inbound,
+            more_to_speak: Notify::new(),
+        }))
     }
 
     /// Delivers replies, shows progress and completes received messages. It ends only with an error of the disk.
     pub async fn run(self: &Rc<Self>) -> Result<()> {
-        tokio::try_join!(outbox::run(self), preview::run(self), inbound::run(self)).map(drop)
+        tokio::try_join!(outbox::run(self), preview::run(self), inbound::run(self), speech::run(self)).map(drop)
     }
 }

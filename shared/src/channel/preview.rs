@@ -96,7 +96,7 @@ async fn follow<C: Channel>(runtime: Rc<Runtime<C>>, name: String, mut over: one
             sent.previews.remove(&name);
             sent.previews.insert(format!("{name}#"), posted.clone());
         })?;
-        insist(async || channel.delete(&posted.chat, &posted.id).await).await;
+        let _ = insist(async || channel.delete(&posted.chat, &posted.id).await).await;
         runtime.sent.change(|sent| sent.previews.retain(|_, other| *other != posted))?;
     }
     Ok(())

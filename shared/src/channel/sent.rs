@@ -1,5 +1,6 @@
 //! What a channel must remember across a restart: how far each reply has got, and what it has to tidy away.
 
+use super::speech::Unspoken;
 use std::cell::{Ref, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub struct Entries {
     pub passed_over: BTreeSet<PromptId>,
     /// The latest messages of named agents, so that a reply to one goes to its agent.
     pub of_agents: VecDeque<(Posted, String)>,
+    pub(super) unspoken: VecDeque<Unspoken>,
     /// Messages whose buttons are still to be removed.
     pub spent: Vec<Posted>,
     /// By the name of their file in `live/`.

@@ -20,7 +20,7 @@ pub const NOTHING_HEARD_CODE: u8 = 3;
 /// Begins the line on `transcriber`'s stderr that is worth passing on to the chat.
 pub const FETCHING: &str = "Fetching the speech model";
 
-const PROGRAM: &str = "transcriber";
+pub(super) const PROGRAM: &str = "transcriber";
 const BUILDING: &str = "🔨 I am building speech recognition, which takes several minutes the first time. Your voice \
     note is answered after that. You can go on writing meanwhile.";
 
@@ -72,8 +72,8 @@ impl Transcriber {
     }
 }
 
-/// The file that `transcriber` reads. It is removed also when the transcription is cancelled.
-struct Recording(PathBuf);
+/// The file that `transcriber` reads or writes. It is removed also when the work is cancelled.
+pub(super) struct Recording(pub PathBuf);
 
 impl Drop for Recording {
     fn drop(&mut self) {
@@ -83,14 +83,19 @@ impl Drop for Recording {
     }
 }
 
-async fn run(home: &Home, message: &Incoming, audio: &Path) -> Result<Option<String>> {
+/// Starts `transcriber`, which ends when the child is dropped.
+pub(super) fn start(home: &Home, options: &[&str], audio: &Path) -> Result<tokio::process::Child> {
     let program = paths::program(PROGRAM)?;
     let mut command = std::process::Command::new(&program);
-    command.arg(audio).env("TINYCLAW_HOME", home.root());
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.args(options).arg(audio).env("TINYCLAW_HOME", home.root());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     os::end_with_parent(&mut command);
     let child = tokio::process::Command::from(command).kill_on_drop(true).spawn();
-    let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
+    child.with_context(|| format!("cannot run {}", program.display()))
+}
+
+async fn run(home: &Home, message: &Incoming, audio: &Path) -> Result<Option<String>> {
+    let mut child = start(home, &[], audio)?;
     let mut lines = BufReader::new(child.stderr.take().context("transcriber has no stderr")?).lines();
     let last_line = async {
         let mut last = String::new();

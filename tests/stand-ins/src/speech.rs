@@ -99,12 +99,15 @@ async fn transcribe(state: extract::State<Shared<State>>, headers: HeaderMap, mu
 /// Speaks with espeak-ng, whose WAV claims any length, as a streamed one does.
 async fn speak(headers: HeaderMap, Json(request): Json<Value>) -> Response {
     let is_admitted = headers.get("authorization").is_some_and(|key| *key == format!("Bearer {}", Speech::KEY));
-    let is_complete = request["model"].is_string() && request["voice"].is_string() && request["response_format"] == "wav";
+    let is_complete =
+        request["model"].is_string() && request["voice"].is_string() && request["response_format"] == "wav";
     match request["input"].as_str().filter(|words| is_complete && words.chars().count() <= 4096) {
         _ if !is_admitted => StatusCode::UNAUTHORIZED.into_response(),
         None => StatusCode::BAD_REQUEST.into_response(),
         Some(words) => {
-            let speech = std::process::Command::new("espeak-ng").args(["-v", "en-us", "-s", "150", "--stdout", "--", words]).output();
+            let speech = std::process::Command::new("espeak-ng")
+                .args(["-v", "en-us", "-s", "150", "--stdout", "--", words])
+                .output();
             speech.expect("espeak-ng").stdout.into_response()
         }
     }

@@ -65,6 +65,7 @@ impl<C: Channel> Assembly<'_, C> {
             if let Some(words) = self.take(file, false).await? {
                 self.runtime.tell(&self.message, Kind::Notice, &format!("🎤 {words}"))?;
                 (text, is_spoken) = (voice::as_typed(&text, &words, received.is_forwarded), true);
+                self.message.spoken |= !received.is_forwarded;
             }
         }
         if !received.attachments.is_empty() && self.message.files.len() == files_before && !is_spoken {

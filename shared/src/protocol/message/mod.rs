@@ -105,6 +105,9 @@ pub struct Incoming {
     /// Nothing changes until the owner has approved a plan for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: bool,
+    /// Its sender said it, in a voice note.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spoken: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer: Option<Answer>,
     /// A new wording for an earlier message, which counts if that one still waits.
@@ -269,6 +272,9 @@ pub struct Outgoing {
     /// Worth posting, but must not ring the phone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub silent: bool,
+    /// A voice note with its words is to follow it, where the chat has such.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub speak: bool,
     /// Tells a person nothing new, so a chat need not post it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,

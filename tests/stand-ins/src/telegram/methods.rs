@@ -35,6 +35,7 @@ impl State {
             "sendmessage" => self.send(params, Body::text(params, "message is too long")?),
             "sendrichmessage" if modern => self.send(params, Body::rich(params)?),
             "senddocument" => self.send_file("document", params, parts),
+            "sendvoice" => self.send_file("voice", params, parts),
             "sendphoto" => self.send_file("photo", params, parts),
 
             "editmessagetext" if modern && params["rich_message"].is_object() => {

@@ -56,7 +56,7 @@ pub struct Button {
 /// A file that the bot sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Upload {
-    /// `document` or `photo`.
+    /// `document`, `photo` or `voice`.
     pub kind: String,
     /// The file name.
     pub name: String,
