@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 built=target/release
 
 case ${1:-} in
-"") programs="tinyclaw queue-processor telegram-client heartbeat admin-console" features= ;;
+"") programs="tinyclaw queue-processor telegram-client heartbeat admin-console webhook-receiver" features= ;;
 whatsapp-client) programs=$1 features=whatsapp ;;
 transcriber) programs=$1 features=local-speech ;;
 *) echo "Usage: scripts/build.sh [whatsapp-client|transcriber]" >&2 && exit 2 ;;

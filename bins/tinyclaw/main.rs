@@ -30,6 +30,7 @@ mod terminal;
 mod tmux;
 mod uninstall;
 mod upgrade;
+mod webhooks;
 
 use std::process::ExitCode;
 
@@ -119,6 +120,9 @@ enum Command {
     /// List, add or remove named agents
     #[command(subcommand)]
     Agent(agents::Action),
+    /// List, add or remove the addresses at which other programs wake the assistant
+    #[command(subcommand)]
+    Webhook(webhooks::Action),
     /// Connect your own chat account
     Pair(link::Pair),
     /// List, add or remove the people and groups that may write
@@ -191,6 +195,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Schedule(action) => schedule::run(home, action)?,
         Command::Config(action) => config::run(home, action)?,
         Command::Agent(action) => agents::run(home, action)?,
+        Command::Webhook(action) => webhooks::run(home, action).await?,
         Command::Pair(options) => link::pair(home, options).await?,
         Command::User(action) => people::user(home, action)?,
         Command::Model(action) => models::run(home, action)?,

@@ -53,4 +53,5 @@ mod undo;
 mod upgrades;
 mod versions;
 mod voice;
+mod webhooks;
 mod whatsapp;

@@ -6,3 +6,4 @@ pub mod invitation;
 pub mod linking;
 pub mod people;
 pub mod status;
+pub mod webhooks;

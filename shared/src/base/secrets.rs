@@ -13,7 +13,7 @@ use crate::base::{claude_settings, credentials, paths};
 pub const BLANKED: &str = "[secret]";
 
 /// Anything shorter would blank out ordinary words.
-const SHORTEST: usize = 7;
+pub const SHORTEST: usize = 7;
 
 /// So many bytes of a secret tell nothing, and many words end as one begins.
 const HARMLESS_START: usize = 3;

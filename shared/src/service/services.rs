@@ -8,7 +8,7 @@ use crate::base::secrets;
 use crate::config::channels::{self, ChannelDescriptor};
 use crate::config::home::Home;
 use crate::config::lock::Lock;
-use crate::config::settings::Settings;
+use crate::config::settings::{Settings, webhooks};
 use crate::config::state;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,12 +17,13 @@ pub enum Service {
     Channel(&'static ChannelDescriptor),
     Heartbeat,
     Console,
+    Webhooks,
 }
 
 impl Service {
     pub fn all() -> impl Iterator<Item = Self> + Clone {
         let channels = channels::ALL.iter().copied().map(Self::Channel);
-        [Self::Processor].into_iter().chain(channels).chain([Self::Heartbeat, Self::Console])
+        [Self::Processor].into_iter().chain(channels).chain([Self::Heartbeat, Self::Console, Self::Webhooks])
     }
 
     /// The one that delivers a channel's replies, unless a script does.
@@ -37,6 +38,7 @@ impl Service {
             Self::Channel(channel) => channel.program,
             Self::Heartbeat => "heartbeat",
             Self::Console => "admin-console",
+            Self::Webhooks => "webhook-receiver",
         }
     }
 
@@ -46,6 +48,7 @@ impl Service {
             Self::Channel(channel) => channel.name,
             Self::Heartbeat => "heartbeat",
             Self::Console => "console",
+            Self::Webhooks => webhooks::CHANNEL,
         }
     }
 
@@ -54,6 +57,7 @@ impl Service {
             Self::Processor | Self::Heartbeat => true,
             Self::Channel(channel) => (channel.is_on)(settings),
             Self::Console => settings.console.enabled,
+            Self::Webhooks => !settings.webhooks.is_empty(),
         }
     }
 

@@ -106,6 +106,7 @@ pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, Strin
     settings.profiles.values().filter_map(Profile::key).for_each(|key| secrets::remember(&key));
     let urls = settings.profiles.values().map(|it| &it.base_url).chain([&settings.voice.base_url]);
     urls.flatten().filter_map(url::Url::password).for_each(secrets::remember);
+    super::webhooks::adopt(&settings, place)?;
     unknown.sort();
     let warn = |key: &String| format!("{}: unknown setting `{key}`; the nearest is `{}`", place(key), nearest(key));
     let warnings = unknown.iter().map(warn).chain(check_profiles(&settings, place)?).collect();
@@ -217,7 +218,8 @@ fn known_keys() -> Vec<String> {
 }
 
 pub(super) fn nearest(key: &str) -> String {
-    let section = ["profiles.", "agents."].iter().find_map(|start| key.strip_prefix(start)?.split('.').next());
+    let section =
+        ["profiles.", "agents.", "webhooks."].iter().find_map(|start| key.strip_prefix(start)?.split('.').next());
     let own = key.starts_with("agents.").then(known_keys).into_iter().flatten();
     let repeated = own.filter_map(|known| Some(format!("agents.example.{}", known.strip_prefix("agent.")?)));
     let last = |key: &'_ str| key.rsplit('.').next().unwrap_or_default().to_owned();

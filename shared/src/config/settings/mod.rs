@@ -12,6 +12,7 @@ mod projects;
 mod retention;
 pub(crate) mod values;
 mod voice;
+pub mod webhooks;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -56,6 +57,8 @@ pub struct Settings {
     pub heartbeat: Heartbeat,
     pub voice: Voice,
     pub console: Console,
+    pub webhook: webhooks::Receiver,
+    pub webhooks: BTreeMap<String, webhooks::Webhook>,
     pub retention: retention::Retention,
 }
 
@@ -75,6 +78,8 @@ impl Default for Settings {
             heartbeat: Heartbeat::default(),
             voice: Voice::default(),
             console: Console::default(),
+            webhook: Default::default(),
+            webhooks: BTreeMap::new(),
             retention: Default::default(),
         }
     }
