@@ -5,6 +5,11 @@ use shared::protocol::message::{Abilities, Address, ChatId};
 
 pub const CHANNEL: &str = "telegram";
 
+pub struct Bot {
+    pub id: i64,
+    pub username: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Chat {
     pub id: i64,

@@ -1,11 +1,11 @@
 //! A Telegram message as text and files for the agent.
 
 use serde_json::Value;
-use shared::admin::invitation::Bot;
 use shared::base::text;
 use shared::channel::Attachment;
 
 use crate::channel::File;
+use crate::chat::Bot;
 
 const QUOTED_CHARACTERS: usize = 1000;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shared::admin::invitation::{Bot, Invitation};
+use shared::admin::invitation::{self, Invitation};
 use shared::base::clock;
 use shared::channel::strangers::Strangers;
 use shared::channel::{Runtime, SendError};
@@ -23,7 +23,7 @@ use tokio::time::sleep;
 use crate::SERVICE;
 use crate::api::{self, Error, POLL_SECONDS};
 use crate::channel::Telegram;
-use crate::chat::{CHANNEL, Chat};
+use crate::chat::{Bot, CHANNEL, Chat};
 use crate::edits::Wordings;
 use crate::update::{self, Acknowledge, Meaning};
 use crate::{content, menu};
@@ -143,9 +143,9 @@ impl Poller<'_> {
                 Ok(me) => me,
                 Err(error) => return Ok(Err(error)),
             };
-            self.bot
-                .insert(Bot { id: api.bot_id, username: me["username"].as_str().unwrap_or_default().to_owned() })
-                .announce(self.home, &telegram::CHANNEL)?;
+            let username = me["username"].as_str().unwrap_or_default().to_owned();
+            self.bot = Some(Bot { id: api.bot_id, username: username.clone() });
+            invitation::Bot { id: api.bot_id.to_string(), username }.announce(self.home, &telegram::CHANNEL)?;
             SERVICE.report(self.home, Health::Running);
         }
         self.update_menu(workspace);

@@ -1,7 +1,6 @@
 //! What an update means for TinyClaw. Nothing here touches the network or the disk.
 
 use serde_json::Value;
-use shared::admin::invitation::Bot;
 use shared::channel::markup::utf16_len;
 use shared::channel::{Gather, Received, Tap};
 use shared::protocol::commands::{self, Parsed};
@@ -9,7 +8,7 @@ use shared::protocol::message::Incoming;
 
 use crate::access::Access;
 use crate::channel::{File, KEYBOARD};
-use crate::chat::Chat;
+use crate::chat::{Bot, Chat};
 use crate::content::{self, string};
 
 /// Always asked for by name, as the list sticks to the token and whatever it leaves out is lost.

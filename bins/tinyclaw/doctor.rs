@@ -13,6 +13,7 @@ use shared::config::agents;
 use shared::config::channels::Pairing;
 use shared::config::home::Home;
 use shared::config::settings::{self, Loaded, Profile, Settings};
+use shared::service::checkout::Checkout;
 use shared::service::{Service, disk, owner};
 use shared::store::history::History;
 use shared::store::queue::Folder;
@@ -20,7 +21,7 @@ use shared::store::queue::Folder;
 use crate::login::{self, Billing};
 use crate::terminal::{harmless, output, say};
 use crate::upgrade::programs::Programs;
-use crate::{link, prerequisites, services};
+use crate::{link, prerequisites, services, tokens};
 
 const UNDELIVERED_FOR: Duration = Duration::from_secs(3600);
 
@@ -162,8 +163,8 @@ fn service(home: &Home, settings: &Settings, service: Service) -> Result<String>
     };
     let state = match status.state {
         State::Off => return Ok("Off.".into()),
-        State::Stopped if let Some(channel) = bot => {
-            format!("Stopped. The bot is @{}.", link::bot_name(channel, None)?)
+        State::Stopped if let Some(channel) = bot.filter(|it| Checkout::lacking(it.program).is_none()) => {
+            format!("Stopped. The bot is @{}.", tokens::bot_name(channel, &[])?)
         }
         State::Stopped if services::anything_runs(home) => bail!("Nothing restarts it. Run: tinyclaw start"),
         State::Stopped => "Stopped. `tinyclaw start` starts it.".into(),

@@ -1,7 +1,6 @@
 //! `pair`: connecting the owner's own chat account.
 
 use std::io::{self, IsTerminal};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,15 +8,14 @@ use clap::builder::PossibleValuesParser;
 use shared::admin::invitation::{self, Invitation};
 use shared::admin::linking::{Linking, Step};
 use shared::admin::status::{self, State};
-use shared::base::{clock, paths, qr};
+use shared::base::{clock, qr};
 use shared::config::channels::{self, BotPairing, ChannelDescriptor, DevicePairing, Pairing};
 use shared::config::home::Home;
 use shared::config::settings;
 use shared::service::Service;
-use shared::service::checkout::Checkout;
 
-use crate::services;
 use crate::terminal::{self, say, wait_until};
+use crate::{services, tokens};
 
 /// For a connection, and for each QR code after the one before.
 const PATIENCE: Duration = Duration::from_secs(200);
@@ -42,7 +40,12 @@ pub async fn pair(home: &Home, Pair { channel, phone }: Pair) -> Result<()> {
     let channel = channels::named(&channel).into_iter().chain(channels::ALL.iter().copied()).find(fits);
     let channel = channel.context("no channel is linked by a phone number")?;
     match &channel.pairing {
-        Pairing::Bot(pairing) => pair_bot(home, channel, pairing, terminal::is_attended()).await,
+        Pairing::Bot(pairing) => {
+            if terminal::is_attended() && !(channel.is_on)(&settings::check(home)?.settings) {
+                tokens::ask(home, channel, pairing).await?;
+            }
+            pair_bot(home, channel, pairing, terminal::is_attended()).await
+        }
         Pairing::Device(pairing) => {
             let phone = phone.as_deref().map(pairing.parse_phone).transpose()?;
             link_device(home, channel, pairing, phone).await
@@ -58,9 +61,11 @@ pub async fn pair_bot(
 ) -> Result<()> {
     ensure!(
         (channel.is_on)(&settings::check(home)?.settings),
-        "there is no bot yet; `tinyclaw setup` asks for its token from {}",
-        pairing.token_source
+        "there is no bot yet; `tinyclaw setup` asks for its token from {}, or takes it by --{}",
+        pairing.token_source,
+        channel.setup_flag
     );
+    services::ensure_built(channel).await?;
     let settings = services::ensure_running(home).await?;
     let state = || status::of(home, Service::Channel(channel), &settings);
     // A client that ran already takes a moment to notice a new token.
@@ -71,26 +76,24 @@ pub async fn pair_bot(
     };
     wait_until(Duration::from_secs(20), is_decided).await;
     let trouble = || format!("the bot is not connected. {}", state().detail.unwrap_or_default());
-    let link = invitation.with_context(trouble)?.link(pairing);
+    let Invitation { link, code, .. } = invitation.with_context(trouble)?;
+    let (opening, lifetime) =
+        (format!("Open this in {} and {}.", channel.title, pairing.after_opening), clock::span(invitation::LIFETIME));
     say!("{}\n{link}\n", qr::draw(&link)?);
-    say!("Open this in {} and press Start. It works once, for {}.", channel.title, clock::span(invitation::LIFETIME));
-    say!("Whoever opens it becomes the owner, and can use this computer.");
+    if pairing.link_has_code {
+        say!(
+            "{opening} It works once, for {lifetime}.\nWhoever opens it becomes the owner, and can use this computer."
+        );
+    } else {
+        say!("{opening} Then send the bot this code in a private message:\n\n    {code}\n");
+        say!("It works once, for {lifetime}.\nWhoever sends it becomes the owner, and can use this computer.");
+    }
     if waits {
         let is_used = wait_until(invitation::LIFETIME, || !Invitation::is_open(home, channel)).await;
         ensure!(is_used, "the link has expired; run this again");
         say!("Paired. Write to your bot.");
     }
     Ok(())
-}
-
-/// Asks the service whose token this is, or the one in the settings.
-pub fn bot_name(channel: &ChannelDescriptor, token: Option<&str>) -> Result<String> {
-    let variable = format!("TINYCLAW_{}__TOKEN", channel.name.to_uppercase());
-    let mut check = Command::new(paths::program(channel.program)?);
-    let done = check.arg("--check").envs(token.map(|token| (variable, token))).output()?;
-    let complaint = String::from_utf8_lossy(&done.stderr);
-    ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches(&format!("{}: ", channel.name)));
-    Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
 }
 
 pub async fn link_device(
@@ -102,10 +105,7 @@ pub async fn link_device(
     let (title, linking) = (channel.title, Linking { home, channel });
     let DevicePairing { warning, where_to_scan, .. } = pairing;
     say!("{warning}");
-    if let Some(checkout) = Checkout::lacking(channel.program) {
-        eprintln!("Building the {title} client, which takes several minutes the first time.");
-        checkout.build(Some(channel.program), |line| eprintln!("{line}")).await?;
-    }
+    services::ensure_built(channel).await?;
     let (mut watch, request) = (linking.watch()?, linking.request(phone)?);
     let settings = services::ensure_running(home).await?;
     ensure!((channel.is_on)(&settings), "TINYCLAW_{}__ENABLED keeps {title} off", channel.name.to_uppercase());

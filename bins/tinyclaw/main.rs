@@ -28,6 +28,7 @@ mod status;
 mod supervisor;
 mod terminal;
 mod tmux;
+mod tokens;
 mod uninstall;
 mod upgrade;
 mod webhooks;

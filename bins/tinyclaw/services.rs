@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use shared::admin::status::{self, State};
+use shared::config::channels::ChannelDescriptor;
 use shared::config::home::Home;
 use shared::config::lock::Lock;
 use shared::config::settings::{self, Loaded, Settings};
 use shared::service::Service;
+use shared::service::checkout::Checkout;
 
 use crate::terminal::{say, wait_until};
 use crate::{prerequisites, supervisor, tmux};
@@ -107,4 +109,10 @@ pub async fn halt(home: &Home) -> Result<bool> {
     }
     ensure!(!anything_runs(home), "some of TinyClaw's processes would not end; `tinyclaw status` shows their ids");
     Ok(ran)
+}
+
+pub async fn ensure_built(channel: &ChannelDescriptor) -> Result<()> {
+    let Some(checkout) = Checkout::lacking(channel.program) else { return Ok(()) };
+    eprintln!("Building the {} client, which takes several minutes the first time.", channel.title);
+    checkout.build(Some(channel.program), |line| eprintln!("{line}")).await
 }

@@ -11,7 +11,7 @@ use shared::config::settings::{self, Settings};
 
 use crate::login::{self, Billing, Vendor};
 use crate::terminal::{self, say};
-use crate::{link, prerequisites, service, services};
+use crate::{link, prerequisites, service, services, tokens};
 
 const WAS_OFFERED: &str = "setup-was-offered";
 
@@ -54,10 +54,11 @@ impl clap::Args for ChannelFlags {
         command.args(channels::ALL.iter().map(|channel| {
             let flag = clap::Arg::new(channel.setup_flag).long(channel.setup_flag);
             match &channel.pairing {
-                Pairing::Bot(bot) => flag
-                    .value_parser(value_parser!(PathBuf))
-                    .value_name("FILE")
-                    .help(format!("A file with the token from {}, or - for stdin", bot.token_source)),
+                Pairing::Bot(bot) => flag.value_parser(value_parser!(PathBuf)).value_name("FILE").help(format!(
+                    "A file with {} from {}, or - for stdin",
+                    if bot.tokens.len() == 1 { "the token" } else { "the tokens" },
+                    bot.token_source
+                )),
                 Pairing::Device(_) => flag
                     .value_parser(value_parser!(bool))
                     .num_args(0..=1)
@@ -222,6 +223,19 @@ impl Wizard<'_> {
         Ok(())
     }
 
+    /// Most people want one chat app, so further bots are offered only to those who have none yet.
+    fn wants_tokens(&self, channel: &ChannelDescriptor) -> Result<bool> {
+        let settings = self.settings()?;
+        if !self.asks || channel == channels::ALL[0] || (channel.is_on)(&settings) {
+            return Ok(self.asks);
+        }
+        if channels::ALL.iter().any(|other| (other.is_on)(&settings)) {
+            say!("For {} as well:  tinyclaw {}", channel.title, link::command_for(channel));
+            return Ok(false);
+        }
+        terminal::confirm(&format!("Connect {} now?", channel.title), false)
+    }
+
     async fn bot(
         &self,
         channel: &'static ChannelDescriptor,
@@ -230,28 +244,20 @@ impl Wizard<'_> {
     ) -> Result<()> {
         let read = |file: &PathBuf| {
             if file.as_os_str() == "-" {
-                terminal::read_secret(std::io::stdin())
+                terminal::read_secrets(std::io::stdin(), pairing.tokens.len())
             } else {
-                terminal::read_secret(std::fs::File::open(file)?)
+                terminal::read_secrets(std::fs::File::open(file)?, pairing.tokens.len())
             }
         };
         let flag = file
             .as_ref()
             .map(|file| read(file).with_context(|| format!("cannot read {}", file.display())))
             .transpose()?;
-        let kept = if (channel.is_on)(&self.settings()?) { "keep it" } else { "skip" };
-        let question = format!(
-            "For {}, {}, and paste the token (it is not shown) [{kept}]:",
-            channel.title, pairing.token_request
-        );
-        self.until_taken(
-            flag,
-            || terminal::secret(&question),
-            |token| {
-                say!("The token works: the bot is @{}.", link::bot_name(channel, Some(token))?);
-                settings::edit(self.home, (channel.name, "token"), |_| token)
-            },
-        )?;
+        match flag {
+            Some(given) => tokens::save(self.home, channel, pairing, &given).await?,
+            None if self.wants_tokens(channel)? => tokens::ask(self.home, channel, pairing).await?,
+            None => {}
+        }
         let settings = self.settings()?;
         if (channel.is_on)(&settings) && (channel.members)(&settings).owner.is_empty() {
             self.say_how_to_skip();

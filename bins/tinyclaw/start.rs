@@ -92,12 +92,12 @@ pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     for channel in channels::ALL {
         let (title, pair) = (channel.title, link::command_for(channel));
         match (&channel.pairing, (channel.is_on)(settings)) {
-            (Pairing::Bot(_), false) => say!("For {title}:  {me} setup"),
+            (Pairing::Bot(_), false) if *channel == channels::ALL[0] => say!("For {title}:  {me} setup"),
             (Pairing::Bot(_), true) if (channel.members)(settings).owner.is_empty() => {
                 say!("To connect your {title} account:  {me} {pair}")
             }
             (Pairing::Bot(_), true) => say!("Or write to your bot on {title}."),
-            (Pairing::Device(_), false) => say!("For {title}:  {me} {pair}"),
+            (_, false) => say!("For {title}:  {me} {pair}"),
             (Pairing::Device(_), true) => {}
         }
     }

@@ -51,11 +51,17 @@ pub fn secret(question: &str) -> Result<String> {
 
 /// A key or a token, from a pipe or a file.
 pub fn read_secret(source: impl Read) -> Result<String> {
+    read_secrets(source, 1)
+}
+
+/// At most `lines` of them, one a line.
+pub fn read_secrets(source: impl Read, lines: usize) -> Result<String> {
     const LONGEST: usize = 16 << 10;
     let read = io::read_to_string(source.take(LONGEST as u64 + 1))?;
-    let secret = text_file::without_bom(&read).trim();
-    ensure!(read.len() <= LONGEST && !secret.contains('\n'), "that is no key: it must be one line of at most 16 KiB");
-    Ok(secret.to_owned())
+    let secrets = text_file::without_bom(&read).trim();
+    let given = secrets.lines().filter(|line| !line.trim().is_empty()).count();
+    ensure!(read.len() <= LONGEST && given <= lines, "that is no key: it must be one line of at most 16 KiB");
+    Ok(secrets.to_owned())
 }
 
 pub fn set_echo(echo: bool) {

@@ -29,23 +29,23 @@ struct Card {
     channel: &'static ChannelDescriptor,
     status: ServiceStatus,
     is_on: bool,
-    /// A link, and its QR code.
-    invitation: Option<(String, String)>,
+    /// With the QR code of its link.
+    invitation: Option<(Invitation, String)>,
+    silence_warning: Option<String>,
     step: Option<Step>,
 }
 
 fn card(visit: &Visit, channel: &'static ChannelDescriptor) -> anyhow::Result<Card> {
     let (home, settings) = (&visit.home, visit.settings());
-    let link = match &channel.pairing {
-        Pairing::Bot(pairing) => Invitation::current(home, channel).map(|invitation| invitation.link(pairing)),
-        Pairing::Device(_) => None,
-    };
+    let (invitation, linking) = (Invitation::current(home, channel), Linking { home, channel });
+    let step = linking.step(visit.given("linking"));
     Ok(Card {
         channel,
         status: status::of(home, Service::Channel(channel), settings),
         is_on: (channel.is_on)(settings),
-        invitation: link.map(|link| qr::svg(&link).map(|code| (link, code))).transpose()?,
-        step: Linking { home, channel }.step(visit.given("linking")),
+        invitation: invitation.map(|it| qr::svg(&it.link).map(|code| (it, code))).transpose()?,
+        silence_warning: matches!(step, Some(Step::Linked { .. })).then(|| linking.silence_warning()).flatten(),
+        step,
     })
 }
 

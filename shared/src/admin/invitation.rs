@@ -1,4 +1,4 @@
-//! The one-time link that makes whoever opens it the owner of a bot. A front end issues it, and the client redeems it.
+//! The one-time code that makes whoever brings it the owner of a bot. A front end issues it, and the client redeems it.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::people;
 use crate::base::clock::{self, Millis};
 use crate::base::{durable, secrets};
 use crate::config::channels::{BotPairing, ChannelDescriptor};
@@ -18,7 +19,7 @@ pub const LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// Who the token belongs to, as the client has learnt from its service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bot {
-    pub id: i64,
+    pub id: String,
     pub username: String,
 }
 
@@ -34,8 +35,9 @@ impl Bot {
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Invitation {
-    bot: String,
-    code: String,
+    #[serde(default)]
+    pub link: String,
+    pub code: String,
     expires_at: Millis,
 }
 
@@ -52,18 +54,14 @@ impl Invitation {
         settings: &Settings,
     ) -> Result<Option<Self>> {
         let bot = state::read::<Bot>(&Bot::path(home, channel));
-        let Some(bot) = bot.filter(|bot| Some(bot.id) == (pairing.bot_id)(settings)) else { return Ok(None) };
+        let Some(bot) = bot.filter(|bot| Some(&bot.id) == (pairing.bot_id)(settings).as_ref()) else { return Ok(None) };
         let (code, expires_at) = (secrets::token(), clock::now() + LIFETIME.as_millis() as Millis);
-        let invitation = Self { bot: bot.username, code, expires_at };
+        let invitation = Self { link: (pairing.link)(&bot.id, &bot.username, &code), code, expires_at };
         state::write(home, &Self::path(home, channel), &invitation).map(|()| Some(invitation))
     }
 
     pub fn current(home: &Home, channel: &ChannelDescriptor) -> Option<Self> {
         state::read::<Self>(&Self::path(home, channel)).filter(|it| clock::now() < it.expires_at)
-    }
-
-    pub fn link(&self, pairing: &BotPairing) -> String {
-        (pairing.link)(&self.bot, &self.code)
     }
 
     pub fn is_open(home: &Home, channel: &ChannelDescriptor) -> bool {
@@ -77,5 +75,22 @@ impl Invitation {
             durable::remove(&Self::path(home, channel))?;
         }
         Ok(is_valid)
+    }
+
+    /// If a private message's `text` is the open invitation's code, makes `user` an owner, and gives the reply to that.
+    pub fn accept(home: &Home, channel: &ChannelDescriptor, user: &str, text: &str) -> Result<Option<String>> {
+        // A code that is copied from a page may bring its formatting along.
+        if !Self::redeem(home, channel, text.trim().trim_matches(['`', '*']))? {
+            return Ok(None);
+        }
+        let name = channel.name;
+        Ok(Some(match people::add(home, &format!("{name}:{user}"), true) {
+            Ok(_) => "✅ Paired: you are the owner. Write anything, or see `!help`.".into(),
+            Err(cause) => {
+                format!(
+                    "I could not save you as the owner: {cause:#}. Mend that, and run `tinyclaw pair {name}` again."
+                )
+            }
+        }))
     }
 }

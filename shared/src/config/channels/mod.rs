@@ -6,7 +6,7 @@ pub mod whatsapp;
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::settings::Settings;
@@ -33,7 +33,7 @@ pub struct ChannelDescriptor {
     /// Whether an id that is given without a channel is meant for this one.
     pub claims_id: fn(&str) -> bool,
     pub parse_id: fn(&str) -> Result<MemberId>,
-    /// The flag of `tinyclaw setup`: for a bot it names a file with the token, and for a device it is a switch.
+    /// The flag of `tinyclaw setup`: for a bot it names a file with the tokens, and for a device it is a switch.
     pub setup_flag: &'static str,
     pub pairing: Pairing,
 }
@@ -56,14 +56,48 @@ pub enum Pairing {
     Device(DevicePairing),
 }
 
-/// The setting `token` names a bot, and whoever opens a one-time link becomes its owner.
+/// Tokens in the settings name a bot, and whoever brings it a one-time code becomes its owner.
+///
+/// Its program, run with `--check`, tries the tokens and prints the bot's name.
 pub struct BotPairing {
-    /// Who gives out tokens, and how to ask.
+    /// Who gives out tokens.
     pub token_source: &'static str,
-    pub token_request: &'static str,
-    pub bot_id: fn(&Settings) -> Option<i64>,
-    /// From the bot's name and the one-time code.
-    pub link: fn(&str, &str) -> String,
+    pub manifest: Option<Manifest>,
+    pub tokens: &'static [Token],
+    /// The id that the client will announce for the tokens in the settings.
+    pub bot_id: fn(&Settings) -> Option<String>,
+    /// Leads to the bot. From its id, its name and the one-time code.
+    pub link: fn(&str, &str, &str) -> String,
+    /// Ends the sentence "Open this in <the service> and …".
+    pub after_opening: &'static str,
+    /// If not, the owner sends the code as a private message.
+    pub link_has_code: bool,
+}
+
+/// A description of the bot, from which the service makes it.
+pub struct Manifest {
+    pub where_to_paste: &'static str,
+    pub text: &'static str,
+}
+
+pub struct Token {
+    /// In the channel's section of the settings.
+    pub key: &'static str,
+    /// Tells it from the bot's other tokens. May be empty.
+    pub prefix: &'static str,
+    /// How to get it, such as "send /newbot to @BotFather".
+    pub request: &'static str,
+}
+
+impl BotPairing {
+    /// Each token by its key, from a text that has them in any order.
+    pub fn find_tokens<'a>(&self, given: &'a str) -> Result<Vec<(&'static str, &'a str)>> {
+        let find = |Token { key, prefix, request }: &Token| {
+            let found = given.split_whitespace().find(|word| word.starts_with(prefix));
+            Ok((*key, found.with_context(|| format!("the token {prefix}… is missing. To get it, {request}"))?))
+        };
+        self.tokens.iter().map(find).collect()
+    }
 }
 
 /// The setting `enabled` turns it on, and it becomes a linked device of the owner's own account.

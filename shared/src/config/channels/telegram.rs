@@ -4,7 +4,7 @@ use anyhow::Context;
 use serde::Deserialize;
 use url::Url;
 
-use super::{BotPairing, ChannelDescriptor, MemberId, Members, Pairing};
+use super::{BotPairing, ChannelDescriptor, MemberId, Members, Pairing, Token};
 use crate::base::secrets::Secret;
 use crate::config::settings::values;
 
@@ -22,7 +22,8 @@ pub const CHANNEL: ChannelDescriptor = ChannelDescriptor {
         Members { owner, guests, groups }
     },
     id_form: "a numeric Telegram id",
-    claims_id: |id| !id.starts_with('+') && id.parse::<i64>().is_ok(),
+    // Its ids have at most 52 bits. Longer numbers are another service's.
+    claims_id: |id| !id.starts_with('+') && id.parse::<i64>().is_ok_and(|id| id.unsigned_abs() < 1 << 52),
     parse_id: |given| {
         let id: i64 = given.parse().ok().with_context(|| format!("`{given}` is not a numeric Telegram id"))?;
         Ok(MemberId { id: id.into(), is_group: id < 0 })
@@ -30,9 +31,12 @@ pub const CHANNEL: ChannelDescriptor = ChannelDescriptor {
     setup_flag: "telegram-token-file",
     pairing: Pairing::Bot(BotPairing {
         token_source: "@BotFather",
-        token_request: "send /newbot to @BotFather",
-        bot_id: |settings| settings.telegram.token()?.split_once(':')?.0.parse().ok(),
-        link: |bot, code| format!("https://t.me/{bot}?start={code}"),
+        manifest: None,
+        tokens: &[Token { key: "token", prefix: "", request: "send /newbot to @BotFather" }],
+        bot_id: |settings| Some(settings.telegram.token()?.split_once(':')?.0.parse::<i64>().ok()?.to_string()),
+        link: |_, name, code| format!("https://t.me/{name}?start={code}"),
+        after_opening: "press Start",
+        link_has_code: true,
     }),
 };
 
