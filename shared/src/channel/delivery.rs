@@ -216,7 +216,7 @@ pub fn pause_after(error: &SendError, failures: u32) -> Option<Duration> {
 }
 
 /// Tries until the call is taken or refused.
-pub async fn insist(call: impl AsyncFn() -> Sent) -> Sent {
+pub async fn insist<T>(call: impl AsyncFn() -> Sent<T>) -> Sent<T> {
     let mut failures = 0;
     loop {
         let outcome = call().await;

@@ -3,6 +3,7 @@
 
 mod delivery;
 mod inbound;
+pub mod marks;
 pub mod markup;
 mod numbers;
 mod outbox;
@@ -18,6 +19,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use delivery::insist;
 pub use inbound::{Attachment, Gather, Part, Received};
 pub use pace::Rate;
 use serde::de::DeserializeOwned;
