@@ -43,6 +43,7 @@ mod secrets;
 mod services;
 mod setup;
 mod several;
+mod slack;
 #[cfg(feature = "local-speech")]
 mod speech;
 mod structure;

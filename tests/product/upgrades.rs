@@ -67,6 +67,7 @@ fn a_package_upgrades_only_with_its_checksum() {
     let names = [
         "tinyclaw",
         "queue-processor",
+        "slack-client",
         "telegram-client",
         "whatsapp-client",
         "heartbeat",

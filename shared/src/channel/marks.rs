@@ -71,7 +71,11 @@ impl Marks {
         self.change(|stored| {
             stored.chats.retain(|chat, _| chats.contains(chat));
             for chat in chats {
-                stored.chats.entry(chat.clone()).or_insert(Followed { since: now, read_to: now, ..Followed::default() });
+                stored.chats.entry(chat.clone()).or_insert(Followed {
+                    since: now,
+                    read_to: now,
+                    ..Followed::default()
+                });
             }
         })
     }

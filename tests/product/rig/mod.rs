@@ -18,7 +18,7 @@ pub use providers::{Agent, PROFILE_KEY};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 pub use stand_ins::{Gate, Step, wait_for, wait_until};
-use stand_ins::{Model, Telegram, WhatsApp};
+use stand_ins::{Model, Slack, Telegram, WhatsApp};
 use tempfile::TempDir;
 
 pub const OWNER: i64 = 42;
@@ -38,6 +38,7 @@ pub struct Rig {
     pub root: PathBuf,
     pub home: PathBuf,
     pub model: Model,
+    pub slack: Slack,
     pub telegram: Telegram,
     pub whatsapp: WhatsApp,
     pub env: BTreeMap<String, String>,
@@ -85,6 +86,7 @@ impl Rig {
             root,
             home,
             model,
+            slack: Slack::start(),
             telegram: Telegram::start(),
             whatsapp,
             env,

@@ -29,6 +29,7 @@ pub use projects::NO_ROOTS;
 use serde::Deserialize;
 pub use voice::{SpeechEndpoint, Voice};
 
+use super::channels::slack::Slack;
 use super::channels::telegram::Telegram;
 use super::channels::whatsapp::WhatsApp;
 
@@ -52,6 +53,7 @@ pub struct Settings {
     #[serde(skip)]
     pub agents: BTreeMap<String, named_agents::NamedAgent>,
     pub profiles: BTreeMap<String, Profile>,
+    pub slack: Slack,
     pub telegram: Telegram,
     pub whatsapp: WhatsApp,
     pub heartbeat: Heartbeat,
@@ -73,6 +75,7 @@ impl Default for Settings {
             agent: Agent::default(),
             agents: BTreeMap::new(),
             profiles: BTreeMap::new(),
+            slack: Slack::default(),
             telegram: Telegram::default(),
             whatsapp: WhatsApp::default(),
             heartbeat: Heartbeat::default(),

@@ -1,0 +1,80 @@
+//! Finds what was written while no connection was open.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use shared::channel::marks::{Page, Position};
+use shared::channel::{Sent, insist};
+
+use crate::chat::{self, Chat, position, timestamp};
+use crate::content::string;
+use crate::receive::{Context, Receiver};
+
+/// A history leaves out replies, and only a thread's first message tells of them. So many messages from before the mark
+/// are searched for threads that have begun since.
+const LOOK_BACK: usize = 1000;
+
+/// Gives the problem, with its cure, if a chat cannot be read.
+pub async fn catch_up(receiver: &Receiver<'_>) -> Result<Option<String>> {
+    let mut problem = None;
+    for id in chat::listed(&receiver.settings.get().slack) {
+        if let Err(refusal) = catch_up_chat(receiver, &id).await? {
+            problem = Some(format!("The Slack chat {id} cannot be read: {refusal}."));
+        }
+    }
+    Ok(problem)
+}
+
+async fn catch_up_chat(receiver: &Receiver<'_>, id: &str) -> Result<Sent> {
+    let (marks, whole) = (&receiver.marks, Chat::whole(id));
+    // Each thread's latest reply. That of a known thread stays unknown if it began too far back.
+    let threads: BTreeMap<_, _> = marks.threads(id).into_iter().map(|thread| (thread, None)).collect();
+    let threads = RefCell::new(threads);
+    let history = async |mark: Position| {
+        let (mut missed, mut older, mut cursor) = (Vec::new(), 0, None);
+        loop {
+            let page;
+            (page, cursor) = insist(async || receiver.slack().page(&whole, json!({ "cursor": cursor })).await).await?;
+            for message in page.into_iter().filter(|message| Chat::of(id, message) == whole) {
+                if let Some(latest) = message.get("latest_reply") {
+                    threads.borrow_mut().insert(string(&message["ts"]).to_owned(), Some(position(latest)));
+                }
+                if position(&message["ts"]) > mark { missed.push(message) } else { older += 1 }
+            }
+            if cursor.is_none() || older >= LOOK_BACK {
+                return Ok(with_context(receiver, &whole, missed).await);
+            }
+        }
+    };
+    let receive = |chat: &Chat, (message, context): (Value, Context)| receiver.message(chat, &message, &context);
+    if let Err(refusal) = marks.catch_up(&whole.place(), history, |found| receive(&whole, found)).await? {
+        return Ok(Err(refusal));
+    }
+    for (thread, latest) in threads.into_inner() {
+        let chat = Chat { id: id.to_owned(), thread: Some(thread) };
+        if latest.is_some() && latest <= marks.read_to(&chat.place()) {
+            continue;
+        }
+        let replies = async |mark| {
+            let missed = receiver.slack().all(&chat, json!({ "oldest": timestamp(mark) })).await?;
+            Ok(with_context(receiver, &chat, missed).await)
+        };
+        // A thread that has been deleted is refused, and holds nothing.
+        if let Err(refusal) = marks.catch_up(&chat.place(), replies, |found| receive(&chat, found)).await? {
+            tracing::debug!("a thread of {id} cannot be read: {refusal}");
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// Slack pages from the newest, so only all that was missed makes a page without a gap.
+async fn with_context(receiver: &Receiver<'_>, chat: &Chat, missed: Vec<Value>) -> Page<(Value, Context)> {
+    let mut messages = Vec::new();
+    for message in missed.into_iter().filter(|message| Chat::of(&chat.id, message) == *chat) {
+        let context = receiver.context(chat, &message).await;
+        messages.push((position(&message["ts"]), (message, context)));
+    }
+    Page { messages, has_more: false }
+}
