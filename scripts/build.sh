@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds the programs that every installation needs into target/release, unless they are up to date.
-# With slack-client, whatsapp-client or transcriber as its argument, it builds that one. TinyClaw does so when it first needs it.
+# With the name of another program, it builds that one. TinyClaw does so when it first needs it.
 set -eu
 cd "$(dirname "$0")/.."
 built=target/release
@@ -8,9 +8,10 @@ built=target/release
 case ${1:-} in
 "") programs="tinyclaw queue-processor telegram-client heartbeat admin-console webhook-receiver" features= ;;
 whatsapp-client) programs=$1 features=whatsapp ;;
+discord-client) programs=$1 features=discord ;;
 slack-client) programs=$1 features=slack ;;
 transcriber) programs=$1 features=local-speech ;;
-*) echo "Usage: scripts/build.sh [slack-client|whatsapp-client|transcriber]" >&2 && exit 2 ;;
+*) echo "Usage: scripts/build.sh [whatsapp-client|discord-client|slack-client|transcriber]" >&2 && exit 2 ;;
 esac
 
 # Cargo is not asked, as it would wait for any other build that runs in this checkout.
@@ -36,6 +37,6 @@ for program in $programs; do
   if is_stale "$began"; then touch -r "$began" "$built/$program"; else touch "$built/$program"; fi
 done
 # These are built again when they are next needed. One that runs goes on.
-for program in slack-client whatsapp-client transcriber; do
+for program in whatsapp-client discord-client slack-client transcriber; do
   if [ -z "$features" ] && is_stale "$built/$program"; then rm -f "$built/$program"; fi
 done

@@ -17,6 +17,8 @@ mod content;
 mod crashes;
 mod deletion;
 mod desk;
+mod discord;
+mod every_chat;
 mod faults;
 mod from_afar;
 mod guests;

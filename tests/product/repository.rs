@@ -31,6 +31,7 @@ fn no_file_swells() {
 fn each_outside_format_is_known_in_one_place() {
     for (word, home) in [
         ("teloxide_core::", "bins/telegram-client"),
+        ("twilight_gateway::", "bins/discord-client"),
         ("whatsapp_rust::", "bins/whatsapp-client"),
         ("control_request", "agent/claude"),
         ("agent_client_protocol", "agent/acp"),

@@ -5,7 +5,7 @@ use stand_ins::{Slack, SlackFault, SlackPost};
 
 use crate::rig::*;
 
-const ADA: &str = "U0000042";
+pub const ADA: &str = "U0000042";
 const BOB: &str = "U0000043";
 const EVE: &str = "U0000777";
 const TEAM: &str = "C0000100";

@@ -70,6 +70,7 @@ fn a_package_upgrades_only_with_its_checksum() {
         "slack-client",
         "telegram-client",
         "whatsapp-client",
+        "discord-client",
         "heartbeat",
         "admin-console",
         "transcriber",

@@ -6,16 +6,21 @@ use std::time::{Duration, Instant};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::json;
-use stand_ins::{Inbound, WhatsApp};
+use stand_ins::{Discord, Inbound, WhatsApp};
 
+use crate::discord::{self, ADA};
 use crate::rig::*;
+use crate::slack;
 
-const CHANNELS: [&str; 6] = ["telegram", "whatsapp", "script", "reminder", "named agent", "background task"];
-const VICTIMS: [&str; 8] = [
+const CHANNELS: [&str; 8] =
+    ["telegram", "whatsapp", "discord", "slack", "script", "reminder", "named agent", "background task"];
+const VICTIMS: [&str; 10] = [
     "queue-processor",
     "queue-processor",
     "telegram-client",
     "whatsapp-client",
+    "discord-client",
+    "slack-client",
     "heartbeat",
     "admin-console",
     "agent",
@@ -27,13 +32,15 @@ fn setting(name: &str, usual: u64) -> u64 {
 }
 
 /// Every second message has the model run a command that leaves a line in `tools`.
-fn send(rig: &Rig, channel: &str, number: u64, with_tool: bool) -> String {
+fn send(rig: &Rig, discord: &Discord, channel: &str, number: u64, with_tool: bool) -> String {
     let text = format!("job-{number}.");
     let tool = with_tool.then(|| Step::tool("Bash", json!({ "command": format!("echo {text} >>~/tools") })));
     rig.model.on(&text, tool.into_iter().chain([Step::say(format!("done {text}"))]));
     match channel {
         "telegram" => drop(rig.telegram.say(OWNER, &text)),
         "whatsapp" => drop(rig.whatsapp.deliver(Inbound::text(WhatsApp::ACCOUNT, &text))),
+        "discord" => drop(discord.say(ADA, &text)),
+        "slack" => drop(rig.slack.say(slack::ADA, slack::ADA, &text)),
         "script" => drop(rig.post_with(&text, json!({ "messageId": text }))),
         "named agent" | "background task" => {
             let words = format!("{} {text}", if channel == "named agent" { "@work" } else { "/bg" });
@@ -72,10 +79,12 @@ fn outcomes(rig: &Rig, channel: &str) -> Vec<(String, String)> {
     serde_json::from_str(&rig.query::<String>(&sql)).unwrap()
 }
 
-fn shown(rig: &Rig, channel: &str) -> Vec<String> {
+fn shown(rig: &Rig, discord: &Discord, channel: &str) -> Vec<String> {
     match channel {
         "telegram" => rig.telegram.messages(OWNER).into_iter().map(|message| message.text).collect(),
         "whatsapp" => crate::whatsapp::final_texts(rig),
+        "discord" => discord::replies(discord, discord.private(ADA)).iter().map(discord::content).collect(),
+        "slack" => rig.slack.posts(slack::ADA).into_iter().map(|post| post.text).collect(),
         _ => rig.replies().into_iter().map(|reply| reply.message).collect(),
     }
 }
@@ -86,13 +95,21 @@ fn nothing_is_lost_reordered_or_replayed() {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let rig = Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false\nagent.footer = false\nagents.work = {}")
         .with_telegram()
-        .started();
+        .with_slack();
+    let discord::Bot { rig, discord } = discord::Bot::new(rig).started();
     rig.link_whatsapp();
+    wait_until("Slack", || rig.service("slack-client")["state"] == "running");
     rig.model.on("Your last turn was cut off", [Step::say("resumed")]);
     let (mut sent, mut struck) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, u64>::new());
     for number in 0.. {
         let channel = CHANNELS[number as usize % CHANNELS.len()];
-        sent.entry(channel).or_default().push(send(&rig, channel, number, random.next_u32().is_multiple_of(2)));
+        sent.entry(channel).or_default().push(send(
+            &rig,
+            &discord,
+            channel,
+            number,
+            random.next_u32().is_multiple_of(2),
+        ));
         // Short pauses hit the intake, and long ones the turn and the delivery.
         let longest = [30, 300, 900][random.next_u32() as usize % 3];
         std::thread::sleep(Duration::from_micros(random.next_u64() % (longest * 1000)));
@@ -108,10 +125,11 @@ fn nothing_is_lost_reordered_or_replayed() {
         let undelivered = rig
             .files("outgoing")
             .iter()
-            .any(|file| !file.file_name().unwrap().to_string_lossy().starts_with(['s', 'c']));
+            .any(|file| !file.file_name().unwrap().to_string_lossy().starts_with(['s', 'c']))
+            || rig.outgoing().iter().any(|it| it.to.channel.as_str() == "slack");
         let reminded =
             rig.query::<usize>("SELECT count(*) FROM receipts WHERE chat LIKE 'schedule:%' AND state = 'answered'");
-        CHANNELS[..3].iter().all(|it| outcomes(&rig, it).len() >= sent[it].len())
+        CHANNELS[..5].iter().all(|it| outcomes(&rig, it).len() >= sent[it].len())
             && side_by_side().all(|id| rig.replies().iter().any(|it| it.message_id.as_str() == id))
             && reminded >= sent["reminder"].len()
             && rig.files("processing").is_empty()
@@ -135,8 +153,8 @@ fn nothing_is_lost_reordered_or_replayed() {
     }
 
     let (tools, mut repeats, mut endings) = (rig.read("tools"), 0, BTreeMap::<_, u32>::new());
-    for channel in &CHANNELS[..3] {
-        let (outcomes, shown) = (outcomes(&rig, channel), shown(&rig, channel));
+    for channel in &CHANNELS[..5] {
+        let (outcomes, shown) = (outcomes(&rig, channel), shown(&rig, &discord, channel));
         let prompts: Vec<_> = outcomes.iter().map(|it| it.0.as_str()).collect();
         assert_eq!(prompts, sent[channel], "seed {seed}: every message of {channel} runs, in order");
         let mut unread = shown.iter();

@@ -1,6 +1,7 @@
 //! One descriptor for each chat service. Set-up, `doctor`, `user`, `logs`, backups, redaction and the console loop over
 //! these, and never name a channel.
 
+pub mod discord;
 pub mod slack;
 pub mod telegram;
 pub mod whatsapp;
@@ -13,7 +14,7 @@ use serde_json::Value;
 use super::settings::Settings;
 
 /// The first is the one that `tinyclaw pair` means.
-pub const ALL: &[&ChannelDescriptor] = &[&telegram::CHANNEL, &whatsapp::CHANNEL, &slack::CHANNEL];
+pub const ALL: &[&ChannelDescriptor] = &[&telegram::CHANNEL, &whatsapp::CHANNEL, &discord::CHANNEL, &slack::CHANNEL];
 
 pub struct ChannelDescriptor {
     /// In queue files, in ids, and as its section of the settings and its log.

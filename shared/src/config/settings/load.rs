@@ -363,10 +363,10 @@ mod tests {
     #[test]
     fn an_unknown_key_names_the_nearest() {
         assert_eq!(
-            read("token = 'x'\n[agent]\nkeep_worm = '1m'").unwrap().warnings,
+            read("keyboard = true\n[agent]\nkeep_worm = '1m'").unwrap().warnings,
             [
                 "line 3: unknown setting `agent.keep_worm`; the nearest is `agent.keep_warm`",
-                "line 1: unknown setting `token`; the nearest is `telegram.token`"
+                "line 1: unknown setting `keyboard`; the nearest is `telegram.keyboard`"
             ]
         );
     }

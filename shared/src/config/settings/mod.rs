@@ -29,6 +29,7 @@ pub use projects::NO_ROOTS;
 use serde::Deserialize;
 pub use voice::{SpeechEndpoint, Voice};
 
+use super::channels::discord::Discord;
 use super::channels::slack::Slack;
 use super::channels::telegram::Telegram;
 use super::channels::whatsapp::WhatsApp;
@@ -56,6 +57,7 @@ pub struct Settings {
     pub slack: Slack,
     pub telegram: Telegram,
     pub whatsapp: WhatsApp,
+    pub discord: Discord,
     pub heartbeat: Heartbeat,
     pub voice: Voice,
     pub console: Console,
@@ -78,6 +80,7 @@ impl Default for Settings {
             slack: Slack::default(),
             telegram: Telegram::default(),
             whatsapp: WhatsApp::default(),
+            discord: Discord::default(),
             heartbeat: Heartbeat::default(),
             voice: Voice::default(),
             console: Console::default(),
