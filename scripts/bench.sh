@@ -12,7 +12,7 @@ mkdir -p target/bench
 scripts/cargo.sh build --release --locked --features testing --bin whatsapp-client
 cp target/release/whatsapp-client target/bench/
 scripts/cargo.sh build --release --locked
-for program in tinyclaw queue-processor telegram-client discord-client heartbeat admin-console webhook-receiver transcriber; do
+for program in tinyclaw queue-processor telegram-client discord-client slack-client heartbeat admin-console webhook-receiver transcriber; do
   cp "target/release/$program" target/bench/
 done
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use shared::base::clock::{self, Millis};
 use shared::channel::markup::Limits;
-use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent, insist};
+use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent, VoiceNote, insist};
 use shared::config::channels::slack::Slack as Settings;
 use shared::config::home::Home;
 use shared::protocol::message::ChatId;
@@ -200,6 +200,11 @@ impl Channel for Slack {
             if post.text.text.is_empty() { Ok(()) } else { self.send(chat, post).await.map(drop) }
         };
         sending.await.inspect_err(|_| self.doubt(post, began))
+    }
+
+    /// An app cannot record a clip, so this is a file that Slack can play.
+    async fn send_voice(&self, chat: &ChatId, note: &VoiceNote) -> Sent {
+        self.send_file(chat, &note.file, &Post { key: note.key.clone(), ..Post::default() }).await
     }
 
     async fn edit(&self, chat: &ChatId, id: &RemoteId, post: &Post) -> Sent {

@@ -297,3 +297,11 @@ fn each_failure_is_named_with_its_cure_and_passes_once_it_is_cured() {
     wait_until("the reason", || rig.ok(&["queue", "list"]).contains("Messages tab is off"));
     lacks(rig.ok(&["logs"]), Slack::BOT_TOKEN);
 }
+
+#[test]
+fn a_spoken_reply_follows_as_a_file() {
+    let rig = connected(Rig::parrot("voice.speak = 'always'\nvoice.speech_command = 'espeak-ng --stdin --stdout'"));
+    echo(&rig, "Good morning.");
+    let (_, bytes) = wait_for("the recording", || rig.slack.posts(ADA).into_iter().flat_map(|it| it.files).next());
+    assert!(bytes.starts_with(b"OggS"));
+}
