@@ -1,21 +1,13 @@
 //! A file in a form. Its secrets stay on this side, and an edit that was made elsewhere is never overwritten.
 
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use regex_lite::Regex;
 use serde::Deserialize;
 use shared::base::text_file;
-use shared::config::settings;
 
 use crate::digest::digest;
-
-/// By the text alone, as a file that does not parse, and a line that is commented out, hold secrets too.
-const SECRETS: &str = r#"(?ix)
-    (?:token|key|secret|password) (?: ["']? [\x20\t]* = | ["'] , ) [\x20\t]* (?: "{1,3} \s* ([^"\n]+) | '{1,3} \s* ([^'\n]+) | ([^\s"',}]+) )
-    | :// [^/\s:@"']* : ([^/\s"']+) @
-    | \b (\d{5,}:[\w-]{30,} | sk-[\w-]{16,})"#;
+use crate::masking::secrets;
 
 #[derive(Deserialize)]
 pub struct Editable {
@@ -63,23 +55,33 @@ fn mask(number: usize) -> String {
     format!("•••secret-{}•••", number + 1)
 }
 
-fn secrets(content: &str) -> Vec<Range<usize>> {
-    let Ok(pattern) = Regex::new(SECRETS) else { return vec![Range { start: 0, end: content.len() }] };
-    let found = pattern.captures_iter(content).filter_map(|groups| groups.iter().skip(1).flatten().next());
-    found.filter(|it| !settings::TEMPLATE.contains(&format!("\"{}\"", it.as_str()))).map(|it| it.range()).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use shared::config::settings::TEMPLATE;
+
     use super::*;
 
     #[test]
     fn every_secret_is_masked_and_comes_back() {
-        let file = "telegram = { Token = '1:hush', proxy = 'http://me:hush@h' }\n#api_key = \"hush\"\nvoice.api_key = hush\napikey = 'a hush'\ncommand = ['--key', 'hush']";
-        let form = Editable::masked(file);
-        assert!(!form.text.contains("hush"), "{}", form.text);
-        assert_eq!(form.unmasked(file).unwrap(), file);
-        assert!(form.unmasked("changed").is_err());
-        assert_eq!(Editable::masked(settings::TEMPLATE).text, settings::TEMPLATE);
+        for file in [
+            "telegram = { Token = '1:hush', proxy = 'http://me:hush@h' }\n#api_key = \"hush\"\nvoice.api_key = hush\napikey = 'a hush'",
+            "#api_key = \"\"\napi_key = \"hush\"\nsecret = ''\nkept = 1",
+            "command = [\n  'run',\n  '--api-key', # which\n  'hush',\n  '--token=hush', 'kept']",
+            "# command = [\"--key\",\n#   \"hush\"]",
+            r#"api_key = "a\"hush" # kept"#,
+            "'api_key' = \"\"\"\nhush\nhush\"\"\"\nkept = 1",
+            r#"check = "curl -H 'Authorization: Bearer hush' -u me:hush --token hush; API_KEY=\"hush\" kept""#,
+            "proxy = 'http://me:a/hush@b@kept:1'",
+        ] {
+            let form = Editable::masked(file);
+            assert!(
+                !form.text.contains("hush") && form.text.contains("kept") == file.contains("kept"),
+                "{}",
+                form.text
+            );
+            assert_eq!(form.unmasked(file).unwrap(), file);
+            assert!(form.unmasked("changed").is_err());
+        }
+        assert_eq!(Editable::masked(TEMPLATE).text, TEMPLATE);
     }
 }

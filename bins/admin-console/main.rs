@@ -11,6 +11,7 @@ mod editable;
 mod events;
 mod guard;
 mod markdown;
+mod masking;
 mod page;
 mod pages;
 mod session;
