@@ -210,6 +210,7 @@ fn save(schedules: &Schedules, entry: &Entry) -> Result<Option<Timestamp>> {
 fn failed(schedules: &Schedules, entry: &mut Entry, id: &str, cause: &str) -> Result<()> {
     let (name, progress) = (text::code(&entry.name), &mut entry.progress);
     progress.failures += 1;
+    progress.cause = text::excerpt(cause, 200);
     tracing::warn!("the schedule {} failed: {}", entry.name, text::excerpt(cause, 300));
     let news = match progress.failures {
         1 => format!("⚠️ The schedule {name} failed: {cause}"),

@@ -5,6 +5,7 @@ use askama::Template;
 use axum::Form;
 use serde::Deserialize;
 use shared::base::{clock, text};
+use shared::config::settings::Settings;
 use shared::store::history::{History, ReceiptState};
 use shared::store::schedule::{self, Entry, Schedule, Schedules};
 
@@ -36,14 +37,17 @@ fn list(visit: &Visit, checklist: anyhow::Result<Editable>) -> anyhow::Result<Li
     let (names, history, skipped) = (store(visit).names(), visit.history()?, visit.given("skip").parse().unwrap_or(0));
     let row = |name: &String| {
         let entry = store(visit).read(name).map_err(|problem| format!("{problem:#}"));
-        Ok(Row { name: name.clone(), entry, last_run: last_run(visit, &history, name)? })
+        let since = entry.as_ref().map_or(0, |entry| entry.progress.start.as_millisecond());
+        Ok(Row { name: name.clone(), entry, last_run: last_run(visit, &history, name, since)? })
     };
     let rows = names.iter().skip(skipped).take(PAGE).map(row).collect::<anyhow::Result<_>>()?;
     Ok(List { visit, rows, more: Some(skipped.saturating_add(PAGE)).filter(|next| *next < names.len()), checklist })
 }
 
-fn last_run(visit: &Visit, history: &History, name: &str) -> anyhow::Result<String> {
-    let Some(run) = history.latest_receipt_in(&schedule::chat_of(name))? else { return Ok("Not run yet".into()) };
+/// An earlier run than `since` may be that of a deleted namesake.
+fn last_run(visit: &Visit, history: &History, name: &str, since: clock::Millis) -> anyhow::Result<String> {
+    let run = history.latest_receipt_in(&schedule::chat_of(name))?.filter(|run| run.received_at >= since);
+    let Some(run) = run else { return Ok("Not run since its time was set".into()) };
     let outcome = match run.state {
         ReceiptState::Answered => "",
         ReceiptState::Failed | ReceiptState::SetAside => ", and failed",
@@ -118,12 +122,23 @@ fn version(store: &Schedules, name: &str) -> String {
     store.changed_at(name).map(|at| at.to_string()).unwrap_or_default()
 }
 
+/// Without an offset, so that another month or zone keeps the time of day.
+fn in_local_time(mut schedule: Schedule, settings: &Settings) -> Schedule {
+    let Ok(zone) = schedule::zone(schedule.tz.as_deref(), settings) else { return schedule };
+    for text in [&mut schedule.at, &mut schedule.expires].into_iter().flatten() {
+        if let Ok(at) = text.parse::<jiff::Timestamp>().map(|at| at.to_zoned_datetime(zone.clone())) {
+            *text = at.strftime(if at.second() == 0 { "%Y-%m-%d %H:%M" } else { "%Y-%m-%d %H:%M:%S" }).to_string();
+        }
+    }
+    schedule
+}
+
 pub async fn edit(visit: Visit) -> Reply {
     let (store, name) = (store(&visit), visit.given("name").to_owned());
     if name.is_empty() {
         return visit.show(Tab::Schedules, Draft::default());
     }
-    let (version, schedule) = (version(&store, &name), store.as_written(&name)?);
+    let (version, schedule) = (version(&store, &name), in_local_time(store.as_written(&name)?, visit.settings()));
     let (words, kind) = (schedule.words().to_owned(), if schedule.prompt.is_some() { "prompt" } else { "text" }.into());
     let Schedule { at, every, cron, tz, to, expires, check, profile, agent, .. } = schedule;
     let mut timings = [("at", at), ("every", every), ("cron", cron)].into_iter();
@@ -156,7 +171,11 @@ impl Draft {
             "it was changed elsewhere after you opened it; open it again"
         );
         let before = store.as_written(&self.name)?;
-        store.change(&self.name, &before, self.over(before.clone()))
+        let (shown, mut after) = (in_local_time(before.clone(), store.settings), self.over(before.clone()));
+        if (&after.at, &after.expires, &after.tz) == (&shown.at, &shown.expires, &shown.tz) {
+            (after.at, after.expires) = (before.at.clone(), before.expires.clone());
+        }
+        store.change(&self.name, &before, after)
     }
 }
 

@@ -31,11 +31,16 @@ pub fn since(then: Millis) -> Duration {
     Duration::from_millis(now().saturating_sub(then).try_into().unwrap_or(0))
 }
 
-/// `14:05` today, `Mon 4 Jan 14:05` on another day.
+/// `14:05` today, `Mon 4 Jan 14:05` on another day, and with its year in another year.
 pub fn local(at: Millis, zone: &TimeZone) -> String {
     let at = Timestamp::from_millisecond(at).unwrap_or_default().to_zoned_datetime(zone.clone());
-    let today = at.date() == Timestamp::now().to_zoned_datetime(zone.clone()).date();
-    at.strftime(if today { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
+    let today = Timestamp::now().to_zoned_datetime(zone.clone()).date();
+    let format = match at.date() {
+        day if day == today => "%H:%M",
+        day if day.year() == today.year() => "%a %-d %b %H:%M",
+        _ => "%a %-d %b %Y %H:%M",
+    };
+    at.strftime(format).to_string()
 }
 
 /// `12s`, `3m 5s` or `2h`.

@@ -116,8 +116,8 @@ impl Schedule {
         let now = Timestamp::now().to_zoned_datetime(zone.clone());
         for (field, otherwise) in [(&mut self.at, None), (&mut self.expires, Some(Time::MAX))] {
             if let Some(text) = field {
-                *text = format!("{:.3}", timing::moment(text, &now, otherwise)?.display_with_offset(now.offset()))
-                    .replace(".000", "");
+                let at = timing::moment(text, &now, otherwise)?;
+                *text = format!("{:.3}", at.display_with_offset(zone.to_offset(at))).replace(".000", "");
             }
         }
         (self.tz, self.since) = (zone.iana_name().map(str::to_owned), Some(now.timestamp()));

@@ -40,6 +40,8 @@ pub struct Progress {
     /// The latest run was enqueued well after it was due.
     pub was_late: bool,
     pub failures: u32,
+    /// Why the latest of them failed.
+    pub cause: String,
     /// The last run that was counted, so that a crash does not count it twice.
     pub last_outcome: MessageId,
     /// It failed too often, and rests until its file is no longer the one of this time.
@@ -95,8 +97,10 @@ impl Entry {
             .map(|name| format!(" ({name})"))
             .unwrap_or_default();
         let next = match self.next_due() {
-            Some(next) => format!("next run {}", clock::local(next.as_millisecond(), &settings.timezone)),
-            None if self.progress.suspended_at.is_some() => "paused after failures".into(),
+            Some(next) => format!("next run {}", clock::local(next.as_millisecond(), zone)),
+            None if self.progress.suspended_at.is_some() => {
+                format!("paused after failures, the last with {}", text::code(&self.progress.cause))
+            }
             None if self.schedule.paused => "paused".into(),
             None => "it will not run again".into(),
         };
