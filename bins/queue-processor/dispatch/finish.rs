@@ -218,7 +218,12 @@ impl Dispatcher {
             };
             error.message = ending::with_written(&error.message, &text.without_remarks());
             error.quiet = (message.background && is_known) || self.store.roster().bars(message);
+            let history = &self.store.history;
+            let record = history.receipt_for_file(claimed.name())?.and_then(|receipt| receipt.turn);
             self.send_outcome(worker, claimed, error, &whole)?;
+            if let Some(record) = record.filter(|_| is_known) {
+                history.without_sync(|| history.note_stopped(record))?;
+            }
         }
         if is_last_run { self.release_unless_working(worker) } else { Ok(()) }
     }

@@ -18,9 +18,19 @@ use crate::store::Store;
 /// The terminal and the console keep the files that they are sent in the workspace.
 pub fn note_sent_files(store: &Store, conversation: ConversationId, sent: &Outgoing) -> Result<()> {
     let workspace = || store.lane_folder(&LaneId::main());
-    let kept = sent.files.iter().filter(|_| sent.to.abilities.fleeting);
-    kept.filter_map(|file| files::place_of_sent(&workspace(), file))
-        .try_for_each(|place| store.history.add_file(conversation, &place))
+    let turn = store.history.receipt(&sent.to, &sent.message_id)?.and_then(|receipt| receipt.turn);
+    for place in sent.files.iter().filter_map(|file| files::place_of_sent(&workspace(), file)) {
+        if let Some((turn, name)) = turn.zip(place.file_name()).filter(|_| sent.kind != Kind::Prompt) {
+            let name = name.to_string_lossy().into_owned();
+            store
+                .history
+                .change_details(turn, |it| it.files_sent.extend((!it.files_sent.contains(&name)).then_some(name)))?;
+        }
+        if sent.to.abilities.fleeting {
+            store.history.add_file(conversation, &place)?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives the transcripts, which must be deleted once more when the lane's agent has gone.

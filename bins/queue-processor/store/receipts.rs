@@ -104,6 +104,10 @@ impl Store {
             let earlier = receipt.turn.map(|turn| history.turn(turn)).transpose()?.flatten().map(|turn| turn.id);
             let begin = || history.begin_turn(conversation, &message.from.channel, Some(&message.message));
             let turn = earlier.map_or_else(begin, Ok)?;
+            if !message.files.is_empty() {
+                let names = message.files.iter().filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()));
+                history.change_details(turn, |details| details.files_received = names.collect())?;
+            }
             history.update_receipt(&Receipt { state, attempts: receipt.attempts + 1, turn: Some(turn), ..receipt })?;
             Ok(turn)
         };

@@ -10,7 +10,7 @@ use crate::base::clock::Millis;
 use crate::protocol::message::LaneId;
 
 /// The steps in which `tallies` counts. Every zone's midnight begins one.
-const QUARTER_HOUR: Millis = 900_000;
+pub(super) const QUARTER_HOUR: Millis = 900_000;
 
 #[derive(Default)]
 pub struct TurnFilter {
@@ -26,6 +26,7 @@ pub struct FoundTurn {
     pub turn: TurnRecord,
     pub conversation: ConversationId,
     pub lane: LaneId,
+    pub was_stopped: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -66,9 +67,12 @@ impl History {
             given(&format!("{order} <"), &filter.before),
         ];
         let (tests, values): (String, Vec<_>) = tests.into_iter().flatten().unzip();
-        let outcome = filter.failed.map_or("true", |failed| if failed { "failed" } else { "NOT failed" });
+        let outcome =
+            filter.failed.map_or("true", |failed| if failed { "failed AND NOT was_stopped" } else { "NOT failed" });
         let sql = format!(
-            "SELECT turns.*, c.lane FROM {source} CROSS JOIN conversations c ON c.id = conversation
+            "SELECT turns.*, c.lane, failed AND EXISTS (SELECT 1 FROM notes WHERE topic = 'turn'
+                 AND key = CAST(turns.id AS TEXT) AND value ->> 'was_stopped') was_stopped
+             FROM {source} CROSS JOIN conversations c ON c.id = conversation
              WHERE {outcome}{tests} ORDER BY {order} DESC LIMIT {most}"
         );
         self.all(&sql, values.as_slice(), |row| {
@@ -76,6 +80,7 @@ impl History {
                 turn: TurnRecord::read(row)?,
                 conversation: row.get("conversation")?,
                 lane: row.get("lane")?,
+                was_stopped: row.get("was_stopped")?,
             })
         })
     }

@@ -182,6 +182,8 @@ impl History {
     }
 
     pub fn delete_conversation(&self, id: ConversationId) -> Result<()> {
+        let details = "DELETE FROM notes WHERE topic = 'turn' AND key IN (SELECT CAST(id AS TEXT) FROM turns WHERE conversation = ?)";
+        self.run(details, [id])?;
         self.run("DELETE FROM conversations WHERE id = ?", [id])?;
         // Until a checkpoint, the log still holds the deleted text.
         Ok(self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)

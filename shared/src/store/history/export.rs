@@ -36,6 +36,7 @@ impl History {
         if format == Format::Markdown {
             writeln!(out, "# {}", conversation.name.as_deref().unwrap_or("Conversation"))?;
         }
+        let writer = if conversation.lane.is_confined() { "Guest" } else { "You" };
         let mut after = TurnId(0);
         loop {
             let page = self.turns(conversation.id, after, 64)?;
@@ -44,7 +45,7 @@ impl History {
             for turn in page {
                 let line = Line { version: 1, tool_calls: self.tool_calls(turn.id)?, turn };
                 match format {
-                    Format::Markdown => write_markdown(&line, zone, &mut out)?,
+                    Format::Markdown => write_markdown(&line, writer, zone, &mut out)?,
                     Format::JsonLines => writeln!(out, "{}", serde_json::to_string(&line)?)?,
                 }
             }
@@ -52,10 +53,15 @@ impl History {
     }
 }
 
-fn write_markdown(Line { turn, tool_calls, .. }: &Line, zone: &TimeZone, out: &mut impl Write) -> Result<()> {
+fn write_markdown(
+    Line { turn, tool_calls, .. }: &Line,
+    writer: &str,
+    zone: &TimeZone,
+    out: &mut impl Write,
+) -> Result<()> {
     if let Some(prompt) = &turn.prompt {
         let time = Timestamp::from_millisecond(turn.started_at)?.to_zoned_datetime(zone.clone());
-        writeln!(out, "\n## You, {}, on {}\n\n{prompt}", time.strftime("%Y-%m-%d %H:%M"), turn.channel)?;
+        writeln!(out, "\n## {writer}, {}, on {}\n\n{prompt}", time.strftime("%Y-%m-%d %H:%M"), turn.channel)?;
     }
     writeln!(out, "\n## {}\n", if turn.failed { "Error" } else { "Assistant" })?;
     for call in tool_calls {

@@ -2,6 +2,7 @@
 
 mod browse;
 mod conversations;
+mod details;
 mod export;
 mod notes;
 mod receipts;
@@ -16,6 +17,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 pub use browse::{FoundTurn, Tally, TurnFilter};
 pub use conversations::{Conversation, ConversationId};
+pub use details::TurnDetails;
 pub use export::Format;
 pub use notes::{LaneState, Model, Models, Note};
 pub use receipts::{Receipt, ReceiptState};
