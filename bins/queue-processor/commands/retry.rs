@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use shared::base::text;
 use shared::protocol::message::Incoming;
+use shared::store::retries::{self, Failed, Wanted};
 
 use super::{Call, Effect, Reply, Response};
-use crate::store::retries::{self, Failed, Wanted};
 
 pub fn retry(call: &Call) -> Result<Response> {
     let (store, conversation) = (call.store(), call.conversation()?.id);

@@ -1,6 +1,7 @@
 //! A message in `processing/`: claiming it, ending it exactly once, and picking up after a crash.
 
 use shared::protocol::message::Offer;
+use shared::store::retries;
 use std::fs;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use shared::protocol::message::{Incoming, Kind, MAX_TEXT_BYTES, Outgoing};
 use shared::store::history::{Receipt, ReceiptState};
 use shared::store::queue::{self, Folder};
 
-use super::{deletion, retries};
+use super::deletion;
 use crate::store::Store;
 
 /// A message that the processor has taken on. Only the methods below use it up: it is replied to, or put back.

@@ -1,6 +1,7 @@
 //! Deleting a conversation for good: its history, its files, its exports and its agents' transcripts.
 
 use shared::config::home::Home;
+use shared::store::retries::Retries;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,7 +11,6 @@ use shared::protocol::message::{Address, Kind, LaneId, Outgoing};
 use shared::store::files;
 use shared::store::history::{Conversation, ConversationId};
 
-use super::retries::Retries;
 use super::{handover, unheard};
 use crate::agent::transcripts::{self, Transcript};
 use crate::store::Store;

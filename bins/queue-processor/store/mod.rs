@@ -9,7 +9,6 @@ pub mod desk;
 pub mod handover;
 mod receipts;
 pub mod reminders;
-pub mod retries;
 mod roster;
 mod switches;
 pub mod unheard;

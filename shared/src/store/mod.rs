@@ -5,6 +5,7 @@ pub mod guests;
 pub mod history;
 pub mod live;
 pub mod queue;
+pub mod retries;
 pub mod schedule;
 pub mod skills;
 pub mod snapshots;

@@ -1,23 +1,23 @@
 //! The messages of a conversation that have failed, kept for `/retry`.
 
+use crate::base::clock::{self, Millis};
+use crate::base::secrets;
+use crate::protocol::message::{Incoming, MessageId};
+use crate::store::history::{ConversationId, History, Note};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shared::base::clock::{self, Millis};
-use shared::base::secrets;
-use shared::protocol::message::{Incoming, MessageId};
-use shared::store::history::{ConversationId, History, Note};
 
 const KEPT: usize = 20;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Retries(Vec<Failed>);
+pub struct Retries(pub Vec<Failed>);
 
 #[derive(Serialize, Deserialize)]
 pub struct Failed {
     pub message: Incoming,
     /// The name of its queue file, of which `failed/` may have a copy.
     pub file: String,
-    at: Millis,
+    pub at: Millis,
 }
 
 impl Note for Retries {
@@ -59,7 +59,7 @@ pub fn take(history: &History, conversation: ConversationId, wanted: &Wanted, by
 
 #[cfg(test)]
 mod tests {
-    use shared::protocol::message::Role;
+    use crate::protocol::message::Role;
 
     use super::*;
 
