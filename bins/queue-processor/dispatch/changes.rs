@@ -130,6 +130,9 @@ impl Dispatcher {
                 return Ok(());
             }
             dispatcher.snapshots.ended = summary.ok().filter(|it| it.files > 0).map(|summary| (turn, summary));
+            if let (Some((_, summary)), history) = (&dispatcher.snapshots.ended, &dispatcher.store.history) {
+                history.without_sync(|| history.change_details(turn, |it| it.changes = Some(summary.to_string())))?;
+            }
             dispatcher.resume_reports(&worker)
         });
         true
