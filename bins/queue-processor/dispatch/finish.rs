@@ -201,7 +201,7 @@ impl Dispatcher {
         if is_known {
             tracing::info!("a turn in {worker} was stopped: {}", text::excerpt(reason, 200));
         } else {
-            tracing::warn!("a turn in {worker} failed: {}", text::excerpt(reason, 200));
+            tracing::error!("a turn in {worker} failed: {}", text::excerpt(reason, 200));
         }
         let went_unheard = is_stopped && !turn.was_heard() && turn.profile().has_model();
         let (conversation, is_last_run) = (turn.conversation(), is_one_off(turn.running()));
