@@ -6,8 +6,6 @@ use shared::service::logging::tail::{self, Line, Tails};
 use crate::page::{Reply, Tab, Visit};
 
 const SHOWN: usize = 300;
-/// Of each log. A rare level needs more of it to be searched.
-const LINES_READ: u32 = 400;
 const LEVELS: [&str; 5] = ["ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
 
 #[derive(Template)]
@@ -22,7 +20,9 @@ pub async fn show(visit: Visit) -> Reply {
     let rank = |level: &str| LEVELS.iter().position(|known| known.eq_ignore_ascii_case(level));
     let least = rank(visit.given("level")).unwrap_or(LEVELS.len());
     let wanted = Some(visit.given("service")).filter(|name| !name.is_empty());
-    let mut lines = Tails::open(&visit.home, wanted, LINES_READ)?.news();
+    // Warnings are rare, so all of each log is searched for them.
+    let lines_read = if Some(least) < rank("info") { u32::MAX } else { SHOWN as u32 };
+    let mut lines = Tails::open(&visit.home, wanted, lines_read)?.news();
     lines.retain(|line| rank(&line.level).or(rank("info")) <= Some(least));
     lines.reverse();
     lines.truncate(SHOWN);
