@@ -22,6 +22,12 @@ const ON_EVERY_RESPONSE: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
+/// These need no key.
+const FOR_SIGNING_IN: [(&str, &str, &str); 2] = [
+    ("/sign-in.js", "text/javascript", include_str!("assets/sign-in.js")),
+    ("/sign-in.css", "text/css", include_str!("assets/console.css")),
+];
+
 enum Verdict {
     Answer(Response),
     /// It has the key.
@@ -63,9 +69,8 @@ fn judge(home: &Home, request: &Request) -> Verdict {
     {
         return Verdict::Answer(session.begin());
     }
-    if path == "/sign-in.js" {
-        let script = ([(header::CONTENT_TYPE, "text/javascript")], include_str!("assets/sign-in.js"));
-        return Verdict::Answer(script.into_response());
+    if let Some((_, kind, content)) = FOR_SIGNING_IN.into_iter().find(|(address, ..)| *address == path) {
+        return Verdict::Answer(([(header::CONTENT_TYPE, kind)], content).into_response());
     }
     let bearer = text(headers, header::AUTHORIZATION).is_some_and(|given| same(given, &format!("Bearer {key}")));
     let cookie = text(headers, header::COOKIE).is_some_and(|all| all.split(';').any(|it| same(it, &session.cookie)));
