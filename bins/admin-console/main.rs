@@ -14,6 +14,7 @@ mod markdown;
 mod masking;
 mod page;
 mod pages;
+mod repeats;
 mod session;
 mod transcript;
 

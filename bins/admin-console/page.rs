@@ -11,7 +11,9 @@ use shared::base::clock::{self, Millis};
 use shared::base::{secrets, text};
 use shared::config::home::Home;
 use shared::config::settings::{self, Loaded, Settings};
+use shared::service::Service;
 use shared::store::history::{History, TurnRecord};
+use shared::store::live::{self, OpenRequest};
 
 pub type Reply = Result<Response, Problem>;
 
@@ -111,6 +113,11 @@ impl Visit {
         let frame = Frame { tab: Some(tab), note: "", problem: &explain(problem), body: body.render()? };
         Ok((StatusCode::UNPROCESSABLE_ENTITY, Html(frame.render()?)).into_response())
     }
+}
+
+/// Those of every chat. They die with the processor.
+pub fn open_requests(home: &Home) -> Vec<OpenRequest> {
+    if Service::Processor.lock(home).is_held() { live::open_requests(home) } else { Vec::new() }
 }
 
 pub fn link<'a>(path: &str, parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {

@@ -77,7 +77,10 @@ pub fn send(home: &Home, lane: &LaneId, message: &Incoming) -> Result<()> {
         original_message: String::new(),
         ..message.respond(Kind::Notice, &message.message)
     };
-    Transcript::change(home, lane, |entries, conversation| entries.push(Entry { conversation, is_owners: true, said }))
+    Transcript::change(home, lane, |entries, conversation| {
+        entries.retain(|entry| !(entry.is_owners && entry.said.message_id == said.message_id));
+        entries.push(Entry { conversation, is_owners: true, said });
+    })
 }
 
 /// Takes the console's files out of `outgoing/`, for ever.

@@ -112,7 +112,7 @@ fn a_browser_pauses_a_schedule_retries_a_message_and_saves_settings() {
     lacks(browser.eval("document.documentElement.outerHTML").to_string(), stand_ins::Telegram::TOKEN);
     browser.type_in("text", "\nagent.keep_warm = 'never'");
     browser.click("Check and save");
-    browser.shows("`never` is not a duration");
+    browser.shows("never is not a duration");
     browser.eval("document.forms[0].text.value = document.forms[0].text.value.replace('never', '5m')");
     browser.click("Check and save");
     browser.shows("Saved, and in use");

@@ -13,6 +13,7 @@ mod coding;
 mod command_provider;
 mod commands;
 mod console;
+mod console_use;
 mod content;
 mod crashes;
 mod deletion;

@@ -1,7 +1,6 @@
 //! A lane's current conversation, from every channel, and a way to write in it.
 
 use std::io::{Seek, Write};
-use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use askama::Template;
@@ -10,25 +9,21 @@ use axum::extract::Multipart;
 use axum::extract::multipart::Field;
 use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
-use shared::base::clock::Millis;
 use shared::base::handle::FolderHandle;
-use shared::base::text;
 use shared::channel::Tap;
-use shared::protocol::message::{Incoming, Kind, LaneId, MAX_TEXT_BYTES, Outgoing, PromptId};
+use shared::protocol::message::{Incoming, LaneId, MAX_TEXT_BYTES, PromptId};
 use shared::service::Service;
 use shared::store::files;
-use shared::store::history::{History, TurnFilter, TurnRecord};
-use shared::store::live::{self, Running};
+use shared::store::history::{History, TurnFilter, TurnId};
+use shared::store::live::{self, OpenRequest, Running};
 use shared::store::queue::{Folder, TooLong};
 
+use super::bubbles::{Bubble, Thread, own_name};
 use crate::markdown;
-use crate::page::{Problem, Reply, Tab, Visit, figures, link};
-use crate::transcript::{self, Entry, Transcript};
+use crate::page::{Problem, Reply, Tab, Visit, link, open_requests};
+use crate::transcript::{self, Transcript};
 
 const TURNS_SHOWN: u32 = 20;
-
-/// The history has the rest, and a page that is drawn at every change must stay small.
-const CHARACTERS_SHOWN: usize = 30_000;
 
 #[derive(Template)]
 #[template(path = "chat.html")]
@@ -36,27 +31,17 @@ struct Chat {
     lane: LaneId,
     lanes: Vec<LaneId>,
     title: String,
+    /// The address of the turns before these.
+    earlier: Option<String>,
+    is_latest: bool,
     bubbles: Vec<Bubble>,
     running: Vec<Running>,
-    prompts: Vec<Bubble>,
+    requests: Vec<OpenRequest>,
     is_served: bool,
 }
 
-#[derive(Default, Template)]
-#[template(path = "bubble.html")]
-struct Bubble {
-    at: Millis,
-    class: &'static str,
-    html: String,
-    caption: String,
-    details: Option<String>,
-    /// Names, each with its address.
-    files: Vec<(String, String)>,
-    prompt: Option<(String, Outgoing)>,
-}
-
 fn lane_of(visit: &Visit) -> anyhow::Result<LaneId> {
-    ensure!(visit.given("lane").len() <= 64, "a lane's name has at most 64 letters");
+    ensure!(visit.given("lane").len() <= 64, "that name is longer than 64 letters");
     let given = LaneId::from(visit.given("lane"));
     let Some(agent) = given.agent() else {
         return Ok(Incoming { lane: given.to_string(), ..Incoming::default() }.lane_id());
@@ -72,19 +57,19 @@ pub fn path(lane: &LaneId) -> String {
 pub async fn show(visit: Visit) -> Reply {
     let (lane, history) = (lane_of(&visit)?, visit.history()?);
     let current = history.lane(&lane)?.conversation;
-    let filter = TurnFilter { conversation: current, ..TurnFilter::default() };
-    let turns = if current.is_some() { history.find_turns(&filter, TURNS_SHOWN)? } else { Vec::new() };
-    let mut bubbles: Vec<_> = turns.iter().rev().flat_map(|found| of_turn(&visit, &found.turn)).collect();
-    let oldest = turns.get(TURNS_SHOWN as usize - 1).map_or(0, |found| found.turn.started_at);
-    for entry in Transcript::read(&visit.home, &lane).entries {
-        if entry.belongs_to(current) && (entry.said.timestamp >= oldest || entry.said.is_request()) {
-            bubbles.extend(of_entry(&history, &lane, entry)?);
-        }
-    }
-    bubbles.sort_by_key(|bubble| bubble.at);
+    let before = visit.given("before").parse().ok().map(TurnId);
+    let filter = TurnFilter { conversation: current, before, ..TurnFilter::default() };
+    let mut turns = if current.is_some() { history.find_turns(&filter, TURNS_SHOWN + 1)? } else { Vec::new() };
+    let earlier = turns.split_off(turns.len().min(TURNS_SHOWN as usize)).pop().map(|found| found.turn);
+    let from = earlier.as_ref().and(turns.last()).map_or(0, |found| found.turn.started_at);
+    let until = before.map(|id| history.turn(id)).transpose()?.flatten().map_or(i64::MAX, |turn| turn.started_at);
+    let mut entries = Transcript::read(&visit.home, &lane).entries;
+    entries.retain(|entry| entry.belongs_to(current) && (from..until).contains(&entry.said.timestamp));
     let page = Chat {
-        prompts: bubbles.extract_if(.., |bubble| bubble.prompt.as_ref().is_some_and(|it| it.1.is_request())).collect(),
-        bubbles,
+        bubbles: Thread { visit: &visit, history: &history, lane: &lane }.bubbles(&turns, entries)?,
+        earlier: earlier.and(turns.last()).map(|first| format!("{}&before={}", path(&lane), first.turn.id)),
+        is_latest: before.is_none(),
+        requests: open_requests(&visit.home),
         running: live::running(&visit.home)?.into_iter().filter(|it| it.lane() == lane).collect(),
         title: current
             .map(|id| history.conversation(id))
@@ -109,72 +94,13 @@ fn lanes(visit: &Visit, history: &History) -> anyhow::Result<Vec<LaneId>> {
     Ok(all.into_iter().collect())
 }
 
-fn shown(words: &str) -> String {
-    let start = text::head(words, CHARACTERS_SHOWN);
-    markdown::html(start) + if start.len() < words.len() { "<p>… The history has the rest.</p>" } else { "" }
-}
-
-fn verbatim(words: &str) -> String {
-    let Ok(escaped) = askama::filters::escape(text::head(words, CHARACTERS_SHOWN), askama::filters::Html);
-    if words.is_empty() { String::new() } else { format!(r#"<p class="verbatim">{escaped}</p>"#) }
-}
-
-fn of_turn(visit: &Visit, turn: &TurnRecord) -> impl Iterator<Item = Bubble> {
-    let asked = turn.prompt.as_ref().filter(|prompt| !prompt.is_empty()).map(|prompt| Bubble {
-        at: turn.started_at,
-        class: "mine",
-        html: verbatim(prompt),
-        caption: format!("{} · {}", visit.time(turn.started_at), turn.channel),
-        ..Bubble::default()
-    });
-    let answered = turn.reply.as_ref().filter(|reply| !reply.is_empty()).map(|reply| Bubble {
-        at: turn.ended_at.unwrap_or(turn.started_at),
-        class: if turn.failed { "error" } else { "reply" },
-        html: shown(reply),
-        caption: figures(turn),
-        details: Some(format!("/history/turn?id={}", turn.id)),
-        ..Bubble::default()
-    });
-    asked.into_iter().chain(answered)
-}
-
-fn of_entry(history: &History, lane: &LaneId, entry: Entry) -> anyhow::Result<Option<Bubble>> {
-    let Entry { is_owners, said, .. } = entry;
-    let turn = history.receipt(&said.to, &said.message_id)?.and_then(|it| it.turn).filter(|_| is_owners);
-    let began = turn.map(|turn| history.turn(turn)).transpose()?.flatten().map(|turn| turn.started_at);
-    let name = |file: &PathBuf| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let offer =
-        |name: String| (own_name(&name).to_owned(), link("/chat/file", [("lane", lane.as_str()), ("name", &name)]));
-    let bubble = Bubble {
-        at: began.unwrap_or(said.timestamp),
-        class: match said.kind {
-            _ if is_owners => "mine",
-            Kind::Reply => "reply",
-            Kind::Error => "error",
-            Kind::Notice => "notice",
-            Kind::Prompt => "prompt",
-        },
-        html: if began.is_some() {
-            String::new()
-        } else if is_owners {
-            verbatim(&said.message)
-        } else {
-            shown(&said.message)
-        },
-        files: said.files.iter().map(name).map(offer).collect(),
-        prompt: (said.kind == Kind::Prompt).then(|| (link("/chat/answer", [("lane", lane.as_str())]), said)),
-        ..Bubble::default()
-    };
-    Ok(Some(bubble).filter(|bubble| !(bubble.html.is_empty() && bubble.files.is_empty())))
-}
-
-fn own_name(kept_as: &str) -> &str {
-    files::given_name(Path::new(kept_as)).unwrap_or(kept_as)
-}
-
 pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
     let lane = lane_of(&visit)?;
     let (mut message, folder) = (transcript::message(&lane, ""), visit.home.lane_folder(&lane, visit.settings()));
+    // Even after a restart of the console, the processor then knows a repeat.
+    if (1..=64).contains(&visit.given("once").len()) {
+        message.message_id = visit.given("once").into();
+    }
     let mut drafts = Vec::new();
     while let Some(field) = form.next_field().await? {
         match field.file_name().map(str::to_owned) {
@@ -221,17 +147,25 @@ pub struct Chosen {
     choice: usize,
 }
 
-impl Chosen {
-    pub fn send(self, visit: &Visit, lane: &LaneId) -> anyhow::Result<()> {
-        let mut message = transcript::message(lane, "");
-        Tap::Choice(self.prompt, self.choice).apply_to(&mut message);
-        visit.home.queue().enqueue(&message).map(drop)
-    }
+pub async fn answer(visit: Visit, Form(Chosen { prompt, choice }): Form<Chosen>) -> Reply {
+    tap(&visit, Tap::Choice(prompt, choice))
 }
 
-pub async fn answer(visit: Visit, Form(chosen): Form<Chosen>) -> Reply {
-    let lane = lane_of(&visit)?;
-    chosen.send(&visit, &lane)?;
+#[derive(Deserialize)]
+pub struct Offered {
+    command: String,
+}
+
+/// A button that stands for a chat command. Its answer shows in the chat.
+pub async fn command(visit: Visit, Form(Offered { command }): Form<Offered>) -> Reply {
+    tap(&visit, Tap::Command(command))
+}
+
+fn tap(visit: &Visit, tap: Tap) -> Reply {
+    let lane = lane_of(visit)?;
+    let mut message = transcript::message(&lane, "");
+    tap.apply_to(&mut message);
+    visit.home.queue().enqueue(&message)?;
     Ok(Redirect::to(&path(&lane)).into_response())
 }
 

@@ -1,5 +1,8 @@
 //! Turns and conversations: searched, filtered, paged and exported.
 
+use anyhow::Context;
+use shared::base::handle::FolderHandle;
+use shared::store::files;
 use std::io::{BufWriter, Seek};
 
 use anyhow::anyhow;
@@ -80,6 +83,8 @@ struct TurnPage<'a> {
     tools: Vec<ToolRecord>,
     approvals: Vec<String>,
     delivery: &'static str,
+    /// Where it would run again.
+    current: Option<Conversation>,
 }
 
 fn named_turn(visit: &Visit, history: &History) -> Result<FoundTurn, Problem> {
@@ -94,7 +99,8 @@ pub async fn turn(visit: Visit) -> Reply {
     let (tools, approvals) = (history.tool_calls(found.turn.id)?, history.approvals(found.turn.id)?);
     let reply_file = history.receipt_for_turn(found.turn.id)?.and_then(|receipt| receipt.reply_file);
     let delivery = reply_file.map_or("no reply was queued", |file| visit.home.queue().fate_of_reply(&file).describe());
-    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, approvals, delivery })
+    let current = history.existing_conversation(&found.lane)?;
+    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, approvals, delivery, current })
 }
 
 /// A guest's words must never run with the owner's rights.
@@ -105,7 +111,15 @@ pub async fn run_again(visit: Visit) -> Reply {
     if prompt.contains(shared::base::secrets::BLANKED) {
         return Err(anyhow!("a secret was blanked out of that message, so write it anew").into());
     }
-    transcript::send(&visit.home, &lane, &transcript::message(&lane, prompt))?;
+    let (mut message, folder) = (transcript::message(&lane, prompt), visit.home.lane_folder(&lane, visit.settings()));
+    for name in visit.history()?.details(turn.id)?.files_received {
+        let content = FolderHandle::open(&folder).and_then(|lane| lane.folder(files::FOLDER)?.file(&name));
+        let name = super::bubbles::own_name(&name);
+        let content = content.with_context(|| format!("its file {name} is no longer here, so send it anew"))?;
+        // A copy, as the first goes when its conversation is deleted.
+        message.files.push(files::keep(&folder, name, content)?);
+    }
+    transcript::send(&visit.home, &lane, &message)?;
     Ok(Redirect::to(&super::chat::path(&lane)).into_response())
 }
 

@@ -1,5 +1,6 @@
 //! One module for each page, and the routes that lead to them.
 
+mod bubbles;
 mod channels;
 mod chat;
 mod history;
@@ -12,7 +13,7 @@ mod settings;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::DefaultBodyLimit;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use shared::base::paths::file_name;
@@ -26,10 +27,10 @@ pub fn routes() -> Router<Home> {
     let forms = DefaultBodyLimit::max(3 * shared::protocol::message::MAX_TEXT_BYTES + 4096);
     Router::new()
         .route("/", get(overview::show))
-        .route("/answer", post(overview::answer))
         .route("/stop", post(overview::stop))
         .route("/chat", get(chat::show).post(chat::send).layer(DefaultBodyLimit::disable()))
         .route("/chat/answer", post(chat::answer))
+        .route("/chat/command", post(chat::command))
         .route("/chat/file", get(chat::file))
         .route("/history", get(history::turns))
         .route("/history/conversations", get(history::conversations))
@@ -48,6 +49,16 @@ pub fn routes() -> Router<Home> {
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .fallback(async || Problem::missing("page"))
         .layer(forms)
+        .layer(axum::middleware::map_response(explain_size))
+        .layer(axum::middleware::from_fn(crate::repeats::act_once))
+}
+
+async fn explain_size(response: Response) -> Response {
+    if response.status() != StatusCode::PAYLOAD_TOO_LARGE {
+        return response;
+    }
+    let problem = anyhow::anyhow!("That is too long, so nothing was saved. Go back, and shorten it.");
+    Problem(response.status(), problem).into_response()
 }
 
 fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Home> {

@@ -9,13 +9,13 @@ use shared::admin::status::Report;
 use shared::base::text;
 use shared::config::settings::Agent;
 use shared::protocol::message::{LaneId, MessageId};
-use shared::service::Service;
+use shared::store::guests::Capped;
 use shared::store::history::{History, Spent, Tally};
 use shared::store::live::{self, OpenRequest, Running};
 use shared::store::queue::Folder;
 
 use crate::charts::{Bar, Chart};
-use crate::page::{Reply, Tab, Visit, done};
+use crate::page::{Reply, Tab, Visit, done, open_requests};
 use crate::{markdown, transcript};
 
 const TOOLS_SHOWN: usize = 8;
@@ -26,6 +26,7 @@ struct Overview<'a> {
     report: Report,
     running: Vec<Running>,
     requests: Vec<OpenRequest>,
+    is_capped: bool,
     today: Spent,
     caps: &'a Agent,
     days: i64,
@@ -51,14 +52,12 @@ pub async fn show(visit: Visit) -> Reply {
     let turns = Chart { title: "Turns", total: whole.count.to_string(), bars: turns.collect::<anyhow::Result<_>>()? };
     let mut tools = history.tool_tallies(midnight(first)?)?;
     tools.truncate(TOOLS_SHOWN);
+    let capped = Capped::read(&visit.home);
     let page = Overview {
         report: Report::gather(&visit.home, &visit.loaded)?,
         running: live::running(&visit.home)?,
-        requests: if Service::Processor.lock(&visit.home).is_held() {
-            live::open_requests(&visit.home)
-        } else {
-            Vec::new()
-        },
+        requests: open_requests(&visit.home),
+        is_capped: capped.everybody && capped.day == today,
         today: history.spent(today, today, None)?,
         caps: &visit.settings().agent,
         days,
@@ -91,9 +90,4 @@ pub struct Stop {
 pub async fn stop(visit: Visit, Form(Stop { lane, id }): Form<Stop>) -> Reply {
     visit.home.queue().enqueue(&transcript::message(&lane, format!("/drop id:{id}")))?;
     done(Tab::Overview, "Stopping that turn.")
-}
-
-pub async fn answer(visit: Visit, Form(chosen): Form<super::chat::Chosen>) -> Reply {
-    chosen.send(&visit, &LaneId::main())?;
-    done(Tab::Overview, "Sent your answer.")
 }

@@ -1,5 +1,9 @@
 //! What waits and why, and what has failed.
 
+use shared::protocol::message::LaneId;
+use shared::store::history::ReceiptState;
+use shared::store::retries::Failed;
+use shared::store::retries::Retries;
 use std::ffi::OsString;
 
 use askama::Template;
@@ -24,8 +28,11 @@ const SECTIONS: [(Folder, &str); 4] = [
 
 #[derive(Template)]
 #[template(path = "queue.html")]
-struct Queue {
+struct Queue<'a> {
+    visit: &'a Visit,
     sections: Vec<Section>,
+    unanswered: Vec<(LaneId, Failed)>,
+    listed: usize,
 }
 
 struct Section {
@@ -45,6 +52,7 @@ struct Row {
 
 pub async fn show(visit: Visit) -> Reply {
     let (queue, running, mut sections) = (visit.home.queue(), live::running(&visit.home)?, Vec::new());
+    let listed = visit.given("listed").parse().unwrap_or(LISTED);
     for (folder, title) in SECTIONS {
         let names = queue.sorted_names(folder)?;
         let row = |name: &OsString| {
@@ -62,10 +70,25 @@ pub async fn show(visit: Visit) -> Reply {
             let words = text::excerpt(&shared::base::secrets::redact(&said.message), 160);
             Row { name: name.to_string_lossy().into_owned(), channel: said.to.channel, when, words, why }
         };
-        let rows: Vec<_> = names.iter().take(LISTED).map(row).collect();
+        let rows: Vec<_> = names.iter().take(listed).map(row).collect();
         sections.extend((!rows.is_empty()).then_some(Section { folder, title, count: names.len(), rows }));
     }
-    visit.show(Tab::Queue, Queue { sections })
+    visit.show(Tab::Queue, Queue { visit: &visit, sections, unanswered: unanswered(&visit)?, listed })
+}
+
+/// The owner's messages that `/retry` could run again. Those that were set aside are listed as failed.
+fn unanswered(visit: &Visit) -> anyhow::Result<Vec<(LaneId, Failed)>> {
+    let (history, mut all) = (visit.history()?, Vec::new());
+    for (lane, state) in history.lanes()?.into_iter().filter(|(lane, _)| !lane.is_confined()) {
+        let Some(conversation) = state.conversation else { continue };
+        let Retries(failed) = history.note(&conversation.to_string())?.unwrap_or_default();
+        for failed in failed {
+            if history.receipt_for_file(&failed.file)?.is_some_and(|receipt| receipt.state == ReceiptState::Failed) {
+                all.push((lane.clone(), failed));
+            }
+        }
+    }
+    Ok(all)
 }
 
 /// Why a service does not do its job, if it does not.
@@ -77,9 +100,9 @@ fn trouble(visit: &Visit, service: Service) -> Option<String> {
 
 fn waits_for(visit: &Visit, message: &Incoming, running: &[Running]) -> String {
     match running.iter().find(|turn| turn.lane() == message.lane_id()) {
-        Some(turn) if turn.progress.awaits_answer => "Its lane waits for an answer to a prompt.".into(),
-        Some(_) => "Its lane's turn is still running.".into(),
-        None => trouble(visit, Service::Processor).unwrap_or("It waits for another lane's turn.".into()),
+        Some(turn) if turn.progress.awaits_answer => "The turn before it waits for your answer.".into(),
+        Some(_) => "The turn before it is still running.".into(),
+        None => trouble(visit, Service::Processor).unwrap_or("It waits for a turn in another conversation.".into()),
     }
 }
 

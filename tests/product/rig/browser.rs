@@ -113,7 +113,7 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, label: &str) {
         self.on(
-            &format!("//*[self::a or self::button or self::option][normalize-space()='{label}']"),
+            &format!("//*[self::a or self::button or self::option][normalize-space()='{label}'][not(@disabled)]"),
             "click",
             &json!({}),
         );

@@ -1,0 +1,149 @@
+//! A conversation as bubbles: its turns from the history, and between them what only the console was told.
+
+use std::path::Path;
+
+use anyhow::Result;
+use askama::Template;
+use shared::base::clock::Millis;
+use shared::base::text;
+use shared::protocol::message::{Kind, LaneId, Offer, Outgoing};
+use shared::store::files;
+use shared::store::history::{FoundTurn, History};
+
+use crate::markdown;
+use crate::page::{Visit, figures, link};
+use crate::transcript::Entry;
+
+/// The history has the rest, and a page that is drawn at every change must stay small.
+const CHARACTERS_SHOWN: usize = 30_000;
+
+#[derive(Default, Template)]
+#[template(path = "bubble.html")]
+pub struct Bubble {
+    at: Millis,
+    lane: String,
+    class: &'static str,
+    html: String,
+    caption: String,
+    details: Option<String>,
+    files: Vec<File>,
+    offers: Vec<Offer>,
+    /// A list to pick from.
+    prompt: Option<Outgoing>,
+}
+
+struct File {
+    kept_as: String,
+    /// `None` if it is not kept here, as one that went to a phone is not.
+    address: Option<String>,
+}
+
+pub struct Thread<'a> {
+    pub visit: &'a Visit,
+    pub history: &'a History,
+    pub lane: &'a LaneId,
+}
+
+impl Thread<'_> {
+    /// `turns` has the newest first.
+    pub fn bubbles(&self, turns: &[FoundTurn], entries: Vec<Entry>) -> Result<Vec<Bubble>> {
+        let mut all = Vec::new();
+        for (index, found) in turns.iter().enumerate().rev() {
+            // A message that has steered a turn shares its reply.
+            let is_shared = turns[..index].last().is_some_and(|next| {
+                next.turn.reply == found.turn.reply && Some(next.turn.started_at) < found.turn.ended_at
+            });
+            all.extend(self.of_turn(found, is_shared)?);
+        }
+        for entry in entries {
+            all.extend(self.of_entry(entry, &all)?);
+        }
+        all.retain(|bubble| !(bubble.html.is_empty() && bubble.files.is_empty()));
+        all.iter_mut().for_each(|bubble| bubble.lane = self.lane.to_string());
+        all.sort_by_key(|bubble| bubble.at);
+        Ok(all)
+    }
+
+    fn of_turn(&self, FoundTurn { turn, was_stopped, .. }: &FoundTurn, is_shared: bool) -> Result<Vec<Bubble>> {
+        let details = self.history.details(turn.id)?;
+        let asked = Bubble {
+            at: turn.started_at,
+            class: "mine",
+            html: verbatim(turn.prompt.as_deref().unwrap_or_default()),
+            caption: format!("{} · {}", self.visit.time(turn.started_at), turn.channel),
+            files: self.files(details.files_received),
+            ..Bubble::default()
+        };
+        let decided = |outcome: String| Bubble {
+            at: turn.started_at,
+            class: "notice",
+            html: shown(&outcome),
+            ..Bubble::default()
+        };
+        let offers = [("Diff", "/diff"), ("Undo", "/undo")].into_iter().filter(|_| details.changes.is_some());
+        let answered = Bubble {
+            at: turn.ended_at.unwrap_or(turn.started_at),
+            class: if turn.failed && !was_stopped { "error" } else { "reply" },
+            html: turn.reply.as_deref().filter(|_| !is_shared).map(shown).unwrap_or_default(),
+            offers: offers.map(|(label, command)| Offer::new(label, format!("{command} {}", turn.id))).collect(),
+            caption: details.changes.map_or_else(|| figures(turn), |changes| format!("{changes} · {}", figures(turn))),
+            details: Some(format!("/history/turn?id={}", turn.id)),
+            files: self.files(details.files_sent),
+            ..Bubble::default()
+        };
+        let decisions = self.history.approvals(turn.id)?.into_iter().map(decided);
+        Ok([asked].into_iter().chain(decisions).chain([answered]).collect())
+    }
+
+    /// Leaves out what the history has shown. Open requests are shown apart, from the processor's own list.
+    fn of_entry(&self, Entry { is_owners, said, .. }: Entry, drawn: &[Bubble]) -> Result<Option<Bubble>> {
+        let has_begun =
+            is_owners && self.history.receipt(&said.to, &said.message_id)?.is_some_and(|it| it.turn.is_some());
+        let html = if is_owners { verbatim(&said.message) } else { shown(&said.message) };
+        let is_decision = said.prompt_id.is_some() && drawn.iter().any(|it| it.class == "notice" && it.html == html);
+        if has_begun || is_decision || said.is_request() {
+            return Ok(None);
+        }
+        let mut files = self.files(said.files.iter().filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())));
+        files.retain(|file| drawn.iter().flat_map(|bubble| &bubble.files).all(|other| other.kept_as != file.kept_as));
+        let class = match said.kind {
+            _ if is_owners => "mine",
+            Kind::Reply => "reply",
+            Kind::Error => "error",
+            Kind::Notice => "notice",
+            Kind::Prompt => "prompt",
+        };
+        let (at, offers) = (said.timestamp, said.offers.clone());
+        let prompt = (said.kind == Kind::Prompt).then_some(said);
+        Ok(Some(Bubble { at, class, html, files, offers, prompt, ..Bubble::default() }))
+    }
+
+    /// What comes lies in the lane's own folder, and what is sent to the console in the workspace.
+    fn files(&self, names: impl IntoIterator<Item = String>) -> Vec<File> {
+        let file = |kept_as: String| {
+            let (home, settings) = (&self.visit.home, self.visit.settings());
+            let holds_it =
+                |lane: &LaneId| home.lane_folder(lane, settings).join(files::FOLDER).join(&kept_as).is_file();
+            let lane = [self.lane.clone(), LaneId::main()].into_iter().find(holds_it);
+            File {
+                address: lane.map(|lane| link("/chat/file", [("lane", lane.as_str()), ("name", &kept_as)])),
+                kept_as,
+            }
+        };
+        names.into_iter().map(file).collect()
+    }
+}
+
+pub fn own_name(kept_as: &str) -> &str {
+    files::given_name(Path::new(kept_as)).unwrap_or(kept_as)
+}
+
+fn shown(words: &str) -> String {
+    let start = text::head(words, CHARACTERS_SHOWN);
+    markdown::html(start) + if start.len() < words.len() { "<p>… The history has the rest.</p>" } else { "" }
+}
+
+fn verbatim(words: &str) -> String {
+    let Ok(escaped) = askama::filters::escape(text::head(words, CHARACTERS_SHOWN), askama::filters::Html);
+    if words.is_empty() { String::new() } else { format!(r#"<p class="verbatim">{escaped}</p>"#) }
+}
