@@ -10,7 +10,7 @@ use toml_edit::{Document, Item, Value};
 const IN_TEXT: &str = r#"(?ix)
     (?:token|key|secret|password) (?: ["']? [\x20\t]* = [\x20\t]* | ["'] , [\s\#]* )
         (?: """ ([\s\S]*?) """ | " ((?:\\.|[^"\\\n])*) | ' ([^'\n]*) | \\" ([^"\\\n]*) | ([^\s"',}]+) )
-    | (?: bearer | authorization: [\x20]* (?:bearer|basic|token) | -(?:token|key|secret|password):? ) [\x20]+ (?:\\?["'])? ([^\s"'\\=][^\s"'\\]*)
+    | (?: [:="'] [\x20]* bearer | authorization: [\x20]* (?:basic|token) | -(?:token|key|secret|password):? ) [\x20]+ (?:\\?["'])? ([^\s"'\\=][^\s"'\\]*)
     | :// [^/\s:@"']* : ([^\s"']+) @
     | \s (?:-u|--user) [\x20]+ ["']? [^\s:"']+ : ([^\s"']+)
     | \b (\d{5,}:[\w-]{30,} | (?:sk-|xox[a-z]-|xapp-|gh[pousr]_|github_pat_) [\w-]{16,})"#;

@@ -41,6 +41,7 @@ fn the_chat_reaches_back_and_has_the_files_of_other_channels() {
     let browser = rig.browser();
     browser.click("Chat");
     lacks(browser.shows("number 20"), "📎");
+    browser.eval("scrollTo(0, 0)");
     browser.click("Earlier messages");
     lacks(browser.shows("📎 notes.txt"), "number 20");
     let link = browser.eval("document.querySelector('a.file').search");

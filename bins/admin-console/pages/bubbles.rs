@@ -100,7 +100,7 @@ impl Thread<'_> {
         let has_begun =
             is_owners && self.history.receipt(&said.to, &said.message_id)?.is_some_and(|it| it.turn.is_some());
         let html = if is_owners { verbatim(&said.message) } else { shown(&said.message) };
-        let is_decision = said.prompt_id.is_some() && drawn.iter().any(|it| it.class == "notice" && it.html == html);
+        let is_decision = !is_owners && drawn.iter().any(|it| it.class == "notice" && it.html == html);
         if has_begun || is_decision || said.is_request() {
             return Ok(None);
         }
