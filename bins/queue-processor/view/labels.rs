@@ -4,6 +4,7 @@ use crate::limits::Payer;
 use crate::limits::shares::Share;
 use anyhow::Result;
 use shared::base::text;
+use shared::config::settings::webhooks;
 use shared::protocol::message::{Incoming, Role};
 use shared::store::history::Conversation;
 use shared::store::schedule;
@@ -27,6 +28,9 @@ impl StateView<'_> {
             }
             Some((_, Some(name))) => Some(format!("the schedule {}", text::code(name))),
             Some((message, _)) if message.yields() => Some("the heartbeat".into()),
+            Some((message, _)) if message.from.channel == webhooks::CHANNEL => {
+                Some(format!("the webhook {}", text::code(message.from.chat_id.as_str())))
+            }
             Some((message, _)) if message.background => Some("work in the background".into()),
             Some((message, _)) if message.alongside => {
                 Some(format!("the background task {}", text::code(&text::excerpt(&message.message, 40))))

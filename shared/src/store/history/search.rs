@@ -99,7 +99,7 @@ impl History {
         most: u32,
     ) -> Result<Vec<TurnRecord>> {
         let sql = "SELECT turns.* FROM turns JOIN conversations c ON c.id = conversation
-                   WHERE turns.id > ? AND started_at >= ? AND NOT failed AND lane NOT LIKE 'guests/%' AND channel != 'heartbeat'
+                   WHERE turns.id > ? AND started_at >= ? AND NOT failed AND lane NOT LIKE 'guests/%' AND channel NOT IN ('heartbeat', 'webhook')
                      AND (instr(lane, ?) = 1) = ?
                    ORDER BY turns.id LIMIT ?";
         self.all(sql, params![after, since, LaneId::prefix_of_agent(agent), agent.is_some(), most], TurnRecord::read)
