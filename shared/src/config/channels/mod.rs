@@ -6,6 +6,7 @@ pub mod slack;
 pub mod telegram;
 pub mod whatsapp;
 
+use crate::protocol::message::Address;
 use std::fmt;
 
 use anyhow::{Context, Result};
@@ -116,6 +117,17 @@ pub fn named(name: &str) -> Option<&'static ChannelDescriptor> {
 
 pub fn private_folders() -> impl Iterator<Item = &'static str> {
     ALL.iter().flat_map(|channel| channel.private_folders).copied()
+}
+
+/// A chat as people write it, such as `telegram:42`. `own_channel` is the one whose replies would come back to itself.
+pub fn parse_chat(text: &str, own_channel: &str) -> Result<Address> {
+    let parts = text.split_once(':').map(|(channel, chat)| (channel.trim(), chat.trim()));
+    let Some((channel, chat)) =
+        parts.filter(|(channel, _)| (1..=48).contains(&channel.len()) && *channel != own_channel)
+    else {
+        anyhow::bail!("`{text}` is not a chat such as `{}`", example_chat());
+    };
+    Ok(Address::new(named(channel).map_or(channel, |built_in| built_in.name), chat))
 }
 
 /// For help texts.

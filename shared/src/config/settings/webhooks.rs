@@ -86,10 +86,5 @@ pub(super) fn adopt(settings: &Settings, place: impl Fn(&str) -> String) -> Resu
 }
 
 fn chat<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Address>, D::Error> {
-    let Some(to) = values::word(input)? else { return Ok(None) };
-    let parts = to.split_once(':').map(|(channel, chat)| (channel.trim(), chat.trim()));
-    let (channel, chat) = parts
-        .filter(|(channel, chat)| (1..=48).contains(&channel.len()) && *channel != CHANNEL && !chat.is_empty())
-        .ok_or_else(|| Error::custom(format!("`{to}` is not a chat such as `{}`", channels::example_chat())))?;
-    Ok(Some(Address::new(channels::named(channel).map_or(channel, |built_in| built_in.name), chat)))
+    values::word(input)?.map(|to| channels::parse_chat(&to, CHANNEL).map_err(Error::custom)).transpose()
 }

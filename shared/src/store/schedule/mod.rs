@@ -147,17 +147,7 @@ impl Schedule {
 
     /// `None` stands for the owner's last chat.
     pub fn address(&self) -> Result<Option<Address>> {
-        let parse = |to: &String| {
-            let (channel, chat) = to
-                .split_once(':')
-                .filter(|(channel, _)| (1..=48).contains(&channel.trim().len()) && *channel != CHANNEL)?;
-            let built_in = channels::named(channel.trim()).map(|it| it.name);
-            Some(Address::new(built_in.unwrap_or(channel.trim()), chat.trim()))
-        };
-        self.to
-            .as_ref()
-            .map(|to| parse(to).with_context(|| format!("`{to}` is not a chat such as `{}`", channels::example_chat())))
-            .transpose()
+        self.to.as_ref().map(|to| channels::parse_chat(to, CHANNEL)).transpose()
     }
 
     /// Has it delivered in this chat, unless that will be gone by then.
