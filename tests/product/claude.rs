@@ -38,7 +38,7 @@ fn a_reset_does_not_take_earlier_messages_along() {
 fn chat_text_is_never_a_flag_a_file_or_a_command_of_the_cli() {
     let rig = Rig::claude("").started();
     let mention = format!("@{}", rig.write("secret.txt", "hush-hush").display());
-    for text in ["--version", "/clear", "/config", "!ls", "# remember", &mention] {
+    for text in ["--version", "/logout", "/permissions", "!ls", "# remember", &mention] {
         assert_eq!(rig.ask(text), format!("echo: {text}"));
     }
     has(rig.model.last(), "--version");

@@ -17,7 +17,7 @@ fn plain_continues_its_own_session_and_is_kept_from_the_home() {
     rig.ask("apricot");
     let at_the_desk = rig.command("claude").args(["-p", "at the desk"]).current_dir(rig.workspace()).output().unwrap();
     assert!(at_the_desk.status.success());
-    assert_eq!(rig.ask("/clear"), "echo: /clear");
+    assert_eq!(rig.ask("/logout"), "echo: /logout");
     rig.ask(&format!("@{} @../../../state/last-good-config.toml", rig.home.join("config.toml").display()));
     has(rig.model.last(), "apricot");
     ["at the desk", "hush-hush"].iter().for_each(|text| lacks(rig.model.last(), text));

@@ -11,12 +11,18 @@ fn help_and_the_rights_of_guests_come_from_the_table() {
     let rig = Rig::parrot("").started();
     let (owners, guests) = (rig.ask("/help"), rig.guest_asks("!HELP"));
     for spec in TABLE {
-        has(&owners, spec.about);
-        assert_eq!(guests.contains(spec.about), spec.needs == Role::Guest);
+        has(rig.ask(&format!("/help {}", spec.name())), spec.about);
+        let lists = |help: &str| help.split([' ', ',', ':', '\n', '`']).any(|word| word == format!("/{}", spec.name()));
+        if spec.name() != "start" {
+            assert_eq!((lists(&owners), lists(&guests)), (true, spec.needs == Role::Guest), "{}", spec.name());
+        }
         if spec.needs == Role::Owner {
             has(rig.guest_asks(&format!("/{}", spec.name())), "Only the owner");
         }
     }
+    has(rig.ask("/help /Remind"), "For example: `/remind tomorrow");
+    has(rig.ask("/start"), "Hello!");
+    has(rig.ask("/clear"), "Began a new conversation");
     has(rig.refusal("/stpo"), "Did you mean /stop?");
     has(rig.refusal("/reset my password"), "Use it like this");
     assert_eq!(rig.read("ran"), "");

@@ -114,7 +114,7 @@ fn a_commands_arguments_name_no_file_and_no_local_command_runs() {
     rig.ask("remember-me");
     let attached = json!({ "files": [rig.write(format!("a @{secret}"), "x")] });
     rig.reply_to(&rig.post_with("/snip x", attached));
-    for call in ["/plain @§", "/snip \"@§\"", "/snip @§", "/show §", "/init @§", "/compact。@§", "/clear", "/own"]
+    for call in ["/plain @§", "/snip \"@§\"", "/snip @§", "/show §", "/init @§", "/compact。@§", "/logout", "/own"]
     {
         rig.ask(&call.replace('§', &secret));
     }

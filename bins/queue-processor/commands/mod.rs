@@ -3,6 +3,7 @@
 mod agents;
 pub mod changes;
 mod conversations;
+mod help;
 mod jobs;
 mod knowledge;
 mod models;
@@ -163,12 +164,13 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
     // "/reset my password" is not meant to forget the conversation.
     if spec.arguments.is_empty()
         && !call.arguments.is_empty()
-        && ![Command::Help, Command::Retry].contains(&spec.command)
+        && ![Command::Start, Command::Retry].contains(&spec.command)
     {
         return Err(call.misuse());
     }
     let handler = match spec.command {
-        Command::Help => status::help,
+        Command::Start => help::welcome,
+        Command::Help => help::help,
         Command::Status => status::status,
         Command::Why => status::why,
         Command::Stop => work::stop,

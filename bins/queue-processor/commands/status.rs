@@ -1,10 +1,8 @@
-//! `/help`, `/status` and `/why`.
+//! `/status` and `/why`.
 
 use crate::worker_id::WorkerId;
 use anyhow::Result;
 use shared::base::{clock, text};
-use shared::protocol::commands::TABLE;
-use shared::protocol::message::Role;
 use shared::store::history::{Receipt, ReceiptState};
 
 use super::{Call, Response, work};
@@ -12,14 +10,6 @@ use crate::agent::claude;
 use crate::lanes::WarmAgent;
 
 const EXPLAINED: u32 = 5;
-
-pub fn help(call: &Call) -> Result<Response> {
-    let role = if call.is_private() { call.message.role } else { Role::Guest };
-    let lines =
-        TABLE.iter().filter(|spec| spec.allows(role)).map(|spec| format!("\n- {}: {}", spec.usage(), spec.about));
-    Ok(format!("Write anything, and the assistant answers. Commands begin with / or !\n{}", lines.collect::<String>())
-        .into())
-}
 
 pub fn status(call: &Call) -> Result<Response> {
     let (conversation, lanes, turn) = (call.conversation()?, call.state.lanes, call.turn()?);

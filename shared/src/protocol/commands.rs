@@ -4,6 +4,7 @@ use crate::protocol::message::Role;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
+    Start,
     Help,
     Status,
     Stop,
@@ -82,7 +83,8 @@ pub const TABLE: &[Spec] = {
     use Command::*;
     use Role::{Guest, Owner};
     &[
-        row(Help, &["help", "start"], "", Guest, "List the commands"),
+        row(Help, &["help"], "[COMMAND]", Guest, "List the commands, or explain one"),
+        row(Start, &["start"], "", Guest, "Say what the assistant can do"),
         row(Status, &["status"], "", Guest, "Show what runs, where and in which mode"),
         row(Stop, &["stop"], "[NAME|all]", Guest, "End the running turn and keep its context"),
         row(Retry, &["retry"], "", Guest, "Try the messages again that have just failed"),
@@ -111,7 +113,7 @@ pub const TABLE: &[Spec] = {
         row(Undo, &["undo"], "[NUMBER]", Owner, "Take back what the last turn changed in the files"),
         row(Redo, &["redo"], "[NUMBER]", Owner, "Make the changes again that /undo took back"),
         row(New, &["new"], "[NAME]", Guest, "Begin a conversation"),
-        row(Reset, &["reset"], "", Guest, "Begin afresh; the old conversation stays in /tasks"),
+        row(Reset, &["reset", "clear"], "", Guest, "Begin afresh; the old conversation stays in /tasks"),
         row(Tasks, &["tasks"], "", Guest, "Pick a conversation"),
         row(Resume, &["resume"], "[NUMBER|NAME]", Guest, "Go back to a conversation"),
         row(Rename, &["rename"], "[#NUMBER] NAME", Guest, "Name this conversation, or another"),
@@ -214,10 +216,11 @@ mod tests {
     fn commands_are_told_from_text() {
         assert_eq!(read(" !Reset\r\n"), Some((Command::Reset, "")));
         assert_eq!(read("/new  tax\nreturn "), Some((Command::New, "tax\nreturn")));
+        assert_eq!(read("/clear"), Some((Command::Reset, "")));
         assert_eq!(read("/compress"), Some((Command::Compact, "")));
         assert_eq!(read("Switch task."), Some((Command::Tasks, "")));
         assert_eq!(read("切换任务"), Some((Command::Tasks, "")));
-        for text in ["/etc/hosts is broken", "!important", "please /reset", "/", "", "/clear", "switch task now"] {
+        for text in ["/etc/hosts is broken", "!important", "please /reset", "/", "", "/logout", "switch task now"] {
             assert_eq!(parse(text), Parsed::Text, "{text}");
         }
         assert!(matches!(parse("/stpo"), Parsed::Typo(spec) if spec.command == Command::Stop));
