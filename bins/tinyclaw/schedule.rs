@@ -23,7 +23,7 @@ pub enum Action {
     Preview(Preview),
     /// Skip its runs until it is resumed
     Pause { name: String },
-    /// Go on from now, with nothing made up for
+    /// Let a paused schedule run again. Runs that it missed are skipped
     Resume { name: String },
     /// Run it once now, without its check
     Run { name: String },

@@ -21,7 +21,7 @@ pub struct Send {
     /// The message, or - to read it from stdin
     #[arg(allow_hyphen_values = true, required_unless_present = "file")]
     text: Option<String>,
-    /// The lane to send it in, instead of main
+    /// Send it in a separate chat of this name, which has its own conversations
     #[arg(long)]
     lane: Option<String>,
     /// One of your named agents

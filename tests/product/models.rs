@@ -28,7 +28,7 @@ fn a_switch_hands_the_thread_over_and_holds_for_one_conversation() {
     has(rig.model.requests().last().unwrap()["model"].to_string(), "haiku");
     has(rig.model.last(), r"lacks:\n\nUser: banana");
     rig.ask("/new");
-    has(rig.ask("/status"), "profile: claude\n");
+    has(rig.ask("/status"), "Model: claude\n");
     assert_eq!(rig.notices().into_iter().filter(|it| it.contains("fresh")).count(), 0);
 }
 

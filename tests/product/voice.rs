@@ -113,7 +113,7 @@ fn a_spoken_yes_approves_nothing() {
         rig.shown(OWNER, &format!("🎤 {words}"));
     }
     rig.telegram.say(OWNER, "/status");
-    rig.shown(OWNER, "Waiting for an answer to a prompt, 1 message waiting");
+    rig.shown(OWNER, "Waiting for an answer to a request, 1 message waiting");
     assert!(!rig.workspace().join("made").exists());
 }
 

@@ -102,7 +102,7 @@ pub fn instructions(call: &Call) -> Result<Response> {
     let set = |text: &str| call.store().history.change_lane(&call.lane, |lane| text.clone_into(&mut lane.instructions));
     match call.arguments {
         "" => Ok(match call.store().history.lane(&call.lane)?.instructions.as_str() {
-            "" => "This lane has no standing instructions. `/prompt TEXT` sets some.".into(),
+            "" => "This chat has no standing instructions. `/prompt TEXT` sets some.".into(),
             standing => {
                 format!("Standing instructions:\n{}\n`/prompt clear` removes them.", text::code_block("", standing))
                     .into()

@@ -15,7 +15,7 @@ pub fn status(call: &Call) -> Result<Response> {
     let (conversation, lanes, turn) = (call.conversation()?, call.state.lanes, call.turn()?);
     let worker = turn.map_or_else(|| WorkerId::of(&conversation), |(id, _)| id.clone());
     let mut doing = match turn.map(|(_, turn)| turn) {
-        _ if call.state.prompts.holds_up(&worker) => "Waiting for an answer to a prompt".to_owned(),
+        _ if call.state.prompts.holds_up(&worker) => "Waiting for an answer to a request".to_owned(),
         Some(turn) => format!("Working for {}", clock::span(turn.age())),
         None if lanes.agent(&worker).is_some_and(WarmAgent::works_in_background) => "Working in the background".into(),
         None => "Idle".into(),
@@ -32,7 +32,8 @@ pub fn status(call: &Call) -> Result<Response> {
         let (approvals, when_busy) = (store.approvals(&call.lane)?, store.when_busy(&call.lane)?);
         lines.extend(work::elsewhere(call)?);
         lines.push(format!("Folder: {}", text::code(&folder.to_string_lossy())));
-        lines.push(format!("Lane: {} · profile: {}", text::code(call.lane.name()), text::literal(&profile.label())));
+        lines.extend((call.lane.name() != "main").then(|| format!("Chat: {}", text::code(call.lane.name()))));
+        lines.push(format!("Model: {}", text::literal(&profile.label())));
         lines.push(format!("Approvals: {approvals} · when busy: {when_busy}"));
         lines.push(
             store

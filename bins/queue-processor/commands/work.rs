@@ -148,7 +148,7 @@ fn hurry(call: &Call) -> Result<Response> {
         ("steer", _) => bail!("There is no running turn that it could join."),
         ("interrupt", Wait::Folder(holder)) => ("Stopping the turn that was in the way.", stopped(&holder)),
         ("interrupt", _) if lanes.turn(worker).is_some() => ("Stopping the running turn.", stopped(worker)),
-        ("interrupt", _) => bail!("No turn is in its way."),
+        ("interrupt", _) => bail!("Nothing is running that it waits for."),
         _ => return Err(call.misuse()),
     };
     Ok(Response::from(text).with([effect]))

@@ -161,7 +161,7 @@ impl Dispatcher {
         }
         if !lane.is_confined() {
             for heartbeat in self.lanes.running(|running| running.background && running.yields()) {
-                self.interrupt(&heartbeat, Stop::asked("It gave way to a person."))?;
+                self.interrupt(&heartbeat, Stop::asked("It was stopped so that a person could be answered first."))?;
             }
         }
         self.close_typed_pickers(&message.from)?;
@@ -240,7 +240,7 @@ impl Dispatcher {
             None if is_unchanged => edit.respond(Kind::Reply, "Nothing has changed.").quietly(),
             None => edit.respond(
                 Kind::Reply,
-                "That edit came too late, as I had the message already. Send it anew to change it.",
+                "That edit came too late, as I had the message already. Send the new wording as a new message.",
             ),
         };
         self.store.reply(claimed, reply)

@@ -142,7 +142,7 @@ impl Dispatcher {
             }
             Outcome::Decided(closed, decision) => {
                 let Closed { prompt: Prompt { worker, purpose: Purpose::Request(request) }, shown_in } = *closed else {
-                    return self.store.refuse(claimed, "That prompt is no longer open.");
+                    return self.store.refuse(claimed, "That question is no longer open.");
                 };
                 tracing::info!("a request in {worker} has been answered");
                 let note = self.decide(&worker, request, decision)?;

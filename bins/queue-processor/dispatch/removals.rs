@@ -9,7 +9,7 @@ use super::Dispatcher;
 use crate::lanes::Stop;
 use crate::store::Claimed;
 
-const REASON: &str = "Whoever this was for may no longer use the assistant.";
+const REASON: &str = "The person that this was for has been removed, so it did not run.";
 
 impl Dispatcher {
     pub(super) fn follow_removals(&mut self) -> Result<()> {

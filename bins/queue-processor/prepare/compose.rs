@@ -219,7 +219,7 @@ fn within_reach(store: &Store, lane_folder: &Path, file: &Path) -> Result<PathBu
     }
     // The agent may have put a link in the place of a file that was waiting in its folder.
     let allowed = !given.starts_with(lane_folder) && !real.starts_with(store.home.root());
-    ensure!(allowed, "cannot attach {}: it leads to a file that this lane may not read", file.display());
+    ensure!(allowed, "cannot attach {}: it leads to a file that may not be read from this chat", file.display());
     files::keep_copy(lane_folder, &real)
 }
 

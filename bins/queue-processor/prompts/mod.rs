@@ -213,7 +213,7 @@ impl Prompts {
 
     pub fn answer(&mut self, id: &PromptId, selection: Selection, by: &Incoming) -> Outcome {
         let Some((index, open, posting)) = self.postings().find(|(.., it)| it.posted.id == *id && it.was_shown) else {
-            return Outcome::Refused("That prompt is no longer open.");
+            return Outcome::Refused("That question is no longer open.");
         };
         if !posting.fits(&selection, open.request()) {
             return Outcome::Refused("That is not one of the choices.");

@@ -121,7 +121,7 @@ pub const TABLE: &[Spec] = {
         row(Export, &["export"], "[NUMBER|NAME]", Guest, "Get a conversation as a Markdown file"),
         row(Compact, &["compact", "compress"], "[FOCUS]", Guest, "Summarise the context to make room"),
         row(Context, &["context"], "", Guest, "Show how full the context is"),
-        row(Prompt, &["prompt"], "[TEXT|clear]", Guest, "Set standing instructions for this lane"),
+        row(Prompt, &["prompt"], "[TEXT|clear]", Guest, "Set standing instructions for this chat"),
         row(Search, &["search"], "WORDS", Guest, "Search the history"),
         row(Skills, &["skills"], "[NAME [ARGUMENTS]]", Owner, "Pick a skill to run"),
         row(Mcp, &["mcp"], "[on|off|login NAME]", Owner, "Show the MCP servers, turn one on or off, or sign in"),

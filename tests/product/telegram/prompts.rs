@@ -25,7 +25,7 @@ fn only_the_owners_tap_approves_and_the_prompt_is_spent_in_place() {
     rig.tap(GUEST, OWNER, "Allow");
     rig.telegram.say(OWNER, "1");
     rig.telegram.say(OWNER, "/status");
-    rig.shown(OWNER, "Waiting for an answer to a prompt, 1 message waiting");
+    rig.shown(OWNER, "Waiting for an answer to a request, 1 message waiting");
     rig.telegram.tap(OWNER, OWNER, "Allow");
     assert_eq!(rig.shown(OWNER, "Allowed").id, prompt.id);
     rig.shown(OWNER, "finished");

@@ -295,7 +295,7 @@ fn a_number_approves_but_not_once_the_talk_has_moved_on() {
 
     let prompt = asked("two");
     ["/eggs how many?", "1", "/status"].iter().for_each(|text| drop(rig.note_to_self(text)));
-    rig.sent(SELF, "Waiting for an answer to a prompt, 2 messages waiting");
+    rig.sent(SELF, "Waiting for an answer to a request, 2 messages waiting");
     rig.whatsapp.deliver(Inbound::new(SELF, quoting("3", &prompt)));
     rig.sent(SELF, "Denied");
     assert!(!rig.workspace().join("two").exists());
@@ -329,7 +329,7 @@ fn a_voice_note_counts_as_typed_but_approves_nothing() {
     say("yes", Some(&prompt));
     rig.sent(SELF, "choose Allow on the request itself");
     rig.note_to_self("/status");
-    rig.sent(SELF, "Waiting for an answer to a prompt, 1 message waiting");
+    rig.sent(SELF, "Waiting for an answer to a request, 1 message waiting");
     assert!(!rig.workspace().join("made").exists());
 }
 

@@ -26,7 +26,8 @@ impl Timing {
         let parser =
             CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).fixed_time_rule(rule).build();
         let cron = parser.parse(expression.trim()).map_err(|error| {
-            anyhow!("`{expression}` is not a cron expression of five fields, such as `0 9 * * 1-5` ({error})")
+            let cause = if expression.split_whitespace().count() == 5 { format!(" ({error})") } else { String::new() };
+            anyhow!("`{expression}` is not a cron expression of five fields: minute, hour, day, month and weekday, such as `0 9 * * 1-5`{cause}")
         })?;
         Ok(Self::Cron(Box::new(cron)))
     }
