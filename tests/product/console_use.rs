@@ -115,3 +115,39 @@ fn an_error_is_found_in_the_logs_and_tried_again_from_the_queue_and_a_stop_is_no
     wait_until("the count", || console.get("/").body.contains("2 turns, 1 failed"));
     assert_eq!(console.get("/history?outcome=failed").body.matches("/history/turn?id=").count(), 1);
 }
+
+#[test]
+fn the_channels_page_renews_a_link_warns_of_the_last_owner_and_changes_a_project() {
+    let rig = Rig::parrot("project_roots = ['~/code']").with_telegram().started();
+    rig.write("code/shop/README.md", "A shop");
+    rig.send("hello");
+    let browser = rig.browser();
+    browser.click("Channels");
+    browser.click("Make a pairing link");
+    browser.shows("It expires at");
+    let link = || browser.eval("document.querySelector('.qr + p a')?.href");
+    let first = link();
+    browser.click("Make a new one");
+    wait_until("another link", || link().is_string() && link() != first);
+    has(browser.eval("document.querySelector('[value=remove]').dataset.confirm").to_string(), "the only owner");
+    browser.type_in("project", &format!("shop{ENTER}"));
+    browser.shows("Now in");
+    has(rig.ask("/status"), "code/shop");
+}
+
+#[test]
+fn a_turn_shows_why_a_tool_failed_and_its_changes_are_undone_from_the_chat() {
+    let rig = Rig::claude("").started();
+    let steps = [Step::tool("Bash", json!({ "command": "echo a >made; ls no-such-file" })), Step::say("Made it.")];
+    rig.model.on("make", steps);
+    rig.ask("make");
+    let browser = rig.browser();
+    browser.open("/history/turn?id=1");
+    browser.shows("No such file or directory");
+    browser.open("/costs");
+    has(browser.shows("The workspace"), "$0.00");
+    browser.click("Chat");
+    browser.shows("1 file +1");
+    browser.click("Undo");
+    wait_until("the undo", || !rig.workspace().join("made").exists());
+}

@@ -1,5 +1,7 @@
 //! Pairing, who may write, who has tried, and where each lane works.
 
+use crate::markdown;
+use crate::transcript;
 use anyhow::Context;
 use askama::Template;
 use axum::Form;
@@ -23,6 +25,14 @@ struct Channels<'a> {
     cards: Vec<Card>,
     people: Vec<Person>,
     conversations: Vec<Conversation>,
+}
+
+impl Channels<'_> {
+    fn is_only_owner(&self, person: &Person) -> bool {
+        let channel = |person: &Person| person.id.split(':').next().map(str::to_owned);
+        let mut owners = self.people.iter().filter(|it| it.role == "owner" && channel(it) == channel(person));
+        owners.next().is_some_and(|first| first.id == person.id) && owners.next().is_none()
+    }
 }
 
 struct Card {
@@ -67,6 +77,8 @@ pub struct Action {
     verb: Verb,
     #[serde(default)]
     id: String,
+    #[serde(default)]
+    project: String,
 }
 
 #[derive(Deserialize)]
@@ -75,9 +87,10 @@ enum Verb {
     Pair,
     Admit,
     Remove,
+    Bind,
 }
 
-pub async fn act(visit: Visit, Form(Action { verb, id }): Form<Action>) -> Reply {
+pub async fn act(visit: Visit, Form(Action { verb, id, project }): Form<Action>) -> Reply {
     let home = &visit.home;
     match verb {
         Verb::Pair => {
@@ -88,6 +101,12 @@ pub async fn act(visit: Visit, Form(Action { verb, id }): Form<Action>) -> Reply
             }
             let request = Linking { home, channel }.request(None)?;
             Ok(Redirect::to(&link("/channels", [("linking", request.id.as_str())])).into_response())
+        }
+        Verb::Bind => {
+            let command = if project.trim().is_empty() { "/unbind".into() } else { format!("/bind {project}") };
+            let lane = id.as_str().into();
+            transcript::send(home, &lane, &transcript::message(&lane, command))?;
+            Ok(Redirect::to(&super::chat::path(&lane)).into_response())
         }
         Verb::Admit => done(Tab::Channels, &people::add(home, &id, false)?),
         Verb::Remove => done(Tab::Channels, &people::remove(home, &id)?),

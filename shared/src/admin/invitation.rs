@@ -38,7 +38,7 @@ pub struct Invitation {
     #[serde(default)]
     pub link: String,
     pub code: String,
-    expires_at: Millis,
+    pub expires_at: Millis,
 }
 
 impl Invitation {
