@@ -81,6 +81,7 @@ struct TurnPage<'a> {
     visit: &'a Visit,
     found: FoundTurn,
     tools: Vec<ToolRecord>,
+    tool_errors: Vec<String>,
     approvals: Vec<String>,
     delivery: &'static str,
     /// Where it would run again.
@@ -99,8 +100,9 @@ pub async fn turn(visit: Visit) -> Reply {
     let (tools, approvals) = (history.tool_calls(found.turn.id)?, history.approvals(found.turn.id)?);
     let reply_file = history.receipt_for_turn(found.turn.id)?.and_then(|receipt| receipt.reply_file);
     let delivery = reply_file.map_or("no reply was queued", |file| visit.home.queue().fate_of_reply(&file).describe());
+    let tool_errors = history.details(found.turn.id)?.tool_errors;
     let current = history.existing_conversation(&found.lane)?;
-    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, approvals, delivery, current })
+    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, tool_errors, approvals, delivery, current })
 }
 
 /// A guest's words must never run with the owner's rights.

@@ -110,6 +110,8 @@ pub enum Event {
         call: ToolCall,
         planning: bool,
     },
+    /// What a call has said of its failure. `ToolDone` follows.
+    ToolError(String),
     ToolDone {
         call: String,
         failed: bool,

@@ -50,6 +50,10 @@ impl Dispatcher {
             }
             Event::Context { used, size } => history.without_sync(|| history.set_context(conversation, used, size)),
             Event::Tool { request, call, planning } => self.on_tool(worker, request, &call, planning),
+            Event::ToolError(said) => match self.lanes.get(worker).and_then(Worker::record) {
+                Some(record) => history.without_sync(|| history.add_tool_error(record, &said)),
+                None => Ok(()),
+            },
             Event::ToolDone { call, failed } => self.on_tool_done(worker, &call, failed),
             Event::Ask(request, ask) => self.on_ask(worker, request, ask),
             Event::Mcp(request, message) => self.serve_tools(worker, request, &message),

@@ -59,7 +59,7 @@ impl Preview {
                 progress.tools.drain(..progress.tools.len().saturating_sub(LATEST_TOOLS));
             }
             Event::ToolDone { call, .. } => drop(self.running_tools.remove(call)),
-            Event::Ask(..) => {}
+            Event::Ask(..) | Event::ToolError(_) => {}
             Event::Retrying(status) => {
                 let trouble = match status {
                     None => "cannot be reached",

@@ -188,7 +188,7 @@ impl Protocol {
     fn events_in(&mut self, line: &Value) -> Vec<Event> {
         let event = match string(&line["type"]) {
             "result" => return self.result(line),
-            "user" => return items(&line["message"]["content"]).filter_map(tool_result).collect(),
+            "user" => return items(&line["message"]["content"]).flat_map(tools::result).collect(),
             "stream_event" if line["parent_tool_use_id"].is_null() => self.stream(&line["event"]),
             "assistant" => return self.assistant(line),
             "system" if line["subtype"] == "background_tasks_changed" => {
@@ -457,10 +457,6 @@ fn shows_agent_at_work(line: &Value) -> bool {
         || line["subtype"] == "task_started"
         || line["request"]["subtype"] == "hook_callback"
         || (line["event"]["type"] == "message_start" && line["parent_tool_use_id"].is_null())
-}
-
-fn tool_result(block: &Value) -> Option<Event> {
-    Some(Event::ToolDone { call: block["tool_use_id"].as_str()?.to_owned(), failed: block["is_error"] == true })
 }
 
 /// Adds up a table of usage by model.

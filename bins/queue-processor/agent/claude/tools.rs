@@ -8,7 +8,15 @@ use shared::base::paths::expand;
 
 use super::{items, string};
 use crate::agent::own_tools;
-use crate::agent::{Action, Ask, Change, Question, ToolCall, locate};
+use crate::agent::{Action, Ask, Change, Event, Question, ToolCall, locate};
+
+/// Reads a block of a user's message, which may be a call's result.
+pub fn result(block: &Value) -> Vec<Event> {
+    let (Some(call), failed) = (block["tool_use_id"].as_str(), block["is_error"] == true) else { return Vec::new() };
+    let said = block["content"].as_str().or(block["content"][0]["text"].as_str()).filter(|_| failed);
+    let error = said.map(|said| Event::ToolError(said.to_owned()));
+    error.into_iter().chain([Event::ToolDone { call: call.to_owned(), failed }]).collect()
+}
 
 /// Reads a hook's input or a permission request. Relative paths start at `folder`.
 pub fn call(name: &str, id: &str, input: &Value, folder: &Path) -> ToolCall {

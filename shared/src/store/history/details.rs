@@ -16,6 +16,8 @@ pub struct TurnDetails {
     pub files_sent: Vec<String>,
     /// What it changed in its folder, in a few words.
     pub changes: Option<String>,
+    /// The latest few.
+    pub tool_errors: Vec<String>,
     /// Its record says that it failed, but somebody asked for that.
     pub was_stopped: bool,
 }
@@ -33,6 +35,14 @@ impl History {
         let mut details = self.details(turn)?;
         change(&mut details);
         self.set_note(&turn.to_string(), &details)
+    }
+
+    pub fn add_tool_error(&self, turn: TurnId, said: &str) -> Result<()> {
+        const KEPT: usize = 20;
+        self.change_details(turn, |TurnDetails { tool_errors, .. }| {
+            tool_errors.push(crate::base::text::excerpt(said, 400));
+            tool_errors.drain(..tool_errors.len().saturating_sub(KEPT));
+        })
     }
 
     /// Takes a turn that has ended out of the count of failures.
