@@ -3,6 +3,7 @@
 mod bubbles;
 mod channels;
 mod chat;
+mod costs;
 mod history;
 mod logs;
 mod overview;
@@ -27,6 +28,7 @@ pub fn routes() -> Router<Home> {
     let forms = DefaultBodyLimit::max(3 * shared::protocol::message::MAX_TEXT_BYTES + 4096);
     Router::new()
         .route("/", get(overview::show))
+        .route("/costs", get(costs::show))
         .route("/stop", post(overview::stop))
         .route("/chat", get(chat::show).post(chat::send).layer(DefaultBodyLimit::disable()))
         .route("/chat/answer", post(chat::answer))

@@ -1,5 +1,7 @@
 //! Tokens and dollars, for each turn and for each day.
 
+use crate::base::clock::Millis;
+use crate::protocol::message::LaneId;
 use anyhow::Result;
 use jiff::civil::Date;
 use rusqlite::params;
@@ -47,6 +49,13 @@ impl History {
              ON CONFLICT DO UPDATE SET tokens = tokens + ?3, cost = cost + ?4, unpriced = unpriced + ?5",
             params![day.to_string(), payer, spent.tokens, spent.cost, spent.unpriced],
         )
+    }
+
+    /// What the turns since a time have cost, by their lane and project. Those of deleted conversations are missing.
+    pub fn cost_by_place(&self, since: Millis) -> Result<Vec<(LaneId, Option<String>, f64)>> {
+        let sql = "SELECT lane, project, total(cost) FROM conversations c JOIN turns ON conversation = c.id
+                   WHERE used_at >= ?1 AND started_at >= ?1 GROUP BY lane, project";
+        self.all(sql, [since], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
     }
 
     pub fn payers(&self, day: Date) -> Result<Vec<String>> {
