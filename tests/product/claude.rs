@@ -151,7 +151,7 @@ fn images_reach_the_model_and_other_files_the_workspace() {
     has(rig.fails(&["send", "look", "--file", "missing.txt"]), "cannot attach missing.txt");
     has(
         rig.reply_to(&rig.post_with("look", json!({ "files": [rig.home.join("config.toml")] }))).message,
-        "may not read",
+        "may not be read",
     );
 }
 

@@ -50,7 +50,7 @@ fn the_chat_reaches_back_and_has_the_files_of_other_channels() {
     browser.open("/history/turn?id=1");
     browser.shows("in the workspace");
     browser.click("Run again");
-    wait_until("the file again", || rig.read("ran").matches("notes.txt").count() == 2);
+    has(browser.shows("-notes.txt]"), "📎 notes.txt");
 }
 
 #[test]

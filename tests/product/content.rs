@@ -67,7 +67,9 @@ fn a_picker_leads_to_the_next_in_its_place_and_works_after_a_restart() {
 }
 
 #[test]
-fn an_edit_of_a_message_that_never_ran_rings_nobody() {
+fn an_edit_of_a_command_rings_nobody() {
     let rig = Rig::parrot("").started();
-    assert!(rig.reply_to(&rig.post_with("reacted to", json!({ "edits": "unknown" }))).quiet);
+    let command = rig.post("/status");
+    rig.reply_to(&command);
+    assert!(rig.reply_to(&rig.post_with("reacted to", json!({ "edits": command }))).quiet);
 }

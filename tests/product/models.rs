@@ -92,7 +92,7 @@ fn a_wrong_key_address_or_model_is_named_with_its_cure() {
         has(rig.refusal("hello"), &format!("`model` and `base_url` of the profile `{name}`"));
         rig.model.outage(Some(401));
         let id = rig.post("hello");
-        has(rig.notice("valid key"), &format!("[profiles.{name}]"));
+        has(rig.notice("valid key"), &format!("config set profiles.{name}.api_key"));
         rig.model.outage(None);
         rig.set(&format!("profiles.{name}.api_key = 'sk-dummy-mended'"));
         has(rig.reply_to(&id).message, "hello");

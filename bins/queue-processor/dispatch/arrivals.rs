@@ -217,9 +217,9 @@ impl Dispatcher {
         let (edit, history) = (claimed.message(), &self.store.history);
         let receipt = history.receipt(&edit.from, earlier)?;
         let turn = receipt.as_ref().and_then(|it| it.turn).map(|turn| history.turn(turn)).transpose()?.flatten();
-        // Chat services also report changes that leave the text alone, such as a reaction, and to messages that never ran.
-        let was_waiting = receipt.as_ref().is_some_and(|receipt| receipt.state == ReceiptState::Waiting);
-        let is_unchanged = turn.map_or(!was_waiting, |turn| turn.prompt.as_ref() == Some(&edit.message));
+        // Chat services also report changes that leave the text alone, such as a reaction, and to commands.
+        let was_command = receipt.as_ref().is_some_and(|receipt| receipt.conversation.is_none());
+        let is_unchanged = turn.map_or(was_command, |turn| turn.prompt.as_ref() == Some(&edit.message));
         let file = receipt.filter(|it| it.state == ReceiptState::Waiting).map(|receipt| receipt.file);
         let waiting = file.and_then(|file| Some(self.lanes.waiting(&file)?.1.clone()));
         let original = waiting.and_then(|waiting| Some((self.store.peek(&waiting.place.name).ok()?, waiting)));
