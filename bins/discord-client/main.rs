@@ -26,7 +26,7 @@ use shared::channel::{Runtime, SendError};
 use shared::config::channels::discord;
 use shared::config::home::Home;
 use shared::config::settings::{self, Current};
-use shared::service::{self, Health, Service};
+use shared::service::{self, Service};
 
 use crate::api::{Api, Error};
 use crate::channel::Discord;
@@ -58,13 +58,7 @@ async fn serve(home: Home) -> Result<()> {
     let mut settings = Current::open(&home)?;
     let api = match Api::new(&settings.get().discord) {
         Ok(api) => api,
-        Err(problem) => {
-            SERVICE.report(&home, Health::degraded(&format!("{problem:#}")));
-            tokio::select! {
-                () = stop => return Ok(()),
-                () = settings.changed() => return Ok(()),
-            }
-        }
+        Err(problem) => return service::wait_for_other_settings(SERVICE, &home, &problem, &mut settings, stop).await,
     };
     let runtime = Runtime::new(&home, Discord::new(&home, api, &settings.get().discord))?;
     let (events, arriving) = tokio::sync::mpsc::unbounded_channel();

@@ -21,7 +21,7 @@ use shared::channel::Runtime;
 use shared::config::channels::slack;
 use shared::config::home::Home;
 use shared::config::settings::{self, Current};
-use shared::service::{self, Health, Service};
+use shared::service::{self, Service};
 
 use crate::api::Api;
 use crate::channel::Slack;
@@ -51,13 +51,7 @@ async fn serve(home: Home) -> Result<()> {
     let mut settings = Current::open(&home)?;
     let api = match Api::new(&settings.get().slack) {
         Ok(api) => api,
-        Err(problem) => {
-            SERVICE.report(&home, Health::degraded(&format!("{problem:#}")));
-            tokio::select! {
-                () = stop => return Ok(()),
-                () = settings.changed() => return Ok(()),
-            }
-        }
+        Err(problem) => return service::wait_for_other_settings(SERVICE, &home, &problem, &mut settings, stop).await,
     };
     let runtime = Runtime::new(&home, Slack::new(&home, api, &settings.get().slack)?)?;
     tokio::select! {

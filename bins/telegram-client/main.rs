@@ -21,7 +21,7 @@ use shared::channel::{Runtime, SendError};
 use shared::config::channels::telegram;
 use shared::config::home::Home;
 use shared::config::settings::Current;
-use shared::service::{self, Health, Service};
+use shared::service::{self, Service};
 
 use crate::api::Api;
 use crate::channel::Telegram;
@@ -52,13 +52,7 @@ async fn serve(home: Home) -> Result<()> {
     let mut settings = Current::open(&home)?;
     let api = match Api::new(&settings.get().telegram) {
         Ok(api) => api,
-        Err(problem) => {
-            SERVICE.report(&home, Health::degraded(&format!("{problem:#}")));
-            tokio::select! {
-                () = stop => return Ok(()),
-                () = settings.changed() => return Ok(()),
-            }
-        }
+        Err(problem) => return service::wait_for_other_settings(SERVICE, &home, &problem, &mut settings, stop).await,
     };
     let runtime = Runtime::new(&home, Telegram::new(&home, api, &settings.get().telegram))?;
     tokio::select! {

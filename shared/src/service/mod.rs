@@ -8,5 +8,5 @@ pub mod owner;
 mod run;
 mod services;
 
-pub use run::{StopCause, block_on, exit_code, next_done, stop_cause, stop_signal};
+pub use run::{StopCause, block_on, exit_code, next_done, stop_cause, stop_signal, wait_for_other_settings};
 pub use services::{Health, Service};

@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::services::{Health, Report, Service};
 use crate::base::secrets;
 use crate::config::home::Home;
+use crate::config::settings::Current;
 use crate::config::state;
 use crate::service::alerts::Alert;
 use crate::service::logging;
@@ -76,6 +77,21 @@ pub enum StopCause {
     Asked,
     /// SIGHUP: the terminal has gone.
     HangUp,
+}
+
+/// For a service that cannot work with its settings: says why, and ends once they change, to be started again.
+pub async fn wait_for_other_settings(
+    service: Service,
+    home: &Home,
+    problem: &anyhow::Error,
+    settings: &mut Current,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    service.report(home, Health::degraded(&format!("{problem:#}")));
+    tokio::select! {
+        () = stop => Ok(()),
+        () = settings.changed() => Ok(()),
+    }
 }
 
 /// Catches the signals that end a process from now on, and gives a future that ends with the first of them.
