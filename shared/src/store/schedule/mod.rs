@@ -195,7 +195,12 @@ fn near_miss(channel: &str) -> Option<&'static str> {
     let channel = channel.to_lowercase();
     channels::ALL.iter().map(|it| it.name).find(|name| {
         let is_own = channel.strip_prefix(name).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
-        !is_own && strsim::damerau_levenshtein(name, &channel) <= 2
+        // With one letter replaced, a short name is often another word, as `stack` is.
+        let is_slip = match strsim::damerau_levenshtein(name, &channel) {
+            1 => name.len() >= 8 || strsim::hamming(name, &channel).ok() != Some(1),
+            slips => name.len() >= 8 && slips == 2,
+        };
+        !is_own && is_slip
     })
 }
 
@@ -213,4 +218,16 @@ pub fn zone(name: Option<&str>, settings: &Settings) -> Result<TimeZone> {
         TimeZone::get(name.trim()).ok().with_context(|| format!("`{name}` is not a time zone such as `Europe/Berlin`"))
     };
     name.map_or_else(|| Ok(settings.timezone.clone()), named)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_is_told_from_a_scripts_own_channel() {
+        let slips = ["telgram", "watsap", "discrod", "slak"].map(near_miss);
+        assert_eq!(slips, ["telegram", "whatsapp", "discord", "slack"].map(Some));
+        assert_eq!(["clock", "stack", "discard", "telegram2"].map(near_miss), [None; 4]);
+    }
 }
