@@ -1,9 +1,9 @@
 //! When things are due. These are pure functions of a time and a zone.
 
-use anyhow::bail;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::civil::{Date, DateTime, Time};
@@ -81,11 +81,21 @@ pub fn absolute(text: &str, zone: &TimeZone, otherwise: Option<Time>) -> Result<
         return Ok(exact);
     }
     let local = match text.contains(':') {
-        true => text.parse::<DateTime>().ok(),
+        true => text.parse::<DateTime>().ok().or(spelt_otherwise(text)?),
         false => text.parse::<Date>().ok().zip(otherwise).map(|(date, time)| DateTime::from_parts(date, time)),
     };
     let local = local.with_context(|| format!("`{text}` is not a date and time such as `2027-03-01 09:00`"))?;
     Ok(local.to_zoned_datetime(zone.clone())?.timestamp())
+}
+
+/// A date in another usual spelling, with a time of day. One that can be read in two ways is refused.
+fn spelt_otherwise(text: &str) -> Result<Option<DateTime>> {
+    const DATES: [&str; 8] =
+        ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"];
+    let read = |date: &&str| DateTime::strptime(format!("{date} %H:%M"), text.replace(',', "")).ok();
+    let readings: BTreeSet<_> = DATES.iter().filter_map(read).filter(|at| at.year() >= 1000).collect();
+    ensure!(readings.len() < 2, "in `{text}`, the day cannot be told from the month; write it like `2027-03-01 09:00`");
+    Ok(readings.into_iter().next())
 }
 
 /// In how many days the day is that `words` begin with, and the rest of them.
@@ -173,6 +183,11 @@ mod tests {
             ("5 PM", "27 16:00"),
             ("tomorrow 13:00", "28 11:00"),
             ("2027-03-29 09:00", "29 07:00"),
+            ("29 Mar 2027 09:00", "29 07:00"),
+            ("March 29, 2027 09:00", "29 07:00"),
+            ("29.03.2027 09:00", "29 07:00"),
+            ("3/29/2027 09:00", "29 07:00"),
+            ("2027/03/29 09:00", "29 07:00"),
             ("2027-03-29T09:00:00-04:00", "29 13:00"),
         ] {
             assert_eq!(read(text).unwrap(), expected_in_utc, "{text}");
