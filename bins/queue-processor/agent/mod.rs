@@ -168,18 +168,16 @@ async fn drive_claude(launch: &Launch, resume: Resume, orders: Orders, reporter:
     if launch.lane.is_confined() {
         let temporary = sandbox::TemporaryFolder::new()?;
         let resume = Resume { support: Some(sandbox::Setup::Guest { temporary: temporary.path().into() }), ..resume };
-        return tokio::select! {
-            ended = claude::drive(launch, &resume, orders, reporter) => ended,
-            overflow = temporary.overflow(reporter.activity.subscribe()) => Err(overflow),
-        };
+        let overflow = temporary.overflow(reporter.activity.subscribe());
+        return claude::drive(launch, &resume, orders, reporter, overflow).await;
     }
     if launch.sandbox.is_none() {
-        return claude::drive(launch, &resume, orders, reporter).await;
+        return claude::drive(launch, &resume, orders, reporter, std::future::pending()).await;
     }
     let mut support = sandbox::Support::start(launch).await?;
     let resume = Resume { support: Some(sandbox::Setup::Owner(support.files.clone())), ..resume };
     tokio::select! {
-        ended = claude::drive(launch, &resume, orders, reporter) => ended,
+        ended = claude::drive(launch, &resume, orders, reporter, std::future::pending()) => ended,
         never = support.serve(reporter.activity.subscribe()) => match never {},
     }
 }

@@ -2,7 +2,7 @@
 //! started outlives the processor, even one that was killed.
 //!
 //! Its stderr is a socket whose other end the processor holds: the leash. When the leash ends, or the agent does, the
-//! reaper ends every process below it, and exits as the agent did.
+//! reaper ends every process below it, deletes the agent's temporary folder, and exits as the agent did.
 
 use std::ffi::OsString;
 use std::os::fd::AsFd;
@@ -24,6 +24,9 @@ use tokio::time::timeout;
 
 pub const FLAG: &str = "--keep";
 
+/// Names the agent's temporary folder. An agent that still runs would make it anew, so only the reaper can delete it for good.
+pub const TEMPORARY_FOLDER: &str = "TINYCLAW_TEMPORARY_FOLDER";
+
 /// Time for the agent to save its session.
 const GRACE: Duration = Duration::from_millis(800);
 
@@ -41,7 +44,7 @@ pub async fn keep(program: OsString, arguments: impl Iterator<Item = OsString>) 
     }
     os::adopt_orphans();
     let mut command = std::process::Command::new(&program);
-    os::end_with_parent(command.args(arguments).stderr(Stdio::piped()));
+    os::end_with_parent(command.args(arguments).env_remove(TEMPORARY_FOLDER).stderr(Stdio::piped()));
     let spawned = tokio::process::Command::from(command).spawn();
     let mut agent = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     let mut stderr = agent.stderr.take().context("the agent has no stderr")?;
@@ -65,6 +68,9 @@ pub async fn keep(program: OsString, arguments: impl Iterator<Item = OsString>) 
     while wait(WaitOptions::NOHANG).is_ok() {
         os::descendants().into_iter().for_each(kill);
         tokio::task::yield_now().await;
+    }
+    if let Some(folder) = std::env::var_os(TEMPORARY_FOLDER) {
+        let _ = std::fs::remove_dir_all(folder);
     }
     let _ = timeout(GRACE, relay).await;
     let code = status.code().or(status.signal().map(|signal| 128 + signal));

@@ -15,7 +15,7 @@ use shared::config::{channels, home};
 use tokio::process::Command;
 
 use crate::agent::sandbox::{Setup, temporary};
-use crate::agent::{Launch, Resume, environment, process, protected};
+use crate::agent::{Launch, Resume, environment, process, protected, reaper};
 
 /// Names that a setup lacks are passed over. Left out: the cron tools and `ScheduleWakeup`, whose jobs die with the process;
 /// the worktree tools, which move the folder; `ListAgents`, which shows other sessions; and `ReportFindings`, whose
@@ -47,9 +47,11 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     match &resume.support {
         Some(Setup::Owner(files)) => {
             settings["hooks"] = files.hooks()?;
-            command.env("CLAUDE_ENV_FILE", files.prelude());
+            command.env("CLAUDE_ENV_FILE", files.prelude()).env(reaper::TEMPORARY_FOLDER, &files.folder);
         }
-        Some(Setup::Guest { temporary }) => _ = command.env("CLAUDE_CODE_TMPDIR", temporary),
+        Some(Setup::Guest { temporary }) => {
+            command.env("CLAUDE_CODE_TMPDIR", temporary).env(reaper::TEMPORARY_FOLDER, temporary);
+        }
         None => {}
     }
     if launch.lane.is_confined() {

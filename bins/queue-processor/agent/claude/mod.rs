@@ -10,7 +10,7 @@ pub mod sessions;
 mod skills;
 mod tools;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail};
 pub use failure::outage_in_text;
 pub use launch::{choose_model, permissions};
 use protocol::Protocol;
@@ -24,7 +24,14 @@ use tokio::time::Instant;
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
 use super::{Event, Launch, Orders, Outage, Reporter, Resume};
 
-pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, reporter: &Reporter) -> Result<()> {
+/// Runs the agent until it dies, its orders end, or `fault` gives a reason to end it. It has gone when this returns.
+pub(super) async fn drive(
+    launch: &Launch,
+    resume: &Resume,
+    mut orders: Orders,
+    reporter: &Reporter,
+    fault: impl Future<Output = Error>,
+) -> Result<()> {
     let (process, stdin, stdout) = Process::spawn(launch::command(launch, resume)?)?;
     // Asked while the agent starts, so that it costs no time. The agent hears nothing before the answer.
     if let Some(objection) = claude_version::objection(&version(launch, resume).await?) {
@@ -35,7 +42,8 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
     let input = writer(stdin);
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
     let mut protocol = Protocol::new(launch, resume);
-    let died = loop {
+    let mut fault = std::pin::pin!(fault);
+    let end = loop {
         for message in protocol.take_output() {
             let _ = input.send(message);
         }
@@ -45,13 +53,14 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
             () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                 reporter.send(protocol.on_time(Instant::now()));
             }
+            cause = &mut fault => break End::Fault(cause),
             order = orders.recv() => match order {
                 Some(order) => protocol.obey(order).into_iter().for_each(|event| reporter.send(event)),
-                None => break false,
+                None => break End::Released,
             },
             read = rest_of_line.read_until(b'\n', &mut line) => {
                 if !read.is_ok_and(|read| read > 0) || line.len() as u64 == MAX_OUTPUT_BYTES {
-                    break true;
+                    break End::Died;
                 }
                 protocol.read(&std::mem::take(&mut line)).into_iter().for_each(|event| reporter.send(event));
             }
@@ -60,10 +69,17 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, mut orders: Orders, 
     // It may have more to print before it can exit.
     tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
     let (status, last_words) = process.end().await?;
-    if died {
-        bail!(process::describe_exit("Claude Code", status, &last_words));
+    match end {
+        End::Released => Ok(()),
+        End::Died => bail!(process::describe_exit("Claude Code", status, &last_words)),
+        End::Fault(cause) => Err(cause),
     }
-    Ok(())
+}
+
+enum End {
+    Released,
+    Died,
+    Fault(Error),
 }
 
 /// What `claude --version` prints.

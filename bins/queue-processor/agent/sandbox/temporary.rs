@@ -16,7 +16,7 @@ use crate::agent::Activity;
 /// Claude Code falls back on its usual folder if this one's path is too long for a socket, as a home's or `$TMPDIR` may be.
 const PARENT: &str = "/tmp";
 
-/// It is deleted when this is dropped.
+/// The agent's reaper deletes it, or dropping this does if no agent was started.
 pub struct TemporaryFolder(TempDir);
 
 impl TemporaryFolder {
