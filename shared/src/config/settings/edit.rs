@@ -32,8 +32,10 @@ pub fn edit<T: serde::Serialize>(
 
 pub fn edit_document(home: &Home, change: impl FnOnce(&mut DocumentMut, Settings) -> Result<()>) -> Result<()> {
     let changed = rewrite(home, |before| {
-        let settings =
-            load::parse(before, load::overrides().filter(|(name, _)| name.starts_with("TINYCLAW_PROFILES__")));
+        let settings = load::parse(
+            before,
+            load::overrides().into_iter().filter(|(name, _)| name.starts_with("TINYCLAW_PROFILES__")).collect(),
+        );
         let settings = settings.with_context(|| home.config().display().to_string())?.settings;
         let mut document: DocumentMut = text_file::without_bom(before).parse()?;
         change(&mut document, settings).map(|()| document.to_string())

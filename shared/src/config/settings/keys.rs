@@ -63,8 +63,7 @@ pub fn get(home: &Home, key: &str) -> Result<Option<String>> {
 /// The template's value, unless that is only an example.
 fn default_of(steps: &[String]) -> Option<Value> {
     let value = find(&load::full_template().parse().ok()?, steps)?.as_value()?.clone();
-    let settings =
-        |text: &str| load::parse(text, std::iter::empty()).ok().map(|loaded| format!("{:?}", loaded.settings));
+    let settings = |text: &str| load::parse(text, Vec::new()).ok().map(|loaded| format!("{:?}", loaded.settings));
     let key = steps.join(".");
     (!is_secret(&key) && settings(&format!("{key} = {value}")) == settings("")).then_some(value)
 }

@@ -68,11 +68,13 @@ fn last_good(home: &Home) -> PathBuf {
     home.state("last-good-config.toml")
 }
 
-pub(super) fn overrides() -> impl Iterator<Item = (String, String)> {
-    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+pub(super) fn overrides() -> Vec<(String, String)> {
+    let variables = std::env::vars_os();
+    variables.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect()
 }
 
-pub(super) fn parse(text: &str, environment: impl Iterator<Item = (String, String)>) -> Result<Loaded> {
+/// This must not be generic: each variant would add 200 KB of readers to every program.
+pub(super) fn parse(text: &str, environment: Vec<(String, String)>) -> Result<Loaded> {
     let source = text_file::without_bom(text);
     let line_of = |offset: usize| source.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
     // The parser's own wording quotes the line, which may hold a token.
@@ -121,6 +123,7 @@ fn read_table<T: DeserializeOwned>(
     unknown: &mut Vec<String>,
 ) -> Result<T> {
     let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("{prefix}{path}"));
+    let mut note: &mut dyn FnMut(serde_ignored::Path<'_>) = &mut note;
     let lenient = serde_ignored::Deserializer::new(config::Value::deserialize(table)?, &mut note);
     serde_path_to_error::deserialize(lenient).map_err(|error| {
         let (key, cause) = (format!("{prefix}{}", error.path()), error.inner().to_string());
@@ -166,7 +169,7 @@ fn fold_case(value: Value) -> Result<Value> {
 }
 
 /// Lays `TINYCLAW_AGENT__KEEP_WARM` over `agent.keep_warm`, and so on. Returns each key with its variable.
-fn apply_overrides(tree: &mut Value, environment: impl Iterator<Item = (String, String)>) -> Vec<(String, String)> {
+fn apply_overrides(tree: &mut Value, environment: Vec<(String, String)>) -> Vec<(String, String)> {
     let mut applied = Vec::new();
     for (variable, text) in environment {
         let Some(key) = variable.strip_prefix("TINYCLAW_").map(|key| key.to_lowercase().replace("__", ".")) else {
@@ -314,7 +317,7 @@ mod tests {
     use crate::config::settings::{Agent, Approvals};
 
     fn read(text: &str) -> Result<Loaded> {
-        parse(text, std::iter::empty())
+        parse(text, Vec::new())
     }
 
     #[test]
@@ -355,7 +358,7 @@ mod tests {
         let environment =
             [("AGENT__APPROVALS", "plan"), ("TELEGRAM__OWNER", "[1, 2]"), ("PROFILE", "plain"), ("HOME", "/x")];
         let environment = environment.map(|(name, value)| (format!("TINYCLAW_{name}"), value.to_owned()));
-        let Loaded { settings, warnings, .. } = parse("agent.approvals = 'auto'", environment.into_iter()).unwrap();
+        let Loaded { settings, warnings, .. } = parse("agent.approvals = 'auto'", environment.into()).unwrap();
         assert_eq!((settings.agent.approvals, settings.profile.as_str()), (Approvals::Plan, "plain"));
         assert_eq!((settings.telegram.owner, warnings), (vec![1, 2], vec![]));
     }
