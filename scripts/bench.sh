@@ -12,8 +12,8 @@ mkdir -p target/bench
 scripts/cargo.sh build --release --locked --features testing --bin whatsapp-client
 cp target/release/whatsapp-client target/bench/
 scripts/cargo.sh build --release --locked
-for program in tinyclaw queue-processor telegram-client discord-client slack-client heartbeat admin-console webhook-receiver transcriber; do
-  cp "target/release/$program" target/bench/
+for program in bins/*; do
+  [ "$program" = bins/whatsapp-client ] || cp "target/release/${program#bins/}" target/bench/
 done
 
 TINYCLAW_BIN=$PWD/target/bench scripts/cargo.sh test --workspace --locked --features testing --test bench -- "$@"

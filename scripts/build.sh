@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 built=target/release
 
 case ${1:-} in
-"") programs="tinyclaw queue-processor telegram-client heartbeat admin-console webhook-receiver" features= ;;
+"") programs="tinyclaw service-supervisor queue-processor telegram-client heartbeat admin-console webhook-receiver" features= ;;
 whatsapp-client) programs=$1 features=whatsapp ;;
 discord-client) programs=$1 features=discord ;;
 slack-client) programs=$1 features=slack ;;

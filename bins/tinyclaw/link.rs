@@ -1,5 +1,6 @@
 //! `pair`: connecting the owner's own chat account.
 
+use shared::base::clock::wait_until;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use shared::config::home::Home;
 use shared::config::settings;
 use shared::service::Service;
 
-use crate::terminal::{self, say, wait_until};
+use crate::terminal::{self, say};
 use crate::{services, tokens};
 
 /// For a connection, and for each QR code after the one before.

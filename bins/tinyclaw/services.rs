@@ -1,5 +1,6 @@
 //! Bringing the services up and down, for any command that needs to.
 
+use shared::base::clock::wait_until;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -9,11 +10,11 @@ use shared::config::channels::ChannelDescriptor;
 use shared::config::home::Home;
 use shared::config::lock::Lock;
 use shared::config::settings::{self, Loaded, Settings};
-use shared::service::Service;
 use shared::service::checkout::Checkout;
+use shared::service::{Service, supervisor};
 
-use crate::terminal::{say, wait_until};
-use crate::{prerequisites, supervisor, tmux};
+use crate::terminal::say;
+use crate::{prerequisites, tmux};
 
 pub const TIME_TO_START: Duration = Duration::from_secs(8);
 

@@ -1,20 +1,22 @@
 //! `start` and `restart`, and what they print.
 
-use std::process::ExitCode;
+use shared::base::clock::wait_until;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use shared::admin::status::{self, State};
 use shared::base::paths;
 use shared::config::channels::{self, Pairing};
 use shared::config::home::Home;
 use shared::config::lock::Lock;
 use shared::config::settings::{self, Loaded};
-use shared::service::Service;
+use shared::service::{Service, supervisor};
 
 use crate::services::{TIME_TO_START, bring_up, furnish, halt, prepare, runs_without_tmux, signal};
-use crate::terminal::{say, wait_until};
+use crate::terminal::say;
 use crate::upgrade::programs::Programs;
-use crate::{link, login, prerequisites, setup, supervisor, upgrade};
+use crate::{link, login, prerequisites, setup, upgrade};
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -31,7 +33,8 @@ pub async fn start(home: &Home, options: &Start) -> Result<ExitCode> {
         // At boot nobody is there to mend the settings or to install an agent, so it comes up and says what is wrong.
         furnish(home)?;
         settings::load(home)?;
-        return supervisor::run(home).await.map(|()| ExitCode::SUCCESS);
+        let program = paths::program(supervisor::PROGRAM)?;
+        return Err(Command::new(&program).exec()).with_context(|| format!("cannot run {}", program.display()));
     }
     let mut loaded = prepare(home, options.yes)?;
     if !options.yes && setup::is_due(home, &loaded.settings) {

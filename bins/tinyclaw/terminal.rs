@@ -111,14 +111,3 @@ pub fn output(command: &mut Command) -> Result<String> {
 pub fn harmless(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
-
-/// Returns whether `condition` came true in time.
-pub async fn wait_until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let poll = async {
-        while !condition() {
-            tokio::time::sleep(patience.div_f32(2000.0).clamp(Duration::from_millis(4), Duration::from_millis(200)))
-                .await;
-        }
-    };
-    tokio::time::timeout(patience, poll).await.is_ok()
-}

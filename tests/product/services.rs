@@ -71,7 +71,7 @@ fn a_killed_service_comes_back_and_so_does_the_supervisor() {
         assert_eq!(rig.ask(&format!("round {round}")), format!("round {round}"));
     }
     let before = rig.pid("heartbeat");
-    kill(rig.process(&format!("{} start --foreground", env!("CARGO_BIN_EXE_tinyclaw"))).unwrap());
+    kill(rig.process(&binary("service-supervisor")).unwrap());
     wait_until("the end of the service", || rig.service("heartbeat")["pid"] != before);
     // tmux may miss the death, and then the next `start` mends it.
     wait_until("the service to be back", || rig.run(&["start"]).status.success());

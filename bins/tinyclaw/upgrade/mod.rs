@@ -5,6 +5,7 @@
 pub mod programs;
 mod source;
 
+use shared::base::clock::wait_until;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,7 +23,7 @@ use shared::store::live;
 use shared::store::queue::Folder;
 
 use self::programs::Programs;
-use crate::terminal::{say, wait_until};
+use crate::terminal::say;
 use crate::{exchange, services};
 
 const RESTART: [&str; 2] = ["restart", "--in-place"];

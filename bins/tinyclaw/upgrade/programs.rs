@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use shared::base::paths;
 use shared::config::home::Home;
-use shared::service::Service;
 use shared::service::checkout::{self, Checkout};
+use shared::service::{Service, supervisor};
 
 const LAST_GOOD: &str = "last-good-programs";
 
@@ -18,7 +18,7 @@ const LAST_GOOD: &str = "last-good-programs";
 pub struct Programs(pub PathBuf);
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    Service::all().map(Service::name).chain(["transcriber", "tinyclaw"])
+    Service::all().map(Service::name).chain(["transcriber", supervisor::PROGRAM, "tinyclaw"])
 }
 
 impl Programs {

@@ -67,3 +67,14 @@ pub async fn until(deadline: Option<Instant>) {
 pub fn backoff(failures: u32, first: Duration, most: Duration) -> Duration {
     first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(most)
 }
+
+/// Returns whether `condition` came true in time.
+pub async fn wait_until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let poll = async {
+        while !condition() {
+            tokio::time::sleep(patience.div_f32(2000.0).clamp(Duration::from_millis(4), Duration::from_millis(200)))
+                .await;
+        }
+    };
+    tokio::time::timeout(patience, poll).await.is_ok()
+}

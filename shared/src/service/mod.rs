@@ -7,6 +7,7 @@ pub mod logging;
 pub mod owner;
 mod run;
 mod services;
+pub mod supervisor;
 
 pub use run::{StopCause, block_on, exit_code, next_done, stop_cause, stop_signal, wait_for_other_settings};
 pub use services::{Health, Service};

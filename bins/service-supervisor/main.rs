@@ -1,10 +1,15 @@
-//! `start --foreground`, which is also what runs in tmux. It starts each service when the settings want it, and again
-//! whenever it ends.
+//! `service-supervisor` starts each service when the settings want it, and again whenever it ends.
+//!
+//! `tinyclaw start --foreground` becomes this program, in tmux or not. It runs all day, so it is kept apart from the
+//! command line, which is four times its size.
 
+mod console_port;
+
+use shared::service::supervisor::{RESTART, TIME_TO_STOP};
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{ExitStatus, Stdio};
+use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -25,14 +30,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::console_port::ConsolePort;
-use crate::terminal::wait_until;
-
-/// Has the supervisor restart in place: it keeps its environment, and whatever runs it sees no exit.
-pub const RESTART: Signal = Signal::USR1;
 
 /// A service that has run this long has recovered.
 const STEADY: Duration = Duration::from_secs(10);
-pub const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
 /// A build that has failed takes minutes each time, and is seldom mended sooner.
 const BUILD_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
@@ -40,7 +40,12 @@ const BUILD_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
 /// After this many failures in a row, the owner is told.
 const ALARMING: u32 = 5;
 
-pub async fn run(home: &Home) -> Result<()> {
+fn main() -> ExitCode {
+    let outcome = service::block_on(async { run(&Home::locate()?).await }).flatten();
+    service::exit_code("tinyclaw", outcome.map(|()| ExitCode::SUCCESS))
+}
+
+async fn run(home: &Home) -> Result<()> {
     let (stop, mut restart) = (service::stop_cause()?, signal(SignalKind::from_raw(RESTART.as_raw()))?);
     let _held =
         Lock::supervisor(home).take()?.context("TinyClaw already runs in this home; `tinyclaw stop` ends it")?;
@@ -72,8 +77,7 @@ pub async fn run(home: &Home) -> Result<()> {
         Ending::Stop => Ok(()),
         // This becomes the program that is installed now, which an upgrade may have replaced.
         Ending::Restart => {
-            let error =
-                std::process::Command::new(paths::program("tinyclaw")?).args(std::env::args_os().skip(1)).exec();
+            let error = std::process::Command::new(paths::program("tinyclaw")?).args(["start", "--foreground"]).exec();
             Err(error).context("cannot restart")
         }
     }
@@ -87,7 +91,7 @@ async fn say_goodbye(home: &Home) {
     owner::tell(home, NEWS);
     let is_for_owner = |name: &OsString| name.to_string_lossy().starts_with(&owner::any_chat(home).channel);
     let is_delivered = || home.queue().names(Folder::Outgoing).is_ok_and(|names| !names.iter().any(is_for_owner));
-    wait_until(TIME_TO_STOP, || owner::any_chat(home).abilities.fleeting || is_delivered()).await;
+    clock::wait_until(TIME_TO_STOP, || owner::any_chat(home).abilities.fleeting || is_delivered()).await;
 }
 
 #[derive(Clone, Copy)]
