@@ -170,6 +170,9 @@ async fn run(command: Command) -> Result<ExitCode> {
         !is_hidden,
         "the home is hidden from the agent's sandbox; run this outside it, or ask the owner to"
     );
+    if !matches!(command, Command::CheckSettings) {
+        upgrade::added::install(home)?;
+    }
     match command {
         Command::Start(options) => return start::start(home, &options).await,
         Command::Restart { yes, in_place } => return start::restart(home, yes, in_place).await,
@@ -208,7 +211,7 @@ async fn run(command: Command) -> Result<ExitCode> {
             std::io::Write::write_all(&mut std::io::stdout(), &script)?;
         }
         Command::Uninstall(options) => uninstall::run(home, options).await?,
-        Command::CheckSettings => drop(shared::config::settings::check(home)?),
+        Command::CheckSettings => shared::config::settings::check(home).and_then(|_| upgrade::added::set_aside(home))?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -89,6 +89,22 @@ fn a_package_upgrades_only_with_its_checksum() {
 }
 
 #[test]
+fn programs_that_the_version_before_did_not_copy_are_installed_at_the_first_command() {
+    let rig = Rig::parrot("").installed();
+    let (home, new) = (shared::config::home::Home::at(&rig.home), rig.programs_in("new", &[]));
+    home.create().unwrap();
+    let upgrading = shared::config::lock::Lock::upgrade(&home).take().unwrap();
+    assert!(rig.command(new.join("tinyclaw")).arg("check-settings").status().unwrap().success());
+    std::fs::remove_dir_all(new).unwrap();
+    let added = ["service-supervisor", "slack-client"].map(|name| rig.root.join("installed").join(name));
+    added.iter().for_each(|program| std::fs::remove_file(program).unwrap());
+    drop(upgrading);
+    let rig = rig.started();
+    assert_eq!(rig.send("hello"), "hello");
+    assert!(added.iter().all(|program| program.exists()) && !home.state("added-programs").exists());
+}
+
+#[test]
 fn an_agent_that_restarts_tinyclaw_ends_its_turn_first_and_does_it_once() {
     let rig = Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false").started();
     let before = rig.pid("queue-processor");

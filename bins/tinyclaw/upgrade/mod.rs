@@ -2,6 +2,7 @@
 //!
 //! The supervisor stays as it is until the new services have proved themselves, so something always restarts them.
 
+pub mod added;
 pub mod programs;
 mod source;
 
@@ -92,7 +93,7 @@ async fn upgrade(home: &Home, options: &Upgrade) -> Result<String> {
     let old = Programs::last_good(home).filter(|_| installed.checkout().is_some()).unwrap_or(installed.clone());
     let old = old.copy_to(&scratch.join("old"))?;
     let new = source::obtain(home, &settings, options.source.as_deref(), &scratch).await;
-    let outcome = match new.and_then(|new| new.checked(&installed)) {
+    let outcome = match new.and_then(|new| new.checked(home, &installed)) {
         Ok(new) => switch(home, &settings, [&installed, &old, &new], &scratch.join("history.db")).await,
         Err(cause) => old.copy_to(&installed.0).and(Err(cause.context("nothing was changed"))),
     };
@@ -107,7 +108,7 @@ async fn switch(
     snapshot: &Path,
 ) -> Result<String> {
     let upgraded = format!("Upgraded to {}.", new.run(&["--version"])?.trim());
-    let previous = home.state("previous-programs");
+    let previous = home.state(programs::PREVIOUS);
     // Programs that do not work are no way back.
     if new.0 != previous && status::of(home, Service::Processor, settings).state != State::Failing {
         old.copy_to(&previous)?;

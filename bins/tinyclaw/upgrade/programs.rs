@@ -13,6 +13,8 @@ use shared::service::checkout::{self, Checkout};
 use shared::service::{Service, supervisor};
 
 const LAST_GOOD: &str = "last-good-programs";
+/// Those that the last upgrade replaced.
+pub const PREVIOUS: &str = "previous-programs";
 
 #[derive(Clone)]
 pub struct Programs(pub PathBuf);
@@ -58,8 +60,16 @@ impl Programs {
         Some(Self(home.state(LAST_GOOD))).filter(|kept| kept.has("tinyclaw"))
     }
 
-    /// Each is replaced whole, so that running ones go on.
     pub fn copy_to(&self, folder: &Path) -> Result<Self> {
+        self.copy(self.present(), folder).map(|()| Self(folder.to_owned()))
+    }
+
+    pub fn fill_gaps_in(&self, other: &Self) -> Result<()> {
+        self.copy(self.present().filter(|name| !other.has(name)), &other.0)
+    }
+
+    /// Each is replaced whole, so that running ones go on.
+    fn copy(&self, mut names: impl Iterator<Item = &'static str>, folder: &Path) -> Result<()> {
         let copy = |name: &str| -> Result<()> {
             let (from, to, draft) = (self.0.join(name), folder.join(name), folder.join(format!(".{name}.new")));
             let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
@@ -72,15 +82,13 @@ impl Programs {
             fs::File::open(&draft)?.sync_all()?;
             shared::base::durable::rename(&draft, &to)
         };
-        self.present()
-            .try_for_each(copy)
-            .with_context(|| format!("cannot put the programs into {}", folder.display()))?;
-        Ok(Self(folder.to_owned()))
+        names.try_for_each(copy).with_context(|| format!("cannot put the programs into {}", folder.display()))
     }
 
     /// They are all there, run on this machine, and take this home's settings.
-    pub fn checked(self, installed: &Self) -> Result<Self> {
-        if let Some(name) = self.missing(installed) {
+    pub fn checked(self, home: &Home, installed: &Self) -> Result<Self> {
+        // The version before may have had fewer programs.
+        if let Some(name) = self.missing(installed).filter(|_| self.0 != home.state(PREVIOUS)) {
             bail!("{} lacks the program {name}, or it is not executable", self.0.display());
         }
         self.run(&["check-settings"]).context("the new programs do not take your settings")?;

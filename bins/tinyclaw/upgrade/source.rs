@@ -58,7 +58,7 @@ fn unpack(package: &Path, into: &Path) -> Result<PathBuf> {
     let sum_file = package.with_added_extension("sha256");
     let expected = fs::read_to_string(&sum_file)
         .with_context(|| format!("download its checksum too, as {}", sum_file.display()))?;
-    let actual: String = Sha256::digest(fs::read(package)?).iter().map(|byte| format!("{byte:02x}")).collect();
+    let actual = hex::encode(Sha256::digest(fs::read(package)?));
     ensure!(
         expected.to_lowercase().contains(&actual),
         "{} does not match its checksum; download it again",
