@@ -88,7 +88,14 @@ fn a_guest_has_a_temporary_folder_of_its_own_with_a_limit() {
     rig.write(rig.home.join("guests/script-guest/fill.sh"), fill);
     rig.bash("fill", "sh fill.sh");
     has(rig.guest_asks("fill"), "temporary files took more than 100 MiB");
-    wait_until("the folder's end", || !std::path::Path::new(&temporary).exists());
+    assert!(!std::path::Path::new(&temporary).exists());
+
+    rig.write(rig.home.join("guests/script-guest/where.sh"), "echo $TMPDIR");
+    rig.bash("where", "sh where.sh");
+    let temporary = std::path::PathBuf::from(rig.guest_asks("where"));
+    assert!(temporary.exists());
+    kill(rig.pid("queue-processor"));
+    wait_until("the folder's end", || !temporary.exists());
 }
 
 #[test]
