@@ -211,7 +211,9 @@ async fn run(command: Command) -> Result<ExitCode> {
             std::io::Write::write_all(&mut std::io::stdout(), &script)?;
         }
         Command::Uninstall(options) => uninstall::run(home, options).await?,
-        Command::CheckSettings => shared::config::settings::check(home).and_then(|_| upgrade::added::set_aside(home))?,
+        Command::CheckSettings => {
+            shared::config::settings::check(home).and_then(|_| upgrade::added::set_aside(home))?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -111,7 +111,7 @@ fn version(program: &Path) -> Option<String> {
     let content = (about.len() <= LARGEST_HASHED).then(|| fs::read(program).ok()).flatten();
     let stamp = || format!("{} {} {}", about.len(), about.ctime(), about.ctime_nsec()).into_bytes();
     let digest = Sha256::digest(content.unwrap_or_else(stamp));
-    Some(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect())
+    Some(hex::encode(&digest[..12]))
 }
 
 /// Each file that brings something risky, with that part of it.
