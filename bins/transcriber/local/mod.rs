@@ -2,7 +2,10 @@
 
 mod audio;
 mod decoder;
+mod encoder;
+mod layers;
 mod mel;
+mod model;
 mod note;
 mod store;
 mod whisper;
@@ -24,8 +27,8 @@ pub fn transcribe(file: &Path, model: &str, base: &Path, language: Option<&str>)
         return Ok(String::new());
     }
     let folder = store::folder_of(model, base)?;
-    let whisper = Whisper::load(&folder);
-    let mut whisper = whisper.with_context(|| format!("{} holds no usable Whisper model", folder.display()))?;
+    let unusable = || format!("{} holds no usable Whisper model", folder.display());
+    let mut whisper = Whisper::load(&folder).with_context(unusable)?;
     if let Some(language) = language {
         whisper.set_language(language)?;
     }
@@ -35,7 +38,7 @@ pub fn transcribe(file: &Path, model: &str, base: &Path, language: Option<&str>)
             crate::report(&format!("Part {} of {}", index + 1, windows.len()));
         }
         // Each part begins with a space, in the scripts that have them.
-        text += &whisper.transcribe(window)?;
+        text += &whisper.transcribe(window).with_context(unusable)?;
     }
     Ok(text)
 }

@@ -4,15 +4,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use candle_core::{DType, Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::whisper::model::{self, AudioEncoder};
-use candle_transformers::models::whisper::{self as names, Config};
+use candle_core::{Device, Tensor};
 use tokenizers::Tokenizer;
 
 use super::decoder::Decoder;
+use super::encoder;
 use super::mel::Spectrograph;
-use super::store::{CONFIG, TOKENIZER, WEIGHTS};
+use super::model::Model;
+use super::store::TOKENIZER;
 
 /// Silence and noise score above 0.75, and speech below 0.4.
 const NO_SPEECH: f32 = 0.6;
@@ -21,8 +20,7 @@ const MULTILINGUAL_TOKENS: usize = 51_865;
 
 pub struct Whisper {
     spectrograph: Spectrograph,
-    encoder: AudioEncoder,
-    decoder: Decoder,
+    model: Model,
     tokenizer: Tokenizer,
     special: Special,
     /// Added to the scores, to rule out the tokens that are not speech.
@@ -44,30 +42,23 @@ struct Special {
 impl Special {
     fn of(tokenizer: &Tokenizer) -> Result<Self> {
         let id = |name: &str| tokenizer.token_to_id(name).with_context(|| format!("{TOKENIZER} lacks {name}"));
-        let ([no_captions, no_speech], start) = (names::NO_SPEECH_TOKENS, id(names::SOT_TOKEN)?);
+        let start = id("<|startoftranscript|>")?;
         Ok(Self {
             start,
-            end: id(names::EOT_TOKEN)?,
-            languages: start + 1..id(names::TRANSLATE_TOKEN)?,
-            transcribe: id(names::TRANSCRIBE_TOKEN)?,
-            no_speech: id(no_captions).or_else(|_| id(no_speech))?,
-            no_timestamps: id(names::NO_TIMESTAMPS_TOKEN)?,
+            end: id("<|endoftext|>")?,
+            languages: start + 1..id("<|translate|>")?,
+            transcribe: id("<|transcribe|>")?,
+            no_speech: id("<|nocaptions|>").or_else(|_| id("<|nospeech|>"))?,
+            no_timestamps: id("<|notimestamps|>")?,
         })
     }
 }
 
 impl Whisper {
     pub fn load(folder: &Path) -> Result<Self> {
-        let config: Config = serde_json::from_slice(&std::fs::read(folder.join(CONFIG))?).context(CONFIG)?;
-        let path = folder.join(TOKENIZER);
-        let tokenizer = std::thread::spawn(|| Tokenizer::from_file(path));
-        let tensors = candle_core::safetensors::load(folder.join(WEIGHTS), &Device::Cpu).context(WEIGHTS)?;
-        let weights = VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu);
-        // The encoder can be had only as a part of the whole.
-        let encoder = model::Whisper::load(&weights, Config { decoder_layers: 0, ..config.clone() })?.encoder;
-        let decoder = Decoder::load(&weights.pp("model.decoder"), &config)?;
-        let tokenizer = tokenizer.join().map_err(|_| anyhow!("{TOKENIZER} cannot be read"))?;
-        let tokenizer = tokenizer.map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
+        let model = Model::open(folder)?;
+        let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
+        let config = &model.config;
         let special = Special::of(&tokenizer)?;
         let is_speech = |id| id == special.end || (id < special.end && !config.suppress_tokens.contains(&id));
         let suppressed = (0..).take(config.vocab_size).map(|id| if is_speech(id) { 0.0 } else { f32::NEG_INFINITY });
@@ -76,8 +67,7 @@ impl Whisper {
             suppressed: Tensor::from_iter(suppressed, &Device::Cpu)?,
             is_multilingual: config.vocab_size >= MULTILINGUAL_TOKENS,
             language: None,
-            encoder,
-            decoder,
+            model,
             tokenizer,
             special,
         })
@@ -92,22 +82,23 @@ impl Whisper {
 
     /// Empty if nobody speaks.
     pub fn transcribe(&mut self, window: &[f32]) -> Result<String> {
-        let (decoder, special) = (&self.decoder, &self.special);
-        let audio = self.encoder.forward(&self.spectrograph.of(window)?, true)?.squeeze(0)?;
-        let mut context = decoder.begin(&audio)?;
-        let scores = decoder.step(&mut context, special.start)?;
+        let special = &self.special;
+        let audio = encoder::encode(&self.model, &self.spectrograph.of(window)?)?;
+        // It is read anew for each window, so that it is never in memory beside the encoder.
+        let mut decoder = Decoder::load(&self.model, &audio)?;
+        let scores = decoder.step(special.start)?;
         if candle_nn::ops::softmax(&scores, 0)?.get(special.no_speech as usize)?.to_scalar::<f32>()? > NO_SPEECH {
             return Ok(String::new());
         }
         if self.is_multilingual {
             let languages = scores.narrow(0, special.languages.start as usize, special.languages.len())?;
             let language = self.language.get_or_insert(special.languages.start + best(&languages)?);
-            decoder.step(&mut context, *language)?;
-            decoder.step(&mut context, special.transcribe)?;
+            decoder.step(*language)?;
+            decoder.step(special.transcribe)?;
         }
         let (mut tokens, mut token) = (Vec::new(), special.no_timestamps);
-        while decoder.has_room(&context) {
-            token = best(&(decoder.step(&mut context, token)? + &self.suppressed)?)?;
+        while decoder.has_room() {
+            token = best(&(decoder.step(token)? + &self.suppressed)?)?;
             if token == special.end {
                 break;
             }
