@@ -47,3 +47,20 @@ fn a_field_that_a_newer_version_drops_is_named_and_never_hangs_or_passes_for_fre
         warning.into_iter().for_each(|warning| has(&rig.notices()[0], warning));
     }
 }
+
+#[test]
+fn a_version_that_does_not_confirm_its_sandbox_is_started_with_it_on() {
+    for unknown in ["apply_flag_settings", "get_sandbox_dialog"] {
+        let rig = Rig::claude("agent.approvals = 'auto'");
+        wrap(
+            &rig,
+            &format!(
+                r#"[ $1 = --version ] && exec "$real" $1; echo >>~/starts; sed -u 's/{unknown}/unknown/' | "$real" "$@""#
+            ),
+        );
+        rig.write(rig.workspace().join("probe.sh"), "echo out >~/escaped; echo ran");
+        rig.bash("probe", "sh probe.sh 2>/dev/null");
+        assert_eq!(rig.send("probe"), "ran");
+        assert_eq!((rig.read("starts").as_str(), rig.root.join("escaped").exists()), ("\n\n", false), "{unknown}");
+    }
+}

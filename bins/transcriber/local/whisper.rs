@@ -57,7 +57,8 @@ impl Special {
 impl Whisper {
     pub fn load(folder: &Path) -> Result<Self> {
         let model = Model::open(folder)?;
-        let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
+        let tokenizer =
+            Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
         let config = &model.config;
         let special = Special::of(&tokenizer)?;
         let is_speech = |id| id == special.end || (id < special.end && !config.suppress_tokens.contains(&id));

@@ -26,7 +26,15 @@ const OWNERS_TOOLS: &str = "AskUserQuestion,Bash,Edit,EnterPlanMode,ExitPlanMode
                             WebSearch,Workflow,Write";
 const GUESTS_TOOLS: &str = "AskUserQuestion,Bash,Edit,Glob,Grep,Read,WebFetch,WebSearch,Write";
 
-pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum SandboxStart {
+    AtOnce,
+    /// See `late_sandbox`.
+    Late,
+}
+
+/// Also gives the sandbox's settings, if those are still to be switched on.
+pub fn command(launch: &Launch, resume: &Resume, start: SandboxStart) -> Result<(Command, Option<Value>)> {
     let mut command = process::command(launch, &launch.folder, &resume.channel)?;
     command.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
     command.args(["--include-partial-messages", "--permission-prompt-tool", "stdio", "--permission-mode", "manual"]);
@@ -41,8 +49,13 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
     let mut settings = json!({ "permissions": permissions(launch), "sandbox": { "enabled": false } });
     // Otherwise a model decides in the owner's place while the agent plans, and any file can be read unasked.
     settings["useAutoModeDuringPlan"] = false.into();
+    let mut late_sandbox = None;
     if let Some(view) = &launch.sandbox {
         settings["sandbox"] = sandbox_settings(launch, view, resume, &hidden_variables(launch, &command));
+        if start == SandboxStart::Late {
+            late_sandbox = Some(settings["sandbox"].clone());
+            settings["sandbox"]["enabled"] = false.into();
+        }
     }
     match &resume.support {
         Some(Setup::Owner(files)) => {
@@ -74,7 +87,7 @@ pub fn command(launch: &Launch, resume: &Resume) -> Result<Command> {
             command.args(["--setting-sources", "user", "--strict-mcp-config"]);
         }
     }
-    Ok(command)
+    Ok((command, late_sandbox))
 }
 
 pub fn choose_model(profile: &Profile, command: &mut Command) {

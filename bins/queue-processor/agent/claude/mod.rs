@@ -2,6 +2,7 @@
 
 mod failure;
 mod forms;
+mod late_sandbox;
 mod launch;
 mod output;
 mod protocol;
@@ -12,74 +13,116 @@ mod tools;
 
 use anyhow::{Error, Result, bail};
 pub use failure::outage_in_text;
+use launch::SandboxStart;
 pub use launch::{choose_model, permissions};
 use protocol::Protocol;
 use serde_json::Value;
+use shared::base::os;
 use shared::config::claude_version;
+use std::pin::Pin;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::ChildStdin;
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
-use super::{Event, Launch, Orders, Outage, Reporter, Resume};
+use super::{Event, Launch, Order, Orders, Outage, Reporter, Resume};
 
 /// Runs the agent until it dies, its orders end, or `fault` gives a reason to end it. It has gone when this returns.
 pub(super) async fn drive(
     launch: &Launch,
     resume: &Resume,
-    mut orders: Orders,
+    orders: Orders,
     reporter: &Reporter,
     fault: impl Future<Output = Error>,
 ) -> Result<()> {
-    let (process, stdin, stdout) = Process::spawn(launch::command(launch, resume)?)?;
-    // Asked while the agent starts, so that it costs no time. The agent hears nothing before the answer.
-    if let Some(objection) = claude_version::objection(&version(launch, resume).await?) {
-        process.end().await?;
-        reporter.send(Event::Unusable(Outage::Outdated(objection)));
+    let mut driver = Driver { launch, resume, orders, reporter, fault: Box::pin(fault), held: Vec::new() };
+    if os::SANDBOX_HAS_NAMESPACES && !launch.lane.is_confined() && driver.run(SandboxStart::Late).await? == Run::Over {
         return Ok(());
     }
-    let input = writer(stdin);
-    let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-    let mut protocol = Protocol::new(launch, resume);
-    let mut fault = std::pin::pin!(fault);
-    let end = loop {
-        for message in protocol.take_output() {
-            let _ = input.send(message);
-        }
-        let mut rest_of_line = (&mut stdout).take(MAX_OUTPUT_BYTES - line.len() as u64);
-        let deadline = protocol.deadline();
-        tokio::select! {
-            () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
-                reporter.send(protocol.on_time(Instant::now()));
-            }
-            cause = &mut fault => break End::Fault(cause),
-            order = orders.recv() => match order {
-                Some(order) => protocol.obey(order).into_iter().for_each(|event| reporter.send(event)),
-                None => break End::Released,
-            },
-            read = rest_of_line.read_until(b'\n', &mut line) => {
-                if !read.is_ok_and(|read| read > 0) || line.len() as u64 == MAX_OUTPUT_BYTES {
-                    break End::Died;
-                }
-                protocol.read(&std::mem::take(&mut line)).into_iter().for_each(|event| reporter.send(event));
-            }
-        }
-    };
-    // It may have more to print before it can exit.
-    tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
-    let (status, last_words) = process.end().await?;
-    match end {
-        End::Released => Ok(()),
-        End::Died => bail!(process::describe_exit("Claude Code", status, &last_words)),
-        End::Fault(cause) => Err(cause),
-    }
+    driver.run(SandboxStart::AtOnce).await.map(drop)
+}
+
+struct Driver<'a> {
+    launch: &'a Launch,
+    resume: &'a Resume,
+    orders: Orders,
+    reporter: &'a Reporter,
+    fault: Pin<Box<dyn Future<Output = Error> + 'a>>,
+    /// The orders that wait for the sandbox to be on.
+    held: Vec<Order>,
+}
+
+#[derive(PartialEq)]
+enum Run {
+    Over,
+    SandboxIsOff,
 }
 
 enum End {
-    Released,
+    Clean(Run),
     Died,
     Fault(Error),
+}
+
+impl Driver<'_> {
+    async fn run(&mut self, start: SandboxStart) -> Result<Run> {
+        let (command, late_sandbox) = launch::command(self.launch, self.resume, start)?;
+        let (process, stdin, stdout) = Process::spawn(command)?;
+        // Asked while the agent starts, so that it costs no time. The agent hears nothing before the answer.
+        if let Some(objection) = claude_version::objection(&version(self.launch, self.resume).await?) {
+            process.end().await?;
+            self.reporter.send(Event::Unusable(Outage::Outdated(objection)));
+            return Ok(Run::Over);
+        }
+        let mut stdout = BufReader::new(stdout);
+        let end = self.talk(writer(stdin), &mut stdout, late_sandbox).await;
+        // It may have more to print before it can exit.
+        tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+        let (status, last_words) = process.end().await?;
+        match end {
+            End::Clean(run) => Ok(run),
+            End::Died => bail!(process::describe_exit("Claude Code", status, &last_words)),
+            End::Fault(cause) => Err(cause),
+        }
+    }
+
+    async fn talk(&mut self, input: Input, stdout: &mut BufReader<ChildStdout>, late_sandbox: Option<Value>) -> End {
+        let (mut protocol, mut line, reporter) = (Protocol::new(self.launch, self.resume), Vec::new(), self.reporter);
+        let send = |message| _ = input.send(message);
+        protocol.take_output().into_iter().chain(late_sandbox.iter().flat_map(late_sandbox::requests)).for_each(send);
+        let mut awaits_sandbox = late_sandbox.is_some();
+        loop {
+            // Claude Code asks for our tools while it starts, so that answer cannot wait.
+            for order in self.held.extract_if(.., |order| !awaits_sandbox || matches!(order, Order::Mcp(..))) {
+                protocol.obey(order).into_iter().for_each(|event| reporter.send(event));
+            }
+            protocol.take_output().into_iter().for_each(send);
+            let mut rest_of_line = (&mut *stdout).take(MAX_OUTPUT_BYTES - line.len() as u64);
+            let deadline = protocol.deadline();
+            tokio::select! {
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                    reporter.send(protocol.on_time(Instant::now()));
+                }
+                cause = &mut self.fault => return End::Fault(cause),
+                order = self.orders.recv() => match order {
+                    Some(order) => self.held.push(order),
+                    None => return End::Clean(Run::Over),
+                },
+                read = rest_of_line.read_until(b'\n', &mut line) => {
+                    if !read.is_ok_and(|read| read > 0) || line.len() as u64 == MAX_OUTPUT_BYTES {
+                        return End::Died;
+                    }
+                    match awaits_sandbox.then(|| late_sandbox::is_on(&line)).flatten() {
+                        Some(true) => awaits_sandbox = false,
+                        Some(false) => return End::Clean(Run::SandboxIsOff),
+                        None => {}
+                    }
+                    protocol.read(&std::mem::take(&mut line)).into_iter().for_each(|event| reporter.send(event));
+                }
+            }
+        }
+    }
 }
 
 /// What `claude --version` prints.
@@ -92,8 +135,10 @@ async fn version(launch: &Launch, resume: &Resume) -> Result<String> {
     process.end().await.map(|_| answer)
 }
 
+type Input = mpsc::UnboundedSender<Value>;
+
 /// Writes apart from reading, so that a long prompt and a long answer cannot block each other.
-fn writer(mut stdin: ChildStdin) -> mpsc::UnboundedSender<Value> {
+fn writer(mut stdin: ChildStdin) -> Input {
     let (sender, mut messages) = mpsc::unbounded_channel::<Value>();
     tokio::spawn(async move {
         while let Some(message) = messages.recv().await
