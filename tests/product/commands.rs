@@ -33,10 +33,10 @@ fn waiting_messages_say_so_and_can_be_listed_explained_and_dropped() {
     let rig = Rig::parrot("").started();
     let running = rig.block();
     let ids = ["one", "two", "three", "four"].map(|text| rig.post(text));
-    rig.notice("waiting for the running turn");
+    rig.notice("waiting for the current work to finish");
     has(rig.ask("/status"), "4 messages waiting");
     has(rig.ask("/queue"), "1. `one`\n2. `two`");
-    has(rig.ask("/why"), "waiting for the running turn");
+    has(rig.ask("/why"), "waiting for the current work to finish");
     rig.ask("/drop");
     rig.ask("/drop 1");
     has(rig.refusal("/drop 9"), "No waiting message has that number");

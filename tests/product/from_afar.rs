@@ -19,7 +19,7 @@ fn a_setting_is_checked_first_keeps_its_comments_and_no_secret_passes_through_a_
     has(rig.refusal("/config agent.keep_warm soon"), "is not a duration");
     has(rig.refusal("/config agent.keep_worm 1m"), "The nearest is `agent.keep_warm`");
     for secret in ["telegram.token 1:hush-hush-hush", "telegram.proxy=http://me:hush-hush-hush@localhost:1"] {
-        has(rig.refusal(&format!("/config {secret}")), "no secret in a chat");
+        has(rig.refusal(&format!("/config {secret}")), "not a safe place for a secret");
     }
     has(rig.guest_asks("/config agent.footer false"), "Only the owner");
     assert_eq!(rig.read("claw/config.toml"), saved);

@@ -17,7 +17,7 @@ fn the_owner_gets_a_slot_while_guests_hold_them_all_and_can_see_and_end_their_tu
     let held = [1, 2, 3].map(|topic| in_topic(&rig, topic, "block"));
     wait_until("three turns", || rig.read("ran").lines().count() == 3);
     assert_eq!(rig.ask("hello"), "hello");
-    has(rig.ask("/status"), "a turn of the guest `Gus`, for ");
+    has(rig.ask("/status"), "work for the guest `Gus`, for ");
     has(rig.ask("/stop topic-2"), "`topic-2`");
     has(rig.reply_to(&held[1]).message, "The owner stopped this");
     has(rig.ask("/status"), "`/stop topic-3` ends it");
@@ -33,8 +33,8 @@ fn a_guest_cannot_end_the_owners_turn_in_a_group() {
     let running = write("owner", "block");
     wait_until("the turn", || rig.read("ran") == "block\n");
     write("guest", "me first");
-    has(rig.reply_to(&write("guest", "/stop")).message, "somebody else's turn");
-    has(rig.reply_to(&write("guest", &format!("/drop id:{running}"))).message, "somebody else's turn");
+    has(rig.reply_to(&write("guest", "/stop")).message, "somebody else's message");
+    has(rig.reply_to(&write("guest", &format!("/drop id:{running}"))).message, "somebody else's message");
     rig.unblock();
     assert_eq!(rig.reply_to(&running).message, "block");
 }

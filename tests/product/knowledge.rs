@@ -55,7 +55,7 @@ fn skills_are_listed_picked_run_by_name_and_in_telegrams_menu() {
     has(rig.ask("/post"), "Body of post");
     rig.ask("/skills");
     rig.choose(&rig.prompt(), "tidy-up");
-    has(rig.prompt().message, "What shall I give");
+    has(rig.prompt().message, "What input should");
     has(rig.ask("the Shed"), "Body of tidy-up for the Shed.");
     has(rig.ask("/skills tidy-up"), "Body of tidy-up for .");
     rig.send("/skills");

@@ -45,7 +45,7 @@ fn a_new_project_is_a_git_repository() {
     rig.ask("/project new");
     rig.ask("/status");
     assert_eq!(rig.ask("something else"), "echo: something else");
-    has(rig.refusal("/project new ../out"), "begins with a letter");
+    has(rig.refusal("/project new ../out"), "must begin with a letter");
 }
 
 #[test]

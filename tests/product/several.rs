@@ -105,7 +105,7 @@ fn a_queued_message_can_steer_or_interrupt_from_a_phone_or_the_terminal() {
     rig.telegram.say(OWNER, "and medlars");
     wait_until("the offers", || rig.telegram.buttons(OWNER).contains(&"Steer".into()));
     rig.telegram.tap(OWNER, OWNER, "Steer");
-    wait_until("the steering", || rig.telegram.text(OWNER).contains("Passing it to the running turn"));
+    wait_until("the steering", || rig.telegram.text(OWNER).contains("Adding it to what I am working on"));
     gate.open();
     wait_until("the shared turn", || rig.model.saw("and medlars") && rig.files("processing").is_empty());
 

@@ -24,13 +24,13 @@ pub fn agent(call: &Call) -> Result<Response> {
         }
         (name, "") if name == LaneId::MAIN => {
             store.switch_chat(call.message, None)?;
-            "This chat is with the main agent again.".into()
+            "You are talking to the main agent again.".into()
         }
         (name, "") => {
             let name = name.trim_start_matches('@');
             store.settings().named_agent(name)?;
             store.switch_chat(call.message, Some(name))?;
-            format!("This chat is with the agent `{name}` from now on. `/agent main` goes back.")
+            format!("You are now talking to the agent `{name}`. Send `/agent main` to switch back.")
         }
         _ => return Err(call.misuse()),
     };

@@ -47,9 +47,10 @@ pub(super) fn request(call: &Call) -> Result<Response> {
     let turn = Some(number.trim_start_matches('#')).filter(|number| !number.is_empty());
     let turn = turn.map(|number| number.parse().map(TurnId).map_err(|_| call.misuse())).transpose()?;
     let conversation = match turn {
-        Some(turn) => {
-            store.history.conversation_of(turn)?.context("There is no such turn, or its conversation is deleted.")?
-        }
+        Some(turn) => store
+            .history
+            .conversation_of(turn)?
+            .context("I have no changes with that number. Their conversation may have been deleted.")?,
         None => call.conversation()?,
     };
     let conflicts = match choice.to_lowercase().as_str() {
@@ -82,11 +83,11 @@ impl Request {
         let turn = match (self.turn.map_or_else(last, |turn| Ok(Some(turn)))?, self.direction) {
             (Some(turn), _) => turn,
             (None, Some(Direction::Redo)) => bail!("Nothing has been undone in this conversation."),
-            (None, Some(Direction::Undo)) => bail!("No turn of this conversation has changes left to undo."),
-            (None, None) => bail!("No turn of this conversation has changes to show."),
+            (None, Some(Direction::Undo)) => bail!("This conversation has no changes left to undo."),
+            (None, None) => bail!("This conversation has no changes to show."),
         };
         let is_undone =
-            journal.is_undone(turn)?.context("That turn changed no files, or its changes are no longer kept.")?;
+            journal.is_undone(turn)?.context("That answer changed no files, or its changes are no longer kept.")?;
         match self.direction {
             None => show(&journal, turn, is_undone),
             Some(direction) => self.restore(&journal, turn, direction),
@@ -115,7 +116,9 @@ impl Request {
         } else {
             format!("{done} {}.", names(&restored))
         }];
-        let is_left = |(path, why): &(PathBuf, String)| format!("I left {}: {why}.", names(std::slice::from_ref(path)));
+        let is_left = |(path, why): &(PathBuf, String)| {
+            format!("I left {} as it is, because {why}.", names(std::slice::from_ref(path)))
+        };
         lines.extend(left.iter().take(LISTED).map(is_left));
         let news = (!restored.is_empty()).then(|| {
             format!("The user ran {command}. {} Read those files again before you rely on them.", lines.join(" "))

@@ -27,7 +27,7 @@ pub fn begin(call: &Call) -> Result<Response> {
         }
     };
     let named = name.map(|_| format!(": {}", text::code(&begun.title()))).unwrap_or_default();
-    Ok(format!("Began a new conversation{named}. /tasks has the earlier ones.").into())
+    Ok(format!("Began a new conversation{named}. /tasks lists the earlier ones.").into())
 }
 
 pub fn resume(call: &Call) -> Result<Response> {
@@ -54,12 +54,15 @@ pub fn rename(call: &Call) -> Result<Response> {
 
 pub fn delete(call: &Call) -> Result<Response> {
     if call.arguments.is_empty() {
-        return offer(call, "Delete which conversation, for good?", "/delete");
+        return offer(call, "Which conversation should I delete? This cannot be undone.", "/delete");
     }
     let doomed = named(call, call.arguments)?;
     let (lanes, worker) = (call.state.lanes, WorkerId::of(&doomed));
     let is_in_use = lanes.get(&worker).is_some_and(Worker::is_busy);
-    ensure!(!is_in_use, "That conversation is at work. /stop its turn and /drop its messages first.");
+    ensure!(
+        !is_in_use,
+        "That conversation is still busy. First use /stop to end its work, and /drop to cancel its waiting messages."
+    );
     let release = lanes.agent(&worker).map(|_| Effect::ReleaseAgent(worker.clone()));
     let history = &call.store().history;
     if history.lane(&doomed.lane)?.conversation == Some(doomed.id) {
@@ -89,10 +92,11 @@ pub fn context(call: &Call) -> Result<Response> {
         (Some(used), Some(size @ 1..)) => {
             let (percent, [used, size]) = ((used * 100).div_ceil(size), [used, size].map(text::tokens));
             let bar: String = (0..10).map(|tenth| if tenth * 10 < percent { '▓' } else { '░' }).collect();
-            format!("{bar} {percent}% · {used} of {size} tokens\n/compact makes room.").into()
+            format!("{bar} {percent}% · {used} of {size} tokens\n/compact summarises the conversation to free space.")
+                .into()
         }
         (Some(used), _) => format!("The context holds {} tokens.", text::tokens(used)).into(),
-        (None, _) => "░░░░░░░░░░ The agent has reported no context for this conversation yet.".into(),
+        (None, _) => "░░░░░░░░░░ I do not know yet how full the context is. Ask again after my next answer.".into(),
     })
 }
 

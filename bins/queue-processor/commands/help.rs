@@ -20,12 +20,12 @@ const GROUPS: &[(&str, &[Command])] = {
         ("Coding", &[Project, Bind, Unbind, Plan, Approve, Redo, Sessions, Switch, Continue]),
         ("Agents and models", &[Agents, Agent, Models, Model, Skills, Mcp]),
         ("Scheduled work", &[Schedules, Cron]),
-        ("Settings and upkeep", &[Config, Guests, Usage, Lift, Doctor, Restart, Upgrade]),
+        ("Settings and maintenance", &[Config, Guests, Usage, Lift, Doctor, Restart, Upgrade]),
     ]
 };
 
-const FOOTER: &str = "Under an answer, ↑ counts the tokens that the model read anew, ⚡ those that it had cached, and ↓ those \
-    that it wrote. The cost and the time follow.";
+const FOOTER: &str = "The line under an answer counts tokens, which are pieces of words: ↑ sent to the model, ⚡ \
+    read from its cache, and ↓ written by it. Then come the cost and the time taken.";
 
 fn role(call: &Call) -> Role {
     if call.is_private() { call.message.role } else { Role::Guest }
@@ -66,7 +66,8 @@ fn overview(role: Role) -> String {
     };
     let groups: String = GROUPS.iter().filter_map(group).collect();
     format!(
-        "Write anything, and I answer. Commands begin with / or !\n{first}\n\nThere are more, and `/help NAME` explains any:\n{groups}\n\n{FOOTER}"
+        "Write anything, and I answer. Commands begin with / or !\n{first}\n\nHere are the other commands. `/help \
+         NAME` explains any of them.\n{groups}\n\n{FOOTER}"
     )
 }
 

@@ -16,7 +16,7 @@ pub fn side_question(call: &Call) -> Result<Response> {
 pub fn in_background(call: &Call) -> Result<Response> {
     ensure!(!call.arguments.is_empty(), call.misuse());
     let task = Incoming { message: call.arguments.to_owned(), alongside: true, answer: None, ..call.message.clone() };
-    Ok(Reply::Turn(Box::new(task), "I am doing that in the background. /jobs shows it.".into()).into())
+    Ok(Reply::Turn(Box::new(task), "I am doing that in the background. Use /jobs to check on it.".into()).into())
 }
 
 struct Job {
@@ -39,8 +39,11 @@ pub fn list(call: &Call) -> Result<Response> {
         }
         (word, wanted) if word == "stop" => {
             let is_meant = |(job, number): &(Job, usize)| job.id == wanted || number.to_string() == wanted;
-            let (job, _) =
-                jobs.into_iter().zip(1..).find(is_meant).context("That job has ended. /jobs lists those that run.")?;
+            let (job, _) = jobs
+                .into_iter()
+                .zip(1..)
+                .find(is_meant)
+                .context("That job has ended. /jobs lists the ones that are still running.")?;
             Ok(Response::from(format!("Stopped {}.", job.about)).with([job.stop]))
         }
         _ => Err(call.misuse()),

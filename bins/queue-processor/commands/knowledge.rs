@@ -41,7 +41,7 @@ pub fn skills(call: &Call) -> Result<Response> {
     let (name, shown) = (command_name(&skill.name), text::code(&skill.name));
     if arguments == ASK {
         let hint = skill.argument_hint.map(|hint| format!(" It takes {}.", text::code(&hint))).unwrap_or_default();
-        let question = format!("What shall I give {shown}?{hint} You can also answer `{NONE}`.");
+        let question = format!("What input should {shown} get?{hint} Answer `{NONE}` to run it without any.");
         return Ok(Picker::asking(&question, format!("/skills {name}")).into());
     }
     let message = format!("/{name} {}", if arguments == NONE { "" } else { arguments }).trim_end().to_owned();
@@ -75,7 +75,7 @@ fn open(call: &Call, turn: TurnId) -> Result<Response> {
     let history = &call.store().history;
     let conversation = history.conversation_of(turn)?.filter(|it| call.is_private() || it.lane == call.lane);
     let (conversation, turn) =
-        conversation.zip(history.turn(turn)?).context("That turn is no longer in the history.")?;
+        conversation.zip(history.turn(turn)?).context("That message is no longer in the history.")?;
     let time = clock::local(turn.started_at, &call.store().settings().timezone);
     let asked = text::literal(&text::excerpt(&turn.prompt.unwrap_or_default(), 1000));
     let shown = format!(
@@ -84,6 +84,6 @@ fn open(call: &Call, turn: TurnId) -> Result<Response> {
         turn.reply.unwrap_or_default()
     );
     let go_on =
-        (conversation.lane == call.lane).then(|| Offer::new("Go on there", format!("/resume {}", conversation.id)));
+        (conversation.lane == call.lane).then(|| Offer::new("Continue there", format!("/resume {}", conversation.id)));
     Ok(Reply::Offering(without_prompt_mark(&shown), go_on.into_iter().collect()).into())
 }

@@ -211,7 +211,9 @@ pub fn respond(state: StateView, message: &Incoming, spec: &'static Spec, argume
         Command::Cost => money::cost,
         Command::Lift => money::lift,
         Command::Restart | Command::Upgrade => upgrade::hand_off,
-        Command::Compact | Command::Mcp => bail!("/{} needs the agent, so type it as a message.", spec.name()),
+        Command::Compact | Command::Mcp => {
+            bail!("/{} cannot be run from here. Type it as a message of its own.", spec.name())
+        }
     };
     handler(&call)
 }

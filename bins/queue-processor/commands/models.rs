@@ -26,7 +26,8 @@ pub fn model(call: &Call) -> Result<Response> {
         _ if first == DEFAULT => (None, None),
         (None, Some(model)) => (Some(current.name), Some(model.id.as_str())),
         (None, None) => bail!(
-            "There is no profile or model {}. /models lists them, and `/model {} NAME` tries any model.",
+            "There is no profile or model {}. /models lists them. To use a model that is not listed, send `/model \
+             {} NAME`.",
             text::code(&text::excerpt(call.arguments, 60)),
             current.name
         ),

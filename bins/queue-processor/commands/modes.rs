@@ -12,22 +12,24 @@ use crate::prompts::Picker;
 const MAX_INSTRUCTION_BYTES: usize = 16 << 10;
 
 const APPROVALS: [(Approvals, &str); 3] = [
-    (Approvals::Ask, "what reaches outside the folder asks"),
+    (Approvals::Ask, "I ask before anything that reaches outside the working folder"),
     (Approvals::Plan, "nothing changes until you approve a plan"),
     (Approvals::Auto, "everything is allowed without asking"),
 ];
 
 const WHEN_BUSY: [(WhenBusy, &str); 3] = [
-    (WhenBusy::Queue, "a new message waits for the running turn"),
-    (WhenBusy::Steer, "a new message joins the running turn"),
-    (WhenBusy::Interrupt, "a new message ends the running turn"),
+    (WhenBusy::Queue, "a new message waits until I have finished"),
+    (WhenBusy::Steer, "a new message joins the running turn, so I read it while I work"),
+    (WhenBusy::Interrupt, "a new message stops what I am working on"),
 ];
 
 pub fn approve(call: &Call) -> Result<Response> {
     let history = &call.store().history;
     let rules = history.notes::<Rule>()?;
     match call.subcommand() {
-        (word, _) if word == "list" && rules.is_empty() => Ok("Nothing is always allowed.".into()),
+        (word, _) if word == "list" && rules.is_empty() => {
+            Ok("You have no “always allow” rules. Add one with `/approve add RULE`.".into())
+        }
         (word, _) if word == "list" => {
             let lines: String =
                 rules.iter().zip(1..).map(|(rule, number)| format!("\n{number}. {}", rule.describe())).collect();
@@ -66,7 +68,7 @@ pub fn approve(call: &Call) -> Result<Response> {
 pub fn plan(call: &Call) -> Result<Response> {
     ensure!(!call.arguments.is_empty(), call.misuse());
     let can_be_held_back = call.store().profile(&call.conversation()?).descriptor().reports_tools;
-    ensure!(can_be_held_back, "This profile cannot be made to wait for your approval. Pick another with /models.");
+    ensure!(can_be_held_back, "This profile cannot wait for you to approve a plan. Pick another with /models.");
     let task = Incoming { message: call.arguments.to_owned(), plan: true, answer: None, ..call.message.clone() };
     Ok(Reply::Turn(Box::new(task), "I will plan this first, and change nothing until you allow it.".into()).into())
 }
@@ -102,7 +104,8 @@ pub fn instructions(call: &Call) -> Result<Response> {
     let set = |text: &str| call.store().history.change_lane(&call.lane, |lane| text.clone_into(&mut lane.instructions));
     match call.arguments {
         "" => Ok(match call.store().history.lane(&call.lane)?.instructions.as_str() {
-            "" => "This chat has no standing instructions. `/prompt TEXT` sets some.".into(),
+            "" => "This chat has no standing instructions. To set instructions for every message, send `/prompt TEXT`."
+                .into(),
             standing => {
                 format!("Standing instructions:\n{}\n`/prompt clear` removes them.", text::code_block("", standing))
                     .into()
@@ -112,9 +115,9 @@ pub fn instructions(call: &Call) -> Result<Response> {
         text => {
             ensure!(
                 text.len() <= MAX_INSTRUCTION_BYTES,
-                "Standing instructions may take 16 KiB. Put longer ones in CLAUDE.md."
+                "Standing instructions can be at most 16 KiB long. Put longer ones in CLAUDE.md."
             );
-            set(text).map(|()| "Those instructions hold from the next message on.".into())
+            set(text).map(|()| "I will follow those instructions from the next message on.".into())
         }
     }
 }

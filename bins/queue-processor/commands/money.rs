@@ -38,7 +38,7 @@ pub fn cost(call: &Call) -> Result<Response> {
             .into_iter()
             .filter_map(line)
             .collect();
-        lines.extend((!parts.is_empty()).then(|| format!("\nOf this month's:{parts}\n")));
+        lines.extend((!parts.is_empty()).then(|| format!("\nThis month in detail:{parts}\n")));
     }
     let profile = call.store().profile(&call.conversation()?);
     lines.extend(settings.unenforceable_caps(&profile).filter(|_| call.is_private()));
@@ -47,9 +47,11 @@ pub fn cost(call: &Call) -> Result<Response> {
 
 pub fn lift(call: &Call) -> Result<Response> {
     let done = match (budgets::lift(call.store())?.as_slice(), call.state.holds.is_empty()) {
-        ([], false) => "No cap of mine is reached. I am trying the model again now.".into(),
-        ([], true) => "No cap is reached.".into(),
-        (lifted, _) => format!("Lifted until midnight: `{}`. Send again what was refused.", lifted.join("`, `")),
+        ([], false) => "No spending cap has been reached. I am trying the model again now.".into(),
+        ([], true) => "No spending cap has been reached, so there is nothing to lift.".into(),
+        (lifted, _) => {
+            format!("Lifted until midnight: `{}`. If a message was refused, send it again.", lifted.join("`, `"))
+        }
     };
     Ok(Response::from(done).with([Effect::RetryHeld]))
 }

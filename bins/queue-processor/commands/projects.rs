@@ -66,13 +66,17 @@ fn create(call: &Call, root: &Path, name: &str) -> Result<Response> {
     let plain = name.len() <= 100
         && name.starts_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
-    ensure!(plain, "A project's name begins with a letter or a digit, and may go on with spaces, `-`, `_` and `.`.");
+    ensure!(
+        plain,
+        "A project's name must begin with a letter or a digit. After that it may also have spaces, `-`, `_` and `.`."
+    );
     let folder = root.join(name);
     let shown = text::code(&folder.to_string_lossy());
     ensure!(!folder.exists(), "{shown} exists already. /projects lists it.");
     ensure!(
         call.store().settings().allows_project(&call.store().home, &folder),
-        "{shown} lies in TinyClaw's own folder."
+        "{shown} is inside TinyClaw's own folder, so it cannot be a project. Choose another name, or change \
+         `project_roots`."
     );
     fs::create_dir_all(&folder).with_context(|| format!("I cannot create {shown}"))?;
     let git =

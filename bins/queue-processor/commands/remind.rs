@@ -148,7 +148,7 @@ fn cancel_snooze(call: &Call, sent: &Sent) -> Result<()> {
 }
 
 fn again(call: &Call, sent: &Sent, at: Timestamp) -> Result<Response> {
-    ensure!(at > Timestamp::now(), "That time has passed.");
+    ensure!(at > Timestamp::now(), "That time has passed. Give a time in the future.");
     cancel_snooze(call, sent)?;
     set(call, Some(&snoozed_name(sent)), &sent.text, at)
 }

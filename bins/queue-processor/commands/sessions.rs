@@ -42,7 +42,10 @@ pub fn switch(call: &Call) -> Result<Response> {
     let wanted = call.arguments.to_lowercase();
     let mut found = everywhere(call.store(), call).filter(|session| session.id.starts_with(&wanted));
     let session = found.next().context("No session has that id. /sessions lists them.")?;
-    ensure!(session.id == wanted || found.next().is_none(), "Several sessions begin like that. Give more of the id.");
+    ensure!(
+        session.id == wanted || found.next().is_none(),
+        "Several sessions have an id that begins like that. Give more of the id."
+    );
     take_over(call.store(), call, &session)
 }
 
@@ -55,7 +58,7 @@ pub fn continue_newest(call: &Call) -> Result<Response> {
 fn take_over(store: &Store, call: &Call, session: &Session) -> Result<Response> {
     let claude = store.settings().all_profiles().into_iter().find(|profile| profile.descriptor().takes_over_sessions);
     let profile = (!store.settings().seen_from(&call.lane).default_profile().descriptor().takes_over_sessions)
-        .then(|| claude.map(|it| it.name).context("Only a `claude` profile can take over a session."))
+        .then(|| claude.map(|it| it.name).context("Only a `claude` profile can continue a Claude Code session."))
         .transpose()?;
     let project = Some(session.folder.as_path()).filter(|folder| *folder != store.lane_folder(&call.lane));
     let history = &store.history;
@@ -65,7 +68,7 @@ fn take_over(store: &Store, call: &Call, session: &Session) -> Result<Response> 
         history.set_session(conversation.id, Some(&session.id), true).map(|()| conversation)
     })?;
     let (title, place) = (text::code(&conversation.title()), conversations::place(&conversation));
-    Ok(format!("Now in {title}{place}. It goes on from a copy, so the original is left as it is.").into())
+    Ok(format!("Now in {title}{place}. I continue in a copy, so the original session stays as it is.").into())
 }
 
 fn everywhere<'a>(store: &'a Store, call: &Call) -> impl Iterator<Item = Session> + use<'a> {

@@ -32,7 +32,8 @@ pub fn config(call: &Call) -> Result<Response> {
         // The reply repeats its message, and must not spread this any further.
         secrets::remember(password.as_deref().unwrap_or(value));
         bail!(
-            "I take no secret in a chat, and have not saved it. Delete your message, and run `tinyclaw config set {} -` on the computer.",
+            "A chat is not a safe place for a secret, so I have not saved it. Delete your message, and run \
+             `tinyclaw config set {} -` on the computer.",
             text::excerpt(&key, 60)
         );
     }
@@ -52,7 +53,7 @@ pub fn guests(call: &Call) -> Result<Response> {
         (word, id) if word == "remove" && !id.is_empty() => {
             anyhow::ensure!(
                 people::list(home, settings).iter().all(|it| it.role != "owner" || !it.id.ends_with(id)),
-                "That is an owner. Use `tinyclaw user del` on the computer."
+                "That person is an owner. To remove an owner, run `tinyclaw user del` on the computer."
             );
             (people::remove(home, id)? + &named(id)).into()
         }

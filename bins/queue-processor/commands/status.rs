@@ -38,7 +38,7 @@ pub fn status(call: &Call) -> Result<Response> {
         lines.push(
             store
                 .sandbox_obstacle(&call.lane)
-                .map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off; {obstacle}")),
+                .map_or("Sandbox: on".into(), |obstacle| format!("Sandbox: off ({obstacle})")),
         );
         lines.extend(store.settings_problem().map(|problem| format!("⚠️ {problem}")));
         let session = conversation.session.filter(|_| profile.runs_claude_code());
@@ -46,8 +46,9 @@ pub fn status(call: &Call) -> Result<Response> {
         if command.is_some() {
             crate::store::desk::watch(store, conversation.id)?;
         }
-        lines
-            .extend(command.map(|command| format!("To carry on at the desk:\n{}", text::code_block("bash", &command))));
+        lines.extend(command.map(|command| {
+            format!("To continue this conversation in a terminal:\n{}", text::code_block("bash", &command))
+        }));
     }
     Ok(lines.join("\n").into())
 }
@@ -55,7 +56,11 @@ pub fn status(call: &Call) -> Result<Response> {
 pub fn why(call: &Call) -> Result<Response> {
     let receipts = call.store().history.latest_receipts(&call.lane, EXPLAINED)?;
     let stories = receipts.iter().rev().map(|receipt| story(call, receipt)).collect::<Result<Vec<_>>>()?;
-    Ok(if stories.is_empty() { "No message has come yet.".into() } else { stories.join("\n\n").into() })
+    Ok(if stories.is_empty() {
+        "I have not received any messages in this chat yet.".into()
+    } else {
+        stories.join("\n\n").into()
+    })
 }
 
 fn story(call: &Call, receipt: &Receipt) -> Result<String> {
@@ -70,9 +75,7 @@ fn story(call: &Call, receipt: &Receipt) -> Result<String> {
     let mut steps = vec![format!("received {}", time(receipt.received_at))];
     steps.push(match receipt.state {
         _ if cause.is_some() => format!("waiting for {}", cause.unwrap_or_default()),
-        ReceiptState::Running | ReceiptState::Steered if is_asking => {
-            "waiting for an answer to the open request".into()
-        }
+        ReceiptState::Running | ReceiptState::Steered if is_asking => "waiting for an answer to my question".into(),
         ReceiptState::Running | ReceiptState::Steered => "running".into(),
         ReceiptState::Answered => format!("answered{ended}"),
         ReceiptState::Failed => format!("ended in an error{ended}"),

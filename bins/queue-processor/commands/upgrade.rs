@@ -23,8 +23,8 @@ pub fn hand_off(call: &Call) -> Result<Response> {
         .spawn()
         .context("I cannot run tinyclaw")?;
     Ok(match only_restart {
-        true => "Restarting once the running turns have ended. I will say when I am back.",
-        false => "Upgrading. A build can take ten minutes; I go on answering, and will say how it went.",
+        true => "Restarting once the current work has finished. I will tell you when I am back.",
+        false => "Upgrading. This can take ten minutes. I will keep answering meanwhile, and tell you how it went.",
     }
     .into())
 }

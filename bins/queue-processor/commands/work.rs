@@ -57,7 +57,10 @@ fn stopped(worker: &WorkerId) -> Effect {
 }
 
 fn stop_turn(call: &Call, worker: &WorkerId, turn: &Turn) -> Result<Response> {
-    ensure!(turn.may_be_ended_by(call.message), "That is somebody else's turn, so I let it run.");
+    ensure!(
+        turn.may_be_ended_by(call.message),
+        "I am working on somebody else's message, and you can only stop your own."
+    );
     let chat = &call.message.from;
     let is_told_here = !chat.abilities.fleeting && turn.messages().any(|message| message.from.is_same_chat(chat));
     let reply = if is_told_here { Reply::Quiet } else { Reply::Text };
@@ -78,7 +81,7 @@ pub fn elsewhere(call: &Call) -> Result<Vec<String>> {
         let command =
             if id.lane == call.lane { "/jobs".into() } else { text::code(&format!("/stop {}", stop_name(id))) };
         Ok(format!(
-            "Running meanwhile: {}, for {}. {command} ends it.",
+            "Also running: {}, for {}. Use {command} to stop it.",
             call.state.describe(id)?,
             clock::span(turn.age())
         ))
@@ -90,10 +93,14 @@ pub fn queue(call: &Call) -> Result<Response> {
     let (chat, old) = (call.message.from.clone(), call.state.backlog.count(&call.message.from));
     match call.subcommand().0.as_str() {
         "" if old > 0 => {
-            return Ok(Picker::run_or_skip(format!("More than a day old: {}.", text::count(old, "message"))).into());
+            return Ok(Picker::run_or_skip(format!(
+                "I have {} from more than a day ago. Should I still run them?",
+                text::count(old, "message")
+            ))
+            .into());
         }
         "" => {}
-        "run" | "skip" if old == 0 => return Ok("No old message waits in this chat.".into()),
+        "run" | "skip" if old == 0 => return Ok("No old messages are waiting in this chat.".into()),
         word @ ("run" | "skip") => {
             ensure!(
                 call.message.role == Role::Owner || !call.message.group,
@@ -110,7 +117,7 @@ pub fn queue(call: &Call) -> Result<Response> {
     let mut answer: String = running.map(|message| format!("Running: {}\n\n", shown(&message.message))).collect();
     let waiting = lanes.waiting_in_lane(&call.lane);
     let Some((worker, first)) = waiting.first().and_then(|first| lanes.waiting(&first.place.name)) else {
-        return Ok((answer + "No message waits.").into());
+        return Ok((answer + "No messages are waiting.").into());
     };
     answer += &format!(
         "{} waiting for {}:\n",
@@ -139,16 +146,23 @@ fn hurry(call: &Call) -> Result<Response> {
         Some(id) => with_id(call, id).next(),
         None => lanes.waiting_in_lane(&call.lane).last().and_then(|last| lanes.waiting(&last.place.name)),
     };
-    let (worker, waiting) = found.context("That message no longer waits.")?;
+    let (worker, waiting) = found.context("That message is no longer waiting.")?;
     let (text, effect) = match (way.as_str(), call.state.wait_of(worker, waiting)?) {
-        ("alongside", _) => ("Running it alongside.", Effect::RunAlongside(worker.clone(), Box::new(waiting.clone()))),
+        ("alongside", _) => (
+            "Running it now, alongside the other work.",
+            Effect::RunAlongside(worker.clone(), Box::new(waiting.clone())),
+        ),
         ("steer", _) if lanes.turn(worker).is_some_and(|turn| turn.may_be_joined_by(waiting)) => {
-            ("Passing it to the running turn.", Effect::Steer(worker.clone(), Box::new(waiting.clone())))
+            ("Adding it to what I am working on.", Effect::Steer(worker.clone(), Box::new(waiting.clone())))
         }
-        ("steer", _) => bail!("There is no running turn that it could join."),
-        ("interrupt", Wait::Folder(holder)) => ("Stopping the turn that was in the way.", stopped(&holder)),
-        ("interrupt", _) if lanes.turn(worker).is_some() => ("Stopping the running turn.", stopped(worker)),
-        ("interrupt", _) => bail!("Nothing is running that it waits for."),
+        ("steer", _) => bail!("I am not working on anything that it could be added to."),
+        ("interrupt", Wait::Folder(holder)) => {
+            ("Stopping the other work in this folder, so that your message can run.", stopped(&holder))
+        }
+        ("interrupt", _) if lanes.turn(worker).is_some() => {
+            ("Stopping the current work, so that your message can run.", stopped(worker))
+        }
+        ("interrupt", _) => bail!("That message is not waiting for other work, so there is nothing to interrupt."),
         _ => return Err(call.misuse()),
     };
     Ok(Response::from(text).with([effect]))
@@ -181,7 +195,11 @@ pub fn drop_waiting(call: &Call) -> Result<Response> {
             vec![waiting.nth(index).context("No waiting message has that number. /queue lists them.")?]
         }
     };
-    Ok(if chosen.is_empty() { "No message waits. /stop ends a running turn.".into() } else { discard(call, &chosen) })
+    Ok(if chosen.is_empty() {
+        "No messages are waiting. To stop what I am working on, use /stop.".into()
+    } else {
+        discard(call, &chosen)
+    })
 }
 
 fn discard(call: &Call, chosen: &[&Waiting]) -> Response {

@@ -51,7 +51,7 @@ impl Journal<'_> {
             summary.files += 1;
             diff += &format!("--- {}\n+++ {}\n", name("a", before), name("b", after));
             if let Some((old, new)) = before.zip(after).filter(|(old, new)| old.mode != new.mode) {
-                diff += &format!("(its mode changed from {:o} to {:o})\n", old.mode, new.mode);
+                diff += &format!("(its permissions changed from {:o} to {:o})\n", old.mode, new.mode);
             }
             let Some((before, after)) = self.text(before)?.zip(self.text(after)?) else {
                 diff += "(it is not text, or is larger than 10 MiB)\n";

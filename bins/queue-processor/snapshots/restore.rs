@@ -80,7 +80,7 @@ impl Journal<'_> {
             if [present, wanted].iter().flatten().any(|version| version.content.is_none()) {
                 left.push((path, "it is larger than 10 MiB".to_owned()));
             } else if present.is_none() && folder.metadata(&path).is_ok_and(|it| !it.is_dir()) {
-                left.push((path, "it is ignored now".to_owned()));
+                left.push((path, "git now ignores it".to_owned()));
             } else if has_conflict && conflicts != Conflicts::Overwrite {
                 in_conflict.push(path);
             } else {
@@ -92,7 +92,7 @@ impl Journal<'_> {
             transaction.commit()?;
             return Ok(Restored::Conflicts(in_conflict));
         }
-        left.extend(in_conflict.into_iter().map(|path| (path, "it was edited since".to_owned())));
+        left.extend(in_conflict.into_iter().map(|path| (path, "it was edited afterwards".to_owned())));
         steps.iter().try_for_each(|(change, _)| self.save(turn, change))?;
         let undone_at = (direction == Direction::Undo).then(|| scan::nanos(SystemTime::now()));
         let sql = "UPDATE turns SET undone_at = ?2, last_request = ?3 WHERE id = ?1";

@@ -68,10 +68,10 @@ impl StateView<'_> {
         let own = message.filter(|it| it.role == Role::Owner && !it.background && !it.alongside);
         let task = own.map(|message| format!("your task {}", text::code(&text::excerpt(&message.message, 40))));
         if message.is_some_and(|message| message.role == Role::Guest) {
-            return Ok(format!("a turn of {}", self.origin(worker)?.unwrap_or_default()));
+            return Ok(format!("work for {}", self.origin(worker)?.unwrap_or_default()));
         }
         let parts: Vec<_> = task.into_iter().chain(self.origin(worker)?).collect();
-        Ok(if parts.is_empty() { "another turn".into() } else { parts.join(" in ") })
+        Ok(if parts.is_empty() { "another task".into() } else { parts.join(" in ") })
     }
 
     /// For a reply that could be taken for another conversation's.

@@ -39,8 +39,8 @@ impl StateView<'_> {
     /// To follow "waiting for".
     pub fn explain_wait(self, worker: &WorkerId, waiting: &Waiting) -> Result<String> {
         Ok(match self.wait_of(worker, waiting)? {
-            Wait::Answer => "an answer to the open request".into(),
-            Wait::OwnTurn => "the running turn".into(),
+            Wait::Answer => "an answer to my question".into(),
+            Wait::OwnTurn => "the current work to finish".into(),
             Wait::Restart => "a restart".into(),
             Wait::Model => "the model to be available again".into(),
             Wait::Folder(holder) if !worker.is_confined() => {

@@ -20,7 +20,8 @@ pub fn add(home: &Home, name: &str, keys: &[(&str, String)]) -> Result<String> {
     })?;
     let folder = folder(home, &name)?;
     Ok(format!(
-        "Made the agent `{name}`, which works in {folder}. Write `@{name} hello` to reach it, or `/agent {name}` to stay with it."
+        "Made the agent `{name}`, which works in {folder}. Write `@{name} hello` to send it one message, or `/agent \
+         {name}` to switch the chat to it."
     ))
 }
 

@@ -64,7 +64,7 @@ impl Settings {
             (None, names) => {
                 let others = if names.is_empty() { "You have none yet".into() } else { format!("You have {names}") };
                 bail!(
-                    "There is no agent {}. {others}, and `/agent new NAME` makes one.",
+                    "There is no agent {}. {others}. To make one, send `/agent new NAME`.",
                     text::code(&text::excerpt(name, 40))
                 )
             }

@@ -11,7 +11,7 @@ use crate::config::home::Home;
 use crate::protocol::message::LaneId;
 
 pub const NO_ROOTS: &str =
-    "No folder is open for projects. Name the one that holds yours, as in `/config project_roots ~/code`.";
+    "I do not know where your projects are. Name the folder that holds them, as in `/config project_roots ~/code`.";
 
 impl Home {
     pub fn workspace(&self, settings: &Settings) -> PathBuf {
@@ -58,7 +58,8 @@ impl Settings {
         let folder = found.with_context(|| format!("There is no folder {}.", shown(path)))?;
         ensure!(
             self.allows_project(home, &folder),
-            "{} is not under `project_roots`, so I may not work there.",
+            "{} is not under `project_roots`, so I may not work there. To allow it, add its folder with `/config \
+             project_roots`.",
             shown(&folder)
         );
         Ok(folder)
