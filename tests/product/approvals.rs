@@ -170,7 +170,7 @@ fn send_asks_on_a_terminal_and_denies_at_once_without_one() {
     let rig = rig("");
     rig.bash("risky", "touch a");
     let unattended = rig.run(&["send", "risky"]);
-    has(String::from_utf8(unattended.stderr).unwrap(), "nobody is there to ask");
+    has(String::from_utf8(unattended.stderr).unwrap(), "nobody is there to approve it");
     assert!(!rig.workspace().join("a").exists());
 
     let terminal = rig.terminal(&["send", "risky"]);

@@ -7,7 +7,7 @@ fn after_the_desk_the_next_message_offers_to_pick_up_from_there_once() {
     let rig = Rig::claude("").started();
     rig.ask("hello");
     for (word, choice, is_known) in
-        [("quince", "Go on from here", false), ("medlar", "Pick up", true), ("sloe", "Pick up", true)]
+        [("quince", "Continue without it", false), ("medlar", "Pick up", true), ("sloe", "Pick up", true)]
     {
         let status = rig.ask("/status");
         let command = status.lines().find(|line| line.contains("claude --resume")).unwrap();

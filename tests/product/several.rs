@@ -24,7 +24,7 @@ fn a_request_frees_its_folder_follows_the_owner_and_takes_its_turn_again() {
     rig.telegram.say(OWNER, "morning");
     wait_until("the copy", || gate.reached() && rig.telegram.buttons(OWNER).contains(&"Allow".into()));
     rig.telegram.tap(OWNER, OWNER, "Allow");
-    wait_until("the answer", || rig.telegram.text(OWNER).contains("goes on after your task"));
+    wait_until("the answer", || rig.telegram.text(OWNER).contains("continue after your task"));
     wait_until("the first to close", || rig.outgoing().iter().any(|it| it.prompt_id == first.prompt_id));
     has(rig.choose(&first, "Deny"), "no longer open");
     assert!(!rig.root.join("made").exists());

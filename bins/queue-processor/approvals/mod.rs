@@ -137,7 +137,7 @@ impl Request {
     fn subject(&self) -> String {
         match self {
             Self::Tool { call, .. } => wording::summary(call),
-            Self::PickUp { .. } => "what you did at the desk".into(),
+            Self::PickUp { .. } => "what you did in the terminal".into(),
             Self::Plan { .. } => "the plan".into(),
             Self::Questions { .. } => "the question".into(),
             Self::Trust(project) => format!("the settings of {}", text::code(&project.folder.to_string_lossy())),
@@ -149,9 +149,10 @@ impl Request {
             Self::Questions { questions, .. } => return Ok(questions.form()),
             Self::PickUp { changed, .. } => {
                 let text = format!(
-                    "{QUESTION_MARK} You went on with this conversation at the desk, until {changed}. Shall I pick up from there?"
+                    "{QUESTION_MARK} You continued this conversation in a terminal, until {changed}. Should I pick \
+                     up from there?"
                 );
-                let choices = vec!["Pick up from the desk".into(), "Go on from here".into()];
+                let choices = vec!["Pick up from the terminal".into(), "Continue without it".into()];
                 return Ok(Form { text, choices, free_answer: false, files: Vec::new() });
             }
             Self::Tool { call, rule, .. } => wording::request(store, call, rule)?,
@@ -172,10 +173,11 @@ impl Request {
         }
         if matches!(self, Self::PickUp { .. }) {
             let (resolution, note) = match selection.yes_or_no().unwrap_or(selection == Selection::Chosen(vec![0])) {
-                true => (Resolution::Allowed, "Picking up from the desk."),
+                true => (Resolution::Allowed, "Picking up from the terminal."),
                 false => (
                     Resolution::Denied(String::new()),
-                    "Going on from here. /continue takes the desk's session over later.",
+                    "Continuing without what you did in the terminal. You can still switch to that session with \
+                     /continue.",
                 ),
             };
             return Some(Decision { resolution, note: note.into() });
@@ -188,8 +190,11 @@ impl Request {
             }
             (None, Selection::Words(words)) => {
                 let reason = format!("The owner did not allow this, and says to do this instead:\n\n{words}");
-                let note =
-                    format!("🚫 Denied: {}\nI passed on: {}", self.subject(), text::code(&text::excerpt(&words, 200)));
+                let note = format!(
+                    "🚫 Denied: {}\nI told the agent: {}",
+                    self.subject(),
+                    text::code(&text::excerpt(&words, 200))
+                );
                 return Some(Decision { resolution: Resolution::Denied(reason), note });
             }
         };
@@ -204,7 +209,9 @@ impl Request {
             Choice::AlwaysForSchedule(rule) => {
                 (Resolution::AllowedForSchedule(rule), "✅ Allowed for this schedule from now on".into())
             }
-            Choice::AllowTask => (Resolution::AllowedForTask, "✅ Allowed, with all else that this task needs".into()),
+            Choice::AllowTask => {
+                (Resolution::AllowedForTask, "✅ Allowed, along with everything else that this task needs".into())
+            }
             Choice::Deny => (Resolution::Denied(denial.into()), "🚫 Denied".into()),
         };
         Some(Decision { resolution, note: format!("{heading}: {}", self.subject()) })
@@ -218,14 +225,14 @@ impl Request {
         let waited = clock::span(waited);
         Decision {
             resolution: Resolution::Denied(format!("Nobody answered within {waited}, so this is denied.")),
-            note: format!("⌛ No answer within {waited}, so I went on without: {}", self.subject()),
+            note: format!("⌛ No answer within {waited}, so I did not do this: {}", self.subject()),
         }
     }
 
     pub fn nobody_to_ask(&self) -> Decision {
         Decision {
             resolution: Resolution::Denied("That needs a person's answer, and nobody is there to ask.".into()),
-            note: format!("🚫 Denied, as nobody is there to ask: {}", self.subject()),
+            note: format!("🚫 Denied, because nobody is there to approve it: {}", self.subject()),
         }
     }
 }

@@ -37,8 +37,8 @@ impl Project {
 
     pub fn question(&self) -> String {
         format!(
-            "**Trust this project's own settings?** Its hooks and MCP servers would run as you, unasked. If you deny, \
-             I work there without them.\n\n{}",
+            "**Trust this project's own settings?** Its hooks and MCP servers would run with your permissions, \
+             without asking. If you deny, I will work there without them.\n\n{}",
             wording::visible(&self.extras)
         )
     }

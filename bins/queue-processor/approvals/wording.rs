@@ -63,7 +63,7 @@ pub fn request(store: &Store, call: &ToolCall, rule: &Rule) -> Result<(String, V
         Action::Fetch { url, .. } => ("Fetch this page?", block("", url)),
         Action::WebSearch(query) => ("Search the web?", block("", query)),
         Action::Connect(host) => ("Let a command reach this host?", block("", host)),
-        Action::Skill(skill) => ("Use this skill, with the tools and hooks that it brings?", block("", skill)),
+        Action::Skill(skill) => ("Use this skill, including its tools and hooks?", block("", skill)),
         Action::Send(_) => ("Send this file to the chat?", block("", &rule.subject)),
         Action::Grant { rules, prompt } => (
             "Let this schedule do the following without asking?",

@@ -104,7 +104,8 @@ impl Dispatcher {
         if chat.abilities.unattended || (chat.abilities.fleeting && about == MessageId::default()) {
             let decision = request.nobody_to_ask();
             let note = self.decide(worker, request, decision)?;
-            let cure = "Run `send` on a terminal, or see `allowed_tools` in the settings.";
+            let cure = "To be asked, run `tinyclaw send` in a terminal. To allow it without asking, add it to \
+                `allowed_tools` in the settings.";
             return self.store.tell_about(chat, &about, format!("{note}. {cure}"));
         }
         let is_current = self.store.history.lane(&worker.lane)?.conversation == Some(worker.conversation);
@@ -169,7 +170,10 @@ impl Dispatcher {
             Some(holder)
                 if !worker.is_confined() && !self.store.settings().agent_of(&worker.lane).parallel_in_folder =>
             {
-                Ok(format!("\nIt goes on after {}, which works in the same folder.", self.view().describe(holder)?))
+                Ok(format!(
+                    "\nI will continue after {}, which works in the same folder.",
+                    self.view().describe(holder)?
+                ))
             }
             _ => Ok(String::new()),
         }

@@ -45,7 +45,7 @@ impl Dispatcher {
                     self.prompts.restore(posted, worker, picker);
                 }
                 Some(_) => self.retract(posted, "This list is closed.", true)?,
-                None => self.retract(posted, "This question was closed by a restart.", true)?,
+                None => self.retract(posted, "This question was cancelled because TinyClaw restarted.", true)?,
             }
         }
         Ok(())

@@ -139,7 +139,8 @@ impl Prompts {
         // A chat has one picker. Where answers are typed, an older one could also catch a number meant for this prompt.
         let chat = &posting.posted.chat;
         let replaces = matches!(prompt.purpose, Purpose::Picker(_)) || !chat.abilities.answers;
-        let replaced = self.retract(|open| replaces && open.is_picker_in(chat), "This list has been replaced.");
+        let replaced =
+            self.retract(|open| replaces && open.is_picker_in(chat), "This list has been replaced by a newer one.");
         self.0.push(Open { prompt, postings: vec![posting], expires: None });
         replaced
     }

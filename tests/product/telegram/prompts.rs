@@ -41,7 +41,7 @@ fn a_prompt_loses_its_buttons_after_a_power_cut() {
     rig.delivered();
     rig.kill_all();
     rig.ok(&["start"]);
-    rig.shown(OWNER, "closed by a restart");
+    rig.shown(OWNER, "cancelled because TinyClaw restarted");
     no_prompt_is_left(&rig);
 }
 
