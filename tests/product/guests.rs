@@ -159,7 +159,7 @@ fn removing_somebody_ends_their_turn_messages_and_schedules_and_nothing_more_goe
     }
     wait_until("their messages", || rig.read("ran") == "block\n" && rig.files("incoming").len() == 1);
     rig.ok(&["user", "del", &GUEST.to_string()]);
-    wait_until("the notice", || rig.telegram.text(OWNER).contains("I ended these schedules"));
+    wait_until("the notice", || rig.telegram.text(OWNER).contains("I stopped these schedules"));
     assert_eq!((rig.send("next").as_str(), rig.read("ran").as_str()), ("next", "block\nnext\n"));
     has(rig.ok(&["schedule", "list"]), "Nothing is scheduled");
     rig.ok(&["schedule", "add", "--at", "1s", "--text", "Private reminder"]);

@@ -71,7 +71,7 @@ fn a_fallback_takes_over_says_so_and_hands_back() {
     for (status, cause) in [(429, "usage limit of the profile `open`"), (500, "is down")] {
         rig.model.outage(Some(status));
         has(rig.ask("banana"), "banana");
-        has(rig.notice(cause), "The fallback `gpt` answers meanwhile");
+        has(rig.notice(cause), "The fallback `gpt` will answer in the meantime");
         has(spare.last(), "apricot");
         let calls = rig.model.calls();
         rig.ask("cherry");
@@ -92,7 +92,7 @@ fn a_wrong_key_address_or_model_is_named_with_its_cure() {
         has(rig.refusal("hello"), &format!("`model` and `base_url` of the profile `{name}`"));
         rig.model.outage(Some(401));
         let id = rig.post("hello");
-        has(rig.notice("valid key"), &format!("config set profiles.{name}.api_key"));
+        has(rig.notice("valid API key"), &format!("config set profiles.{name}.api_key"));
         rig.model.outage(None);
         rig.set(&format!("profiles.{name}.api_key = 'sk-dummy-mended'"));
         has(rig.reply_to(&id).message, "hello");

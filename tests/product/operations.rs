@@ -18,7 +18,7 @@ fn the_owner_hears_once_that_a_service_keeps_crashing_and_again_when_it_is_mende
     kill(rig.pid("heartbeat"));
     wait_until("a further crash", || rig.service("heartbeat")["detail"].to_string().contains("6 times"));
     std::fs::remove_file(broken).unwrap();
-    wait_until("the news", || rig.telegram.text(OWNER).contains("heartbeat runs again"));
+    wait_until("the news", || rig.telegram.text(OWNER).contains("heartbeat is running again"));
     assert_eq!(rig.telegram.text(OWNER).matches("heartbeat keeps crashing: exit status: 1 oops").count(), 1);
 }
 

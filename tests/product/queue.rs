@@ -191,7 +191,10 @@ fn a_reply_goes_back_out_even_without_its_reason_and_a_dropped_one_is_not_delive
     rig.ok(&["queue", "drop", reply.to_str().unwrap()]);
     rig.send("banana");
     let why = rig.send("/why");
-    assert!(why.contains("dropped before it arrived\n\n`banana`") && why.ends_with("· delivered"), "{why}");
+    assert!(
+        why.contains("the reply was removed before it was delivered\n\n`banana`") && why.ends_with("· delivered"),
+        "{why}"
+    );
 }
 
 #[test]

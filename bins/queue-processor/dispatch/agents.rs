@@ -87,7 +87,7 @@ impl Dispatcher {
         if let Some(state) = self.lanes.get_mut(worker) {
             state.end_agent();
             for claimed in state.take_side_questions(None) {
-                self.store.refuse(claimed, "The agent ended before it had answered. Ask again.")?;
+                self.store.refuse(claimed, "The agent stopped before it could answer. Please ask again.")?;
             }
         }
         self.end_snapshot(worker, false);

@@ -235,12 +235,13 @@ impl Dispatcher {
                     &WorkerId { lane: reworded.lane_id(), conversation: waiting.conversation },
                     Waiting { task, ..waiting },
                 );
-                edit.respond(Kind::Reply, "Changed the waiting message.").quietly()
+                edit.respond(Kind::Reply, "I will use the edited message.").quietly()
             }
             None if is_unchanged => edit.respond(Kind::Reply, "Nothing has changed.").quietly(),
             None => edit.respond(
                 Kind::Reply,
-                "That edit came too late, as I had the message already. Send the new wording as a new message.",
+                "That edit came too late, as I had already started on the message. Send the new wording as a new \
+                 message.",
             ),
         };
         self.store.reply(claimed, reply)

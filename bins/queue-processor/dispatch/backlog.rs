@@ -39,8 +39,8 @@ impl Dispatcher {
             let (count, since) =
                 (text::count(places.len(), "message"), clock::local(oldest, &self.store.settings().timezone));
             let question = format!(
-                "While I was away, {count} came that I have not answered, the first on {since}. Should I still run what \
-                 is more than a day old? It waits until you say, and /queue asks again."
+                "While I was away, {count} came that I have not answered, the first on {since}. Should I still run \
+                 those that are more than a day old? They will wait until you decide. /queue shows this question again."
             );
             let (worker, picker) =
                 (WorkerId::of(&self.store.history.current_conversation(&lane)?), Picker::run_or_skip(question));

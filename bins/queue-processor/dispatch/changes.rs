@@ -174,9 +174,10 @@ impl Dispatcher {
             return self.store.refuse(claimed, &TooLarge.to_string());
         }
         if request.changes_files() && !self.at_work_in(&watched).is_empty() {
-            return self
-                .store
-                .refuse(claimed, "A turn is changing files in that folder. Wait for it to end, or /stop it.");
+            return self.store.refuse(
+                claimed,
+                "I am still changing files in that folder. Wait until I have finished, or use /stop.",
+            );
         }
         self.in_background(
             watched,

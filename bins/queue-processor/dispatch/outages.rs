@@ -109,7 +109,8 @@ impl Dispatcher {
         }
         let runs = text::count(scheduled, "scheduled run");
         self.store.tell_owner(format!(
-            "⚠️ The model has been down for {waited}, so I set {runs} aside. See `tinyclaw queue list`."
+            "⚠️ The model has been down for {waited}, so I set {runs} aside. `tinyclaw queue list` shows them, and \
+             `tinyclaw queue retry` runs them again."
         ))
     }
 }

@@ -35,7 +35,7 @@ impl Dispatcher {
                 true => {
                     self.store.attach_file(&file).map(|copy| reply.files.push(copy)).err().map(refusal).transpose()?
                 }
-                false => Some("it lies outside the working folder. Ask me to send it".to_owned()),
+                false => Some("it is outside the working folder. Ask me to send it".to_owned()),
             };
             let image = &written[range.clone()];
             reply.message += &written[done..range.start];

@@ -55,7 +55,8 @@ impl Dispatcher {
         }
         let names: Vec<_> = names.iter().map(|name| text::code(name)).collect();
         self.store.tell_owner(format!(
-            "I ended these schedules, as they were for somebody who has been removed: {}. They come back if you add that \
+            "I stopped these schedules, because they were for somebody who has been removed: {}. They come back if \
+             you add that \
              person again.",
             names.join(", ")
         ))

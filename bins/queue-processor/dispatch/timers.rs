@@ -41,7 +41,8 @@ impl Dispatcher {
             Due::Timeout => {
                 let limit = clock::span(self.store.settings().agent_of(&worker.lane).turn_timeout);
                 let why = format!(
-                    "I stopped, as this took longer than {limit} (`agent.turn_timeout`). Say “continue” to go on."
+                    "I stopped, as this took longer than {limit} (`agent.turn_timeout`). Say “continue” if I should \
+                     keep going."
                 );
                 self.interrupt(worker, Stop { why, is_known: false })
             }

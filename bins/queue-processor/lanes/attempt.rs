@@ -6,10 +6,10 @@ use shared::store::history::{Receipt, ReceiptState};
 pub const MAX_ATTEMPTS: u32 = 3;
 
 pub const CRASHED_TOO_OFTEN: &str = "TinyClaw was cut off three times while working on this message, so I have set it \
-    aside. `tinyclaw logs` may say why, and `tinyclaw queue retry` puts it back.";
+    aside. On the computer, `tinyclaw logs` may show why, and `tinyclaw queue retry` tries it again.";
 
 pub const CANNOT_REPLAY: &str = "TinyClaw was cut off while working on this message. The command may have done part of \
-    its work, so I did not run it again. Send the message anew if that is safe.";
+    its work, so I did not run it again. Send the message again if it is safe to repeat.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Approach {

@@ -78,7 +78,7 @@ pub fn of_failure(failure: Failure, circumstances: Circumstances) -> Ending {
         // Something in the session may be the cause, as when the model refuses it.
         Failure::Down(reason) | Failure::Rejected(reason) => rejected(reason),
         Failure::Other(reason) => Ending::Failed(reason),
-        Failure::Interrupted => Ending::Failed("The agent broke off this turn.".into()),
+        Failure::Interrupted => Ending::Failed("The agent stopped before it had finished.".into()),
     }
 }
 
@@ -120,7 +120,7 @@ pub fn unprompted(text: TurnText, outcome: &Result<String, Failure>) -> Unprompt
 }
 
 pub fn or_done(written: &str) -> String {
-    if written.is_empty() { "(Done, with nothing to say.)".into() } else { without_prompt_mark(written) }
+    if written.is_empty() { "(Done. The agent wrote no reply.)".into() } else { without_prompt_mark(written) }
 }
 
 pub fn with_written(reason: &str, written: &str) -> String {

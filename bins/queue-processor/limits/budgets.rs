@@ -125,7 +125,7 @@ impl Reached {
         match payer {
             Payer::Guest(_) => guests::OVER_THE_CAP.into(),
             _ => format!(
-                "Today's cap is reached: `{name}`, {amount}. It resets at midnight, and /lift lifts it for today."
+                "Today's cap is reached: `{name}` is {amount}. It resets at midnight. To keep going today, send /lift."
             ),
         }
     }

@@ -44,7 +44,7 @@ impl Hold {
         let whose = if name == "claude" { String::new() } else { format!(" of the profile `{name}`") };
         match &self.outage {
             Outage::Login if profile.key().is_some() || profile.endpoint().is_some() => format!(
-                "The endpoint of the profile `{name}` wants a valid key. On the computer, run `tinyclaw config set \
+                "The endpoint of the profile `{name}` needs a valid API key. On the computer, run `tinyclaw config set \
                  profiles.{name}.api_key -`. Check its `base_url` too."
             ),
             Outage::Login => match profile.descriptor().login_advice {
@@ -143,8 +143,8 @@ impl Holds {
         hold.told.push((listener, fallback.is_some()));
         let cause = hold.explain(zone);
         let words = match fallback {
-            Some(other) => format!("↪️ {cause}\n\nThe fallback `{other}` answers meanwhile."),
-            None => format!("⏸ {cause}\n\nMessages wait, and then run by themselves."),
+            Some(other) => format!("↪️ {cause}\n\nThe fallback `{other}` will answer in the meantime."),
+            None => format!("⏸ {cause}\n\nMessages wait in the queue, and I will answer them as soon as I can."),
         };
         Some(Outgoing { message_id: about.clone(), ..Outgoing::new(chat.clone(), Kind::Notice, words) })
     }
@@ -153,7 +153,7 @@ impl Holds {
     pub fn end(&mut self, profile: &str) -> Vec<Outgoing> {
         let told = self.0.remove(profile).into_iter().flat_map(|hold| hold.told);
         let chats = told.filter(|(chat, of_fallback)| *of_fallback && !chat.abilities.fleeting);
-        let news = || format!("↩️ The profile `{profile}` works again, and has taken over.");
+        let news = || format!("↩️ The profile `{profile}` works again, so I have switched back to it.");
         chats.map(|(chat, _)| Outgoing::new(chat, Kind::Notice, news())).collect()
     }
 

@@ -34,7 +34,10 @@ pub fn of_lane(schedules: &Schedules, lane: &LaneId) -> impl Iterator<Item = Ent
 pub fn add(schedules: &Schedules, name: Option<&str>, schedule: Schedule) -> Result<Entry> {
     let lane = schedule.lane();
     let (most, _) = limits(&lane);
-    ensure!(of_lane(schedules, &lane).count() < most, "there are {most} schedules already; cancel some");
+    ensure!(
+        of_lane(schedules, &lane).count() < most,
+        "there are {most} schedules already, which is the limit; cancel one first"
+    );
     check_pace(&schedule, schedules.settings)?;
     // Words that a guest chooses could tell them which names the owner has.
     let tagged = format!("guest-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]);

@@ -33,7 +33,7 @@ fn describe(store: &Store, Window { period, used, resets_at }: &Window) -> Strin
             used * 100.0,
             clock::local(*resets_at, &store.settings().timezone)
         ),
-        false => format!("The {name} limit has reset since."),
+        false => format!("The {name} limit has been reset since the last report."),
     }
 }
 

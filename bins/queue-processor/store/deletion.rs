@@ -55,7 +55,10 @@ pub async fn delete_transcripts(transcripts: Vec<Transcript>, home: Home, owner:
     for transcript in transcripts {
         if let Err(error) = transcript.delete(&home).await {
             let (program, session) = (transcript.profile.program(), &transcript.session);
-            let news = format!("⚠️ `{program}` still has the session `{session}` of a deleted conversation: {error:#}");
+            let news = format!(
+                "⚠️ `{program}` still has the session `{session}` of a deleted conversation, as I could not delete \
+                 it: {error:#}"
+            );
             tracing::warn!("{news}");
             let _ = home.queue().publish(Outgoing::new(owner.clone(), Kind::Notice, news));
         }

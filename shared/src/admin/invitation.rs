@@ -87,9 +87,7 @@ impl Invitation {
         Ok(Some(match people::add(home, &format!("{name}:{user}"), true) {
             Ok(_) => "✅ Paired: you are the owner. Write anything, or see `!help`.".into(),
             Err(cause) => {
-                format!(
-                    "I could not save you as the owner: {cause:#}. Mend that, and run `tinyclaw pair {name}` again."
-                )
+                format!("I could not save you as the owner: {cause:#}. Fix that, and run `tinyclaw pair {name}` again.")
             }
         }))
     }

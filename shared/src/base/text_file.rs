@@ -14,7 +14,10 @@ pub fn read(path: &Path, most: u64) -> Result<Option<String>> {
         let Some(about) = crate::base::durable::if_present(path.metadata())? else { return Ok(None) };
         ensure!(about.is_file(), "it is not a regular file");
         ensure!(about.len() <= most, "it is larger than {} KiB; shorten it", most >> 10);
-        String::from_utf8(fs::read(path)?).ok().context("it is not UTF-8 text; save it as that").map(Some)
+        String::from_utf8(fs::read(path)?)
+            .ok()
+            .context("it is not UTF-8 text; save it with the UTF-8 encoding")
+            .map(Some)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

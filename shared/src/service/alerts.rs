@@ -64,7 +64,7 @@ impl Alert {
 
     pub fn clear(self, home: &Home) {
         let news = match self {
-            Self::Crashes(service) => format!("✅ {} runs again.", service.name()),
+            Self::Crashes(service) => format!("✅ {} is running again.", service.name()),
             Self::Disconnected(service) => format!("✅ {} is connected again.", service.name()),
             Self::Disk => "✅ The disk has room again.".into(),
         };

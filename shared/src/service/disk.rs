@@ -27,7 +27,9 @@ pub fn check(home: &Home) {
     let _only_checker = Lock::named(home, "disk").open().inspect(|lock| drop(lock.lock()));
     if free < LOW_MIB {
         let _ = std::fs::remove_file(reserve);
-        let problem = format!("The disk has only {free} MiB left. Make room: without any, messages wait unanswered.");
+        let problem = format!(
+            "The disk has only {free} MiB left. Free some space. If the disk fills up, messages will not be answered."
+        );
         Alert::Disk.raise(home, &problem);
     } else {
         let _ = home.write(&reserve, io::repeat(0).take(RESERVE_BYTES));

@@ -42,7 +42,10 @@ pub fn given_name(kept: &Path) -> Option<&str> {
 pub fn keep_copy(lane_folder: &Path, source: &Path) -> Result<PathBuf> {
     let copy = || {
         let content = handle::open_resolved(&resolve(&std::path::absolute(source)?))?;
-        ensure!(content.metadata()?.len() <= MAX_BYTES, "it is larger than 100 MiB; name its path instead");
+        ensure!(
+            content.metadata()?.len() <= MAX_BYTES,
+            "it is larger than 100 MiB; put its path in the message instead"
+        );
         keep(lane_folder, &source.file_name().unwrap_or_default().to_string_lossy(), content)
     };
     copy().with_context(|| format!("cannot attach {}", source.display()))

@@ -20,7 +20,7 @@ const ALL_FOLDERS_BYTES: u64 = 1 << 30;
 pub const MOST_WAITING: usize = 20;
 pub const REQUESTS_AN_HOUR: usize = 10;
 
-pub const OVER_THE_CAP: &str = "Today's cap is reached. It resets at midnight, and the owner knows.";
+pub const OVER_THE_CAP: &str = "Today's cap is reached, so I cannot answer until midnight. The owner has been told.";
 pub const TOO_MANY_WAITING: &str =
     "Too many of your messages are waiting already. Send this one again once those have been answered.";
 pub const NO_ROOM: &str = "The space for this chat's files is full. /delete removes a conversation with the files that \

@@ -33,7 +33,7 @@ impl Fate {
             Self::Waiting => "not delivered yet",
             Self::Failed => "could not be delivered",
             Self::Delivered => "delivered",
-            Self::Dropped => "dropped before it arrived",
+            Self::Dropped => "the reply was removed before it was delivered",
             Self::Taken => "taken from the queue",
         }
     }
