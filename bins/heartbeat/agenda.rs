@@ -103,7 +103,7 @@ impl Agenda {
             (Err(_), Some(changed_at)) if now.duration_since(changed_at).abs() < GRACE => return Ok(Some(now + GRACE)),
             (Err(problem), Some(changed_at)) => {
                 tracing::warn!("{problem:#}");
-                let warning = format!("⚠️ A schedule will not run until it is mended: {problem:#}");
+                let warning = format!("⚠️ A schedule will not run until it is fixed: {problem:#}");
                 return tell(schedules.home, None, &format!("bad:{name}:{changed_at}"), warning, None).map(|()| None);
             }
         };
@@ -217,7 +217,8 @@ fn failed(schedules: &Schedules, entry: &mut Entry, id: &str, cause: &str) -> Re
         MAX_FAILURES => {
             (progress.suspended_at, progress.was_paused) = (Some(entry.changed_at), true);
             format!(
-                "⚠️ The schedule {name} failed {MAX_FAILURES} times in a row, so I have paused it. /schedules resumes it.\n\n{cause}"
+                "⚠️ The schedule {name} failed {MAX_FAILURES} times in a row, so I have paused it. You can resume \
+                 it in /schedules.\n\n{cause}"
             )
         }
         _ => return Ok(()),

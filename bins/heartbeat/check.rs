@@ -20,9 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 static SLOTS: Semaphore = Semaphore::const_new(16);
 const KEPT_BYTES: u64 = 64 << 10;
 
-const WHY_SANDBOXED: &str = "names a folder in which the agent writes without asking";
+const WHY_SANDBOXED: &str = "uses a folder that the agent can change without asking";
 const HOW_TO_TRUST: &str =
-    "Move what it uses out of that folder, or set `check_sandbox` to false to run it all the same";
+    "Move what it uses out of that folder, or set `check_sandbox` to false to run it without the sandbox";
 
 pub struct Check {
     pub command: String,
@@ -68,7 +68,7 @@ async fn run(command: &str, view: Option<&View>) -> Result<Option<String>> {
     shell.current_dir(user_home()).env_clear().envs(secrets::harmless_environment());
     if let Some(view) = view {
         let fence = Fence::AroundCommand.command(view).filter(|_| which::which("bwrap").is_ok());
-        shell.args(fence.context("its check needs bubblewrap")?);
+        shell.args(fence.context("its check needs the sandbox, so install bubblewrap")?);
         credentials::keys().for_each(|key| _ = shell.env_remove(key));
     }
     shell.args(["/bin/sh", "-c", command]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -36,7 +36,8 @@ impl Untaken {
             let Some(run) = queue::read(&path).ok().filter(|run| is_stranded(run, settings)) else { continue };
             let (words, channel) = (text::code(&text::excerpt(&run.message, 200)), &run.to.channel);
             let news = format!(
-                "⚠️ Nothing has taken {words} for the channel {} in {}. Start that channel, or correct `to` in the \
+                "⚠️ I could not deliver {words}: the channel {} has not collected it in {}. Start that channel, or \
+                 correct `to` in the \
                  schedule.",
                 text::code(channel),
                 clock::span(PATIENCE)

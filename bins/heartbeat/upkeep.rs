@@ -48,7 +48,7 @@ fn sweep(home: &Home, settings: &Settings) -> Result<()> {
     queue.sweep_drafts();
     for reply in older_than(&queue.folder(Folder::Outgoing), kept.unclaimed_replies) {
         let reason = format!(
-            "Nobody claimed this reply within {}. Retry it once its channel runs.",
+            "No channel collected this reply within {}. Retry it once its channel is running.",
             clock::span(kept.unclaimed_replies)
         );
         queue.set_aside(&reply, &reason)?;

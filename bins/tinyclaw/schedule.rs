@@ -17,65 +17,79 @@ use crate::terminal::{harmless, say};
 pub enum Action {
     /// Add a reminder, or work for the agent
     Add(Box<Add>),
-    /// List them, each with its next run
+    /// List the schedules, each with its next run
     List,
-    /// Print the times that a cron expression or an interval gives
+    /// Show when a cron expression or an interval would run
     Preview(Preview),
-    /// Skip its runs until it is resumed
-    Pause { name: String },
+    /// Pause a schedule until you resume it
+    Pause {
+        /// The schedule's name
+        name: String,
+    },
     /// Let a paused schedule run again. Runs that it missed are skipped
-    Resume { name: String },
-    /// Run it once now, without its check
-    Run { name: String },
-    /// Delete it
+    Resume {
+        /// The schedule's name
+        name: String,
+    },
+    /// Run a schedule once now, without its check
+    Run {
+        /// The schedule's name
+        name: String,
+    },
+    /// Delete a schedule
     #[command(aliases = ["rm", "delete"])]
-    Del { name: String },
+    Del {
+        /// The schedule's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("when").required(true), group = clap::ArgGroup::new("what").required(true))]
 pub struct Add {
-    /// By default, its first words
+    /// A name for the schedule; by default its first words
     #[arg(long)]
     name: Option<String>,
-    /// Five fields, such as "0 9 * * 1-5"
+    /// Repeat by a cron expression (minute, hour, day, month, weekday), such as "0 9 * * 1-5"
     #[arg(long, group = "when")]
     cron: Option<String>,
-    /// An interval such as 2h or 1d
+    /// Repeat at an interval such as 2h or 1d
     #[arg(long, group = "when")]
     every: Option<String>,
-    /// Once: a delay such as 20m, a local time such as 09:00 or "2027-03-01 09:00", or RFC 3339
+    /// Run once: after a delay such as 20m, or at a local time such as 09:00 or "2027-03-01 09:00", or an RFC 3339 time
     #[arg(long, group = "when")]
     at: Option<String>,
-    /// Work for the agent
+    /// The task that the agent is given at each run
     #[arg(long, group = "what", allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// A plain reminder, with no model call
+    /// The text of a plain reminder, which is sent without calling the model
     #[arg(long, group = "what", allow_hyphen_values = true)]
     text: Option<String>,
-    #[arg(help = format!("A chat such as {}; by default your last", channels::example_chat()), long)]
+    #[arg(help = format!("The chat to send it to, such as {}; by default the one you last wrote \
+        in", channels::example_chat()), long)]
     to: Option<String>,
-    /// A time zone; by default that of the settings
+    /// A time zone such as Europe/Berlin; by default the one in the settings
     #[arg(long)]
     tz: Option<String>,
-    /// When it ends, in the forms of --at, or a last day
+    /// When the schedule ends: a time as for --at, or the date of its last day
     #[arg(long)]
     expires: Option<String>,
     /// A shell command to run first; if it prints nothing, the run is skipped
     #[arg(long)]
     check: Option<String>,
-    /// With false, the check has all your rights even if it names a folder in which the agent writes
+    /// Set to false to run the check without the sandbox, even if it uses a folder that the agent can change
     #[arg(long, requires = "check", value_name = "true|false")]
     check_sandbox: Option<bool>,
+    /// The model profile to run it with
     #[arg(long, conflicts_with = "text")]
     profile: Option<String>,
-    /// What its runs may do unasked, such as WebSearch or "Bash(git pull *)"; may be repeated
+    /// What its runs may do without asking, such as WebSearch or "Bash(git pull *)"; may be repeated
     #[arg(long, conflicts_with = "text", value_name = "RULE")]
     allow: Vec<String>,
-    /// One of your named agents
+    /// The named agent that runs it
     #[arg(long)]
     agent: Option<String>,
-    /// A folder under the project roots, or its name
+    /// The project to run it in, by name or path
     #[arg(long, conflicts_with = "text")]
     project: Option<PathBuf>,
     /// Run in the main conversation, and not in a fresh one
@@ -85,15 +99,19 @@ pub struct Add {
 
 #[derive(clap::Args)]
 pub struct Preview {
+    /// A cron expression such as "0 9 * * 1-5"
     #[arg(long, required_unless_present = "every")]
     cron: Option<String>,
+    /// An interval such as 2h or 1d
     #[arg(long, conflicts_with = "cron")]
     every: Option<String>,
+    /// A time zone such as Europe/Berlin; by default the one in the settings
     #[arg(long)]
     tz: Option<String>,
-    /// By default, now
+    /// The date and time to start from; by default now
     #[arg(long)]
     from: Option<String>,
+    /// How many times to show
     #[arg(short, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     n: u32,
 }
@@ -149,7 +167,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
             };
             if let Some(to) = schedule.address()?.filter(|to| channels::named(&to.channel).is_none()) {
                 eprintln!(
-                    "`{}` is none of TinyClaw's chat services, so a script of yours must deliver this.",
+                    "`{}` is not one of TinyClaw's chat services, so you need a script of your own to deliver this.",
                     to.channel
                 );
             }
@@ -158,7 +176,7 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
     };
     say!("{}", harmless(&confirmation));
     if !Service::Heartbeat.lock(home).is_held() {
-        eprintln!("Nothing runs until `tinyclaw start`.");
+        eprintln!("TinyClaw is stopped, so no schedule will run until you run `tinyclaw start`.");
     }
     Ok(())
 }
@@ -188,7 +206,7 @@ fn preview(settings: &settings::Settings, options: &Preview) -> Result<()> {
         .as_ref()
         .map_or_else(|| Ok(Timestamp::now()), |from| timing::absolute(from, &zone, Some(Time::midnight())))?;
     let next = |after: &Timestamp| timing.next(*after, from, &zone);
-    ensure!(next(&from).is_some(), "that would never run");
+    ensure!(next(&from).is_some(), "that would never run; check its day and month");
     for time in std::iter::successors(next(&from), next).take(options.n as usize) {
         say!("{:.0}", time.display_with_offset(zone.to_offset(time)));
     }

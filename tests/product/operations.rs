@@ -48,7 +48,7 @@ fn old_downloads_go_and_an_unclaimed_reply_is_only_set_aside() {
     let rig = rig.started();
     wait_until("the sweep", || !old.exists());
     assert!([needed, own, recent].iter().all(|file| file.exists()));
-    has(rig.ok(&["queue", "list"]), "Nobody claimed this reply");
+    has(rig.ok(&["queue", "list"]), "No channel collected this reply");
     rig.ok(&["queue", "retry", "--all"]);
     assert_eq!(rig.outgoing()[0].message, "hi");
 }

@@ -30,7 +30,7 @@ impl Rig {
 fn a_reminder_comes_while_a_turn_runs_to_the_owners_last_chat_and_is_then_gone() {
     let rig = Rig::parrot("").started();
     rig.block();
-    has(rig.schedule("call", &["--at", "1s", "--text", "Call mom"]), "Reminds of `Call mom`. Once; next run ");
+    has(rig.schedule("call", &["--at", "1s", "--text", "Call mom"]), "Reminds you of `Call mom`. Once; next run ");
     let reminder = rig.delivery("Call mom");
     assert_eq!(
         (reminder.message.as_str(), reminder.to.chat_id.as_str(), rig.read("ran")),
@@ -123,7 +123,7 @@ fn one_that_keeps_failing_pauses_and_tells_the_owner() {
     rig.program("parrot", "#!/bin/sh\necho >>\"$HOME/ran\"; exit 9");
     rig.schedule("broken", &["--every", "1s", "--prompt", "try"]);
     rig.delivery("so I have paused it");
-    has(rig.ok(&["schedule", "list"]), "paused after failures");
+    has(rig.ok(&["schedule", "list"]), "paused because it kept failing");
     assert_eq!((rig.read("ran").len(), rig.deliveries("failed").len()), (3, 2));
     has(rig.ok(&["schedule", "resume", "broken"]), "next run");
     wait_until("another run", || rig.read("ran").len() > 3);
@@ -184,7 +184,7 @@ fn the_terminal_previews_times_and_refuses_what_cannot_work() {
     rig.schedule("taken", &["--every", "1d", "--text", "x"]);
     for (arguments, cause) in [
         (["--name", "taken", "--every", "1h"], "already"),
-        (["--name", "../out", "--every", "1h"], "name has at most"),
+        (["--name", "../out", "--every", "1h"], "name can have only"),
         (["--name", "a", "--at", "2020-01-01 09:00"], "in the past"),
         (["--name", "a", "--cron", "0 0 30 2 *"], "never run"),
         (["--tz", "Mars/Base", "--every", "1h"], "not a time zone"),
@@ -251,5 +251,5 @@ fn a_misspelt_channel_is_refused_and_a_run_that_nothing_takes_is_told_of() {
     });
     std::fs::File::open(run).unwrap().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
     rig.write(rig.home.join("schedules/.wake"), "");
-    wait_until("the warning", || rig.replies().iter().any(|it| it.message.contains("Nothing has taken `⏰ Tea`")));
+    wait_until("the warning", || rig.replies().iter().any(|it| it.message.contains("I could not deliver `⏰ Tea`")));
 }

@@ -95,7 +95,7 @@ impl Schedule {
         );
         ensure!(
             !self.continues || (self.profile.is_none() && self.project.is_none()),
-            "`continue` goes with neither `profile` nor `project`"
+            "`continue` cannot be combined with `profile` or `project`"
         );
         self.lane().agent().map(|name| settings.named_agent(name)).transpose()?;
         if let Some(profile) = &self.profile {
@@ -124,7 +124,10 @@ impl Schedule {
         let rules = self.rules(settings)?;
         let first =
             rules.timing.next(now.timestamp(), now.timestamp(), &zone).or(self.at.as_ref().map(|_| now.timestamp()));
-        ensure!(first.is_some_and(|first| rules.expires.is_none_or(|end| first <= end)), "that would never run");
+        ensure!(
+            first.is_some_and(|first| rules.expires.is_none_or(|end| first <= end)),
+            "that would never run; check its date, and when it expires"
+        );
         Ok(())
     }
 

@@ -99,7 +99,7 @@ impl Entry {
         let next = match self.next_due() {
             Some(next) => format!("next run {}", clock::local(next.as_millisecond(), zone)),
             None if self.progress.suspended_at.is_some() => {
-                format!("paused after failures, the last with {}", text::code(&self.progress.cause))
+                format!("paused because it kept failing, most recently with {}", text::code(&self.progress.cause))
             }
             None if self.schedule.paused => "paused".into(),
             None => "it will not run again".into(),
@@ -108,7 +108,7 @@ impl Entry {
     }
 
     pub fn describe(&self, settings: &Settings) -> String {
-        let kind = if self.schedule.prompt.is_some() { "Runs" } else { "Reminds of" };
+        let kind = if self.schedule.prompt.is_some() { "Runs" } else { "Reminds you of" };
         let words = text::code(&text::excerpt(self.schedule.words(), 80));
         let agent = self
             .schedule
@@ -118,7 +118,7 @@ impl Entry {
             .unwrap_or_default();
         let rules: Vec<_> = self.schedule.allow.iter().map(|rule| text::code(rule)).collect();
         let allowed =
-            if rules.is_empty() { String::new() } else { format!(" It may use {} unasked.", rules.join(", ")) };
+            if rules.is_empty() { String::new() } else { format!(" It may use {} without asking.", rules.join(", ")) };
         format!("{}: {kind} {words}{agent}. {}.{allowed}", text::code(&self.name), self.when(settings))
     }
 }
@@ -141,7 +141,7 @@ impl Schedules<'_> {
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         ensure!(
             !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0']),
-            "{} cannot name a schedule",
+            "{} is not a valid name for a schedule",
             text::code(name)
         );
         Ok(Self::folder(self.home).join(format!("{name}.json")))
@@ -199,7 +199,10 @@ impl Schedules<'_> {
             }
         };
         let is_plain = name.len() <= 64 && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
-        ensure!(is_plain, "a schedule's name has at most 64 bytes of letters, digits, spaces, `-`, `_` and `.`");
+        ensure!(
+            is_plain,
+            "a schedule's name can have only letters, digits, spaces, `-`, `_` and `.`, and be at most 64 bytes long"
+        );
         ensure!(is_free(&name), "there is a schedule {} already; delete it or choose another name", text::code(&name));
         self.write(&name, &schedule)
     }
@@ -215,7 +218,7 @@ impl Schedules<'_> {
         fields.insert("version".into(), VERSION.into());
         let json = format!("{:#}\n", Value::Object(fields));
         parse(&json)?;
-        ensure!(json.len() as u64 <= MAX_BYTES, "a schedule may take at most 256 KiB");
+        ensure!(json.len() as u64 <= MAX_BYTES, "a schedule can be at most 256 KiB long; shorten its text");
         self.home.write(&path, json.as_bytes())?;
         self.read(name)
     }
@@ -306,7 +309,7 @@ fn parse(source: &str) -> Result<Schedule> {
     let mut fields = fields::collect_once(given.map(|(key, value)| (key.replace("timezone", "tz"), value)))?;
     if let Some(version) = fields.remove("version") {
         let is_known = version.to_string().trim_matches('"').parse() == Ok(VERSION);
-        ensure!(is_known, "its `version` is {version}, and this TinyClaw reads {VERSION}");
+        ensure!(is_known, "its `version` is {version}, but this TinyClaw reads only version {VERSION}");
     }
     let mut unknown = None;
     let mut note = |path: serde_ignored::Path<'_>| unknown = Some(path.to_string());
@@ -315,7 +318,7 @@ fn parse(source: &str) -> Result<Schedule> {
         &mut note,
     ))?;
     if let Some(key) = unknown {
-        bail!("`{key}` is no field of a schedule; see docs/schedules.md");
+        bail!("`{key}` is not a field of a schedule; see docs/schedules.md");
     }
     Ok(schedule)
 }
@@ -330,7 +333,7 @@ mod tests {
         let untidy = "\u{feff}{\r\n\"Cron\": \"0 9 * * *\", \"timezone\": \"UTC\", \"TEXT\": 42, \"paused\": \"True\",\r\n\
                       \"to\": \"\", \"at\": null, \"version\": \"1\", \"comment\": \"mine\"}\r\n\r\n";
         assert_eq!(parse(untidy).unwrap(), clean);
-        assert!(parse(r#"{"pasued": true}"#).unwrap_err().to_string().contains("`pasued` is no field"));
+        assert!(parse(r#"{"pasued": true}"#).unwrap_err().to_string().contains("`pasued` is not a field"));
     }
 
     #[test]

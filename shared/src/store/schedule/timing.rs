@@ -94,7 +94,10 @@ fn spelt_otherwise(text: &str) -> Result<Option<DateTime>> {
         ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"];
     let read = |date: &&str| DateTime::strptime(format!("{date} %H:%M"), text.replace(',', "")).ok();
     let readings: BTreeSet<_> = DATES.iter().filter_map(read).filter(|at| at.year() >= 1000).collect();
-    ensure!(readings.len() < 2, "in `{text}`, the day cannot be told from the month; write it like `2027-03-01 09:00`");
+    ensure!(
+        readings.len() < 2,
+        "in `{text}`, it is unclear which number is the day and which the month; write it like `2027-03-01 09:00`"
+    );
     Ok(readings.into_iter().next())
 }
 
@@ -130,9 +133,8 @@ pub fn moment(text: &str, now: &ZonedDateTime, otherwise: Option<Time>) -> Resul
         (Some(_), _) if words.starts_with("today") => bail!("`{text}` is in the past"),
         (Some(time), _) => on(if named_day.is_some() { 7 } else { 1 }, time)?.timestamp(),
         (None, Some(delay)) => now.checked_add(delay)?.timestamp(),
-        (None, None) => {
-            absolute(text, now.time_zone(), otherwise).map_err(|error| anyhow!("{error}, nor `09:00` or `20m`"))?
-        }
+        (None, None) => absolute(text, now.time_zone(), otherwise)
+            .map_err(|error| anyhow!("{error}. You can also give a time such as `09:00`, or a delay such as `20m`"))?,
     };
     ensure!(at > now.timestamp(), "`{text}` is in the past");
     Ok(at)
