@@ -97,7 +97,10 @@ fn tmux(home: &Home) -> Result<String> {
 fn readable(loaded: &Loaded) -> Result<String> {
     let faults: Vec<_> = loaded.problem.iter().chain(&loaded.warnings).map(String::as_str).collect();
     ensure!(faults.is_empty(), "{}\nCorrect that in config.toml.", faults.join("\n"));
-    Ok(loaded.settings.unenforceable_caps(&loaded.settings.default_profile()).unwrap_or("Every key is known.".into()))
+    Ok(loaded
+        .settings
+        .unenforceable_caps(&loaded.settings.default_profile())
+        .unwrap_or("The settings are valid.".into()))
 }
 
 fn permissions(home: &Home) -> Result<String> {
@@ -109,10 +112,13 @@ fn permissions(home: &Home) -> Result<String> {
             "{shown} belongs to another user. Run: sudo chown -R $USER {}",
             home.root().display()
         );
-        ensure!(about.mode() & 0o077 == 0, "Others can get at {shown}. Run: chmod {mode} {shown}");
+        ensure!(
+            about.mode() & 0o077 == 0,
+            "Other users of this computer have access to {shown}. Run: chmod {mode} {shown}"
+        );
         let writable = rustix::fs::access(&path, rustix::fs::Access::WRITE_OK);
         writable.with_context(|| {
-            format!("{shown} cannot be written. Check its mode, and that its disk is not read-only")
+            format!("{shown} cannot be written. Check its permissions, and that its disk is not read-only")
         })?;
     }
     Ok(format!("{} is private.", home.root().display()))
@@ -135,9 +141,14 @@ async fn agent(home: &Home, profile: &Profile) -> Result<String> {
 
 fn sandbox(settings: &Settings) -> Result<String> {
     match os::sandbox_obstacle() {
-        _ if !settings.agent.sandbox => Ok("Off in the settings.".into()),
-        _ if !settings.default_profile().descriptor().keeps_session => Ok("This profile uses none.".into()),
-        Some(cure) => bail!("There is none: {cure}. Or do without, by `agent.sandbox = false`."),
+        _ if !settings.agent.sandbox => Ok("It is turned off in the settings.".into()),
+        _ if !settings.default_profile().descriptor().keeps_session => {
+            Ok("This profile does not use the sandbox.".into())
+        }
+        Some(cure) => bail!(
+            "The sandbox is not available. To get it, {cure}. To do without it, run `tinyclaw config set \
+             agent.sandbox false`."
+        ),
         None => Ok("It works.".into()),
     }
 }
@@ -149,7 +160,7 @@ fn own_rules() -> String {
         return format!("Nothing in {} lets the agent do more without asking.", file.display());
     }
     format!(
-        "These in {} also apply here, and let the agent do more without asking:\n{}",
+        "These settings in {} also apply here, and let the agent do more without asking:\n{}",
         file.display(),
         found.join("\n")
     )
@@ -164,10 +175,12 @@ fn service(home: &Home, settings: &Settings, service: Service) -> Result<String>
     let state = match status.state {
         State::Off => return Ok("Off.".into()),
         State::Stopped if let Some(channel) = bot.filter(|it| Checkout::lacking(it.program).is_none()) => {
-            format!("Stopped. The bot is @{}.", tokens::bot_name(channel, &[])?)
+            format!("Not running. The token works: the bot is @{}.", tokens::bot_name(channel, &[])?)
         }
-        State::Stopped if services::anything_runs(home) => bail!("Nothing restarts it. Run: tinyclaw start"),
-        State::Stopped => "Stopped. `tinyclaw start` starts it.".into(),
+        State::Stopped if services::anything_runs(home) => {
+            bail!("It has stopped, and nothing will restart it. Run: tinyclaw start")
+        }
+        State::Stopped => "Not running. Start it with `tinyclaw start`.".into(),
         State::Running => "Running.".into(),
         State::Building => status.detail.unwrap_or_default(),
         other => {
@@ -175,7 +188,7 @@ fn service(home: &Home, settings: &Settings, service: Service) -> Result<String>
         }
     };
     if let Some(channel) = bot.filter(|channel| (channel.members)(settings).owner.is_empty()) {
-        bail!("It admits nobody. Run: tinyclaw {}", link::command_for(channel));
+        bail!("It has no owner yet, so it answers nobody. Run: tinyclaw {}", link::command_for(channel));
     }
     Ok(state)
 }
@@ -188,7 +201,10 @@ fn room(home: &Home) -> Result<String> {
 
 fn database(home: &Home) -> Result<String> {
     let cure = "Stop TinyClaw. Then restore a backup, or move history.db away to begin a new one";
-    History::read_only(home).and_then(|history| history.check()).context(cure).map(|()| "It is sound.".into())
+    History::read_only(home)
+        .and_then(|history| history.check())
+        .context(cure)
+        .map(|()| "The history database is intact.".into())
 }
 
 fn stuck(home: &Home, settings: &Settings) -> Result<String> {
@@ -214,6 +230,10 @@ fn stuck(home: &Home, settings: &Settings) -> Result<String> {
         found.extend((count > 0).then(|| format!("{} in {}/", text::count(count, "file"), folder.name())));
     }
     found.extend(queue.strays(Folder::Incoming).next().map(|_| "files in incoming/ that do not end in .json".into()));
-    ensure!(found.is_empty(), "{}. `tinyclaw queue list` says why; then retry or drop them.", found.join(", "));
-    Ok("None.".into())
+    ensure!(
+        found.is_empty(),
+        "Stuck in the queue: {}. Run `tinyclaw queue list` to see why, and then retry or drop them.",
+        found.join(", ")
+    );
+    Ok("Nothing is stuck in the queue.".into())
 }

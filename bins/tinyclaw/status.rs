@@ -33,7 +33,7 @@ pub fn print(home: &Home, json: bool) -> Result<ExitCode> {
     } else {
         show(&report)?;
         if report.exit_code() == 3 {
-            say!("TinyClaw is stopped; `tinyclaw start` starts it.");
+            say!("TinyClaw is stopped. Start it with `tinyclaw start`.");
         }
     }
     Ok(report.exit_code().into())

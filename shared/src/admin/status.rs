@@ -89,7 +89,7 @@ pub fn of(home: &Home, service: Service, settings: &Settings) -> ServiceStatus {
         (Some(Health::Halted { name, problem }), _) => (State::Named(name), Some(problem)),
         (None, _) if !is_wanted => (State::Off, None),
         (_, Some(Trouble { failures, cause })) => {
-            (State::Failing, Some(format!("It has ended {failures} times in a row, last with {cause}")))
+            (State::Failing, Some(format!("It has crashed {failures} times in a row, most recently with {cause}")))
         }
         (None, None) if !supervised => (State::Stopped, None),
         (None, None) if Checkout::lacking(service.name()).is_some() => (State::Building, Some(BUILDING.into())),
