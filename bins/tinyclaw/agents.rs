@@ -11,23 +11,28 @@ use crate::terminal::{harmless, say};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// List them, each with its profile and folder
+    /// List the agents, each with its profile and folder
     List,
-    /// Make one, with a folder, a memory and conversations of its own
+    /// Add an agent, with its own folder, memory and conversations
     Add {
+        /// One short word, such as work
         name: String,
         /// What it is for, and how it should behave
         #[arg(long)]
         instructions: Option<String>,
+        /// The model profile that it uses
         #[arg(long)]
         profile: Option<String>,
-        /// Its folder; by default agents/NAME in the home
+        /// Its folder; by default agents/NAME in TinyClaw's home folder
         #[arg(long)]
         workspace: Option<std::path::PathBuf>,
     },
-    /// Remove one. Its files are kept
+    /// Remove an agent. Its files are kept
     #[command(aliases = ["rm", "del"])]
-    Remove { name: String },
+    Remove {
+        /// The agent's name
+        name: String,
+    },
 }
 
 pub fn run(home: &Home, action: Action) -> Result<()> {

@@ -38,8 +38,12 @@ const LEFT_OUT: [&str; 9] = [
 
 pub fn backup(home: &Home, file: &Path) -> Result<()> {
     let (file, root) = (resolve(&std::path::absolute(file)?), home.root());
-    ensure!(home.state("").is_dir(), "there is no home at {}", root.display());
-    ensure!(!file.starts_with(root), "choose a place outside the home");
+    ensure!(
+        home.state("").is_dir(),
+        "there is nothing to back up, as {} is not a TinyClaw home folder",
+        root.display()
+    );
+    ensure!(!file.starts_with(root), "the backup cannot go inside TinyClaw's home folder; choose a place outside it");
     ensure!(!file.exists(), "{} exists; choose another name", file.display());
     let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(root));
     let draft = draft.with_context(|| format!("cannot write {}", file.display()))?;
@@ -66,7 +70,7 @@ pub fn backup(home: &Home, file: &Path) -> Result<()> {
     say!("Wrote {}. It holds your tokens and linked accounts, so keep it private.", file.display());
     let workspace = settings::load(home).map(|loaded| home.workspace(&loaded.settings));
     if let Some(outside) = workspace.ok().filter(|workspace| !workspace.starts_with(root)) {
-        say!("The workspace {} lies outside the home, and is not in it.", outside.display());
+        say!("The workspace {} is outside TinyClaw's home folder, so it is not in the backup.", outside.display());
     }
     Ok(())
 }
@@ -179,15 +183,17 @@ fn open(folder: &FolderHandle, name: &Path, about: &Metadata) -> io::Result<Cont
 
 #[derive(clap::Args)]
 pub struct Restore {
+    /// A file that `tinyclaw backup` wrote
     file: PathBuf,
-    /// Move the present home aside. It is never deleted
+    /// If TinyClaw's home folder exists already, rename it first. It is never deleted
     #[arg(long)]
     replace: bool,
 }
 
 pub fn restore(home: &Home, Restore { file, replace }: Restore) -> Result<()> {
-    let (root, parent) = (home.root(), home.root().parent().context("the home has no parent")?);
-    ensure!(!services::anything_runs(home), "TinyClaw is running; `tinyclaw stop` comes first");
+    let (root, parent) =
+        (home.root(), home.root().parent().context("TinyClaw's home folder cannot be the root folder")?);
+    ensure!(!services::anything_runs(home), "TinyClaw is running; run `tinyclaw stop` first");
     let is_there = root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     ensure!(replace || !is_there, "{} exists. Add --replace to move it aside", root.display());
     fs::create_dir_all(parent)?;
@@ -201,16 +207,22 @@ pub fn restore(home: &Home, Restore { file, replace }: Restore) -> Result<()> {
         fs::remove_file(unpacked.path().join(MARK))
     };
     unpack().with_context(|| {
-        format!("{} is no whole backup that this TinyClaw can read; nothing was changed", file.display())
+        format!(
+            "{} is not a complete backup that this version of TinyClaw can read; nothing was changed",
+            file.display()
+        )
     })?;
     rustix::fs::sync();
     if is_there {
         let aside = root.with_added_extension(jiff::Timestamp::now().strftime("before-%Y%m%d-%H%M%S").to_string());
         durable::rename(root, &aside)?;
-        say!("The earlier home is now {}.", aside.display());
+        say!("The earlier home folder was moved to {}.", aside.display());
     }
     durable::rename(unpacked.path(), root)?;
     home.create()?;
-    say!("Restored {}. `tinyclaw start` starts it; never run two copies of one home.", root.display());
+    say!(
+        "Restored {}. Start it with `tinyclaw start`. If the original is still running elsewhere, stop that first.",
+        root.display()
+    );
     Ok(())
 }

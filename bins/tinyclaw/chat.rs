@@ -33,7 +33,7 @@ pub async fn chat(home: &Home) -> Result<()> {
     let _ = editor.load_history(&history);
 
     let screen = Screen::new();
-    say!("{}", screen.dim("TinyClaw. /help lists the commands, and Ctrl-D leaves."));
+    say!("{}", screen.dim("TinyClaw. /help lists the commands, and Ctrl-D quits."));
     let mut client = Client::new(home, View::Live(screen));
     loop {
         say!("");

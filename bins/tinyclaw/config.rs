@@ -9,12 +9,16 @@ use crate::terminal::{harmless, say};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Print a setting, or all that config.toml sets. Secrets are not shown
-    Get { key: Option<String> },
+    /// Print a setting. Secrets are not shown
+    Get {
+        /// The setting, such as agent.keep_warm; by default everything that config.toml sets
+        key: Option<String>,
+    },
     /// Change a setting, as in:  config set agent.keep_warm 10m
     Set {
+        /// The setting, such as agent.keep_warm
         key: String,
-        /// For a secret, give - and type it in, so that it stays out of the shell's history
+        /// The new value. For a secret, give - and type it in, so that it stays out of the shell's history
         #[arg(allow_hyphen_values = true)]
         value: String,
     },

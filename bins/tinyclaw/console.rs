@@ -15,7 +15,7 @@ use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Console {
-    /// Only print a link that signs in. Guard it like a password
+    /// Print a sign-in link instead of opening the browser. Keep it as private as a password
     #[arg(long)]
     url: bool,
     /// Make a new key first, which signs every browser and script out

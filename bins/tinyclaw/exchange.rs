@@ -127,7 +127,7 @@ impl<'a> Client<'a> {
     }
 
     async fn see_that_it_is_served(&mut self) -> Result<()> {
-        const WAITS: &str = "Your message waits in the queue.";
+        const WAITS: &str = "Your message is kept in the queue.";
         let home = self.home;
         if let Some(ours) = &mut self.processor {
             let Some(status) = ours.try_wait()? else { return Ok(()) };
@@ -141,7 +141,8 @@ impl<'a> Client<'a> {
             let mut command = tokio::process::Command::new(paths::program(Service::Processor.name())?);
             command.arg("--while-stdin").env(home::VARIABLE, home.root()).process_group(0);
             let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
-            self.processor = Some(spawned.context("cannot run queue-processor, which must lie beside tinyclaw")?);
+            self.processor =
+                Some(spawned.context("cannot run queue-processor, which must be in the same folder as tinyclaw")?);
         } else if !Service::Processor.lock(home).is_held()
             && let Some(Trouble { failures: 6.., cause }) = Trouble::read(home, Service::Processor)
             && !cause.starts_with("signal: 9")

@@ -16,13 +16,21 @@ use crate::terminal::{harmless, say};
 
 #[derive(clap::Subcommand)]
 pub enum Task {
-    /// List the conversations of all lanes, the latest first
+    /// List the conversations of all chats, newest first
     List,
     /// Give a conversation a name
-    Rename { id: String, name: String },
-    /// Delete a conversation for good
+    Rename {
+        /// The conversation's number or name
+        id: String,
+        /// The new name
+        name: String,
+    },
+    /// Delete a conversation permanently
     #[command(alias = "delete")]
-    Del { id: String },
+    Del {
+        /// The conversation's number or name
+        id: String,
+    },
     /// Print a conversation as Markdown
     Export(Export),
 }
@@ -31,8 +39,9 @@ pub enum Task {
 pub enum Action {
     /// Print a conversation as JSON Lines
     Export(Export),
-    /// Find the turns that have all these words
+    /// Search earlier conversations
     Search {
+        /// The words that a message and its answer must contain
         #[arg(required = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
@@ -40,11 +49,12 @@ pub enum Action {
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// Its number or its name
+    /// The conversation's number or name
     id: String,
     /// Write to this file. An ending of .md or .jsonl chooses the format
     #[arg(long, short)]
     output: Option<PathBuf>,
+    /// The format, whatever the file's ending
     #[arg(long, value_parser = ["jsonl", "markdown", "md"])]
     format: Option<String>,
 }

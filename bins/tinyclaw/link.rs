@@ -23,13 +23,14 @@ const PATIENCE: Duration = Duration::from_secs(200);
 
 #[derive(clap::Args)]
 pub struct Pair {
+    /// The chat app to connect
     #[arg(
         default_value = channels::ALL[0].name,
         value_parser = PossibleValuesParser::new(channels::ALL.iter().map(|channel| channel.name)),
         ignore_case = true
     )]
     channel: String,
-    /// Link a device with a code to type into this phone, instead of a QR code
+    /// Link by a code that you type into the phone with this number, instead of by a QR code
     #[arg(long, value_name = "NUMBER")]
     phone: Option<String>,
 }
@@ -109,7 +110,11 @@ pub async fn link_device(
     services::ensure_built(channel).await?;
     let (mut watch, request) = (linking.watch()?, linking.request(phone)?);
     let settings = services::ensure_running(home).await?;
-    ensure!((channel.is_on)(&settings), "TINYCLAW_{}__ENABLED keeps {title} off", channel.name.to_uppercase());
+    ensure!(
+        (channel.is_on)(&settings),
+        "TINYCLAW_{}__ENABLED keeps {title} turned off; unset that variable first",
+        channel.name.to_uppercase()
+    );
     let mut shown = None;
     loop {
         let next = async {

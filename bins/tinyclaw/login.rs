@@ -16,23 +16,23 @@ use crate::terminal::say;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Sign Claude Code in
+    /// Sign in to Claude Code
     Claude(PassedOn),
-    /// Sign Codex in with ChatGPT. Without a browser here, add --device-auth
+    /// Sign in to Codex with ChatGPT. If this computer has no browser, add --device-auth
     #[command(alias = "codex")]
     Openai(PassedOn),
-    /// Show which credential each profile bills
+    /// Show which account or key pays for each profile
     Status,
-    /// Sign the vendor's program out, also for use outside TinyClaw
+    /// Sign out of Claude Code or Codex. This also signs you out of it outside TinyClaw
     Logout {
-        /// By default, that of the default profile
+        /// Which one to sign out of; by default the one that the default profile uses
         vendor: Option<Vendor>,
     },
 }
 
 #[derive(clap::Args)]
 pub struct PassedOn {
-    /// For the vendor's program
+    /// Options to pass on to the login command of Claude Code or Codex
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<String>,
 }
@@ -67,7 +67,9 @@ pub async fn run(home: &Home, action: Action) -> Result<()> {
         Action::Claude(more) => (Vendor::Claude, "login", more.arguments),
         Action::Openai(more) => (Vendor::Openai, "login", more.arguments),
         Action::Logout { vendor } => {
-            let vendor = vendor.or(Vendor::of(&settings.default_profile())).context("say which: claude or openai")?;
+            let vendor = vendor
+                .or(Vendor::of(&settings.default_profile()))
+                .context("say which one to sign out of: claude or openai")?;
             (vendor, "logout", Vec::new())
         }
         Action::Status => {
@@ -92,7 +94,7 @@ pub async fn hand_over(home: &Home, vendor: Vendor, verb: &str, more: &[String])
     let own = settings::load(home)?.settings.all_profiles().into_iter().find(|it| it.provider == provider);
     let profile = Profile { provider, command: own.map(|it| it.command).unwrap_or_default(), ..Profile::default() };
     prerequisites::ensure_agent(home, &profile, false)?;
-    let mut command = vendor.command(home, &profile).context("the program has gone")?;
+    let mut command = vendor.command(home, &profile).context("the agent's program can no longer be found")?;
     ensure!(
         command.arg(verb).args(more).status().await?.success(),
         "`{}` did not finish the {verb}",

@@ -9,12 +9,12 @@ use crate::terminal::{harmless, say};
 
 #[derive(clap::Args)]
 pub struct Logs {
-    #[arg(help = format!("One of {}; by default all", tail::names().join(", ")))]
+    #[arg(help = format!("Which log to print: {}; by default all of them", tail::names().join(", ")))]
     name: Option<String>,
-    /// Go on printing as the logs grow
+    /// Keep printing new lines as they are logged
     #[arg(long, short)]
     follow: bool,
-    /// How many lines to begin with
+    /// How many of the latest lines to print
     #[arg(long, short = 'n', default_value_t = 50)]
     lines: u32,
 }

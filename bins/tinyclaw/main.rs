@@ -45,7 +45,7 @@ const EXAMPLES: &str = r#"Examples:
   tinyclaw schedule add --at 20m --text "Call mom"
   tinyclaw doctor                                   when something is wrong
 
-Everything is kept in $TINYCLAW_HOME, by default ~/.tinyclaw."#;
+TinyClaw keeps all its data in its home folder: $TINYCLAW_HOME, by default ~/.tinyclaw."#;
 
 /// Claude Code in your chat apps and the terminal, around the clock.
 #[derive(Parser)]
@@ -57,49 +57,52 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start the services in tmux; safe to repeat
+    /// Start TinyClaw in the background, in tmux. It is safe to run this again
     Start(start::Start),
-    /// Stop the services; waiting messages stay in the queue
+    /// Stop TinyClaw. Waiting messages are kept for the next start
     Stop,
-    /// Stop and start
+    /// Stop TinyClaw and start it again
     Restart {
         /// Install tmux and the agent without asking, if they are missing
         #[arg(long, short)]
         yes: bool,
-        /// Keep the environment that it was started with
+        /// Keep the environment variables that TinyClaw was started with, instead of taking this shell's
         #[arg(long)]
         in_place: bool,
     },
-    /// Log in, connect your phone, and start at boot
+    /// Set TinyClaw up: log in, connect your phone, and choose whether it starts at boot
     Setup(setup::Setup),
-    /// Check everything that TinyClaw relies on. Exits 1 if something fails
+    /// Check the installation, and say how to fix any problem. Exits 1 if a check fails
     Doctor {
+        /// Print the results as JSON
         #[arg(long)]
         json: bool,
     },
-    /// Show what runs. Exits 0 if healthy, 1 if degraded, 3 if stopped
+    /// Show what is running. Exits 0 if all is well, 1 if something is wrong, 3 if stopped
     Status {
+        /// Print the status as JSON
         #[arg(long)]
         json: bool,
     },
-    /// Watch the services in tmux; Ctrl-B D leaves
+    /// Watch the services in tmux. To leave, press Ctrl-B and then D
     Attach,
     /// Send a message, and print the reply
     Send(send::Send),
-    /// Talk in this terminal; also what `tinyclaw` alone does
+    /// Chat in this terminal. `tinyclaw` without a command does the same
     Chat,
-    /// Open the web console, signed in
+    /// Open the web console in your browser
     Console(console::Console),
-    /// List the skills, and say why any is not loaded
+    /// List the skills, with the reason for any that could not be loaded
     Skills,
     /// Begin a new conversation
     Reset {
+        /// Do it in the separate chat of this name, as used with `send --lane`
         #[arg(long)]
         lane: Option<String>,
     },
     /// Print the end of the logs
     Logs(logs::Logs),
-    /// List, retry or drop what is in the queue
+    /// List, retry or delete the messages in the queue
     Queue {
         #[command(subcommand)]
         action: Option<queue::Action>,
@@ -107,10 +110,10 @@ enum Command {
     /// List, rename, delete or export conversations
     #[command(subcommand)]
     Task(history::Task),
-    /// Read the history
+    /// Search or export earlier conversations
     #[command(subcommand)]
     History(history::Action),
-    /// Reminders, and work at set times
+    /// Manage reminders and scheduled tasks
     #[command(subcommand)]
     Schedule(schedule::Action),
     /// Read or change a setting
@@ -119,12 +122,12 @@ enum Command {
     /// List, add or remove named agents
     #[command(subcommand)]
     Agent(agents::Action),
-    /// List, add or remove the addresses at which other programs wake the assistant
+    /// List, add or remove webhooks, through which other programs can message the assistant
     #[command(subcommand)]
     Webhook(webhooks::Action),
     /// Connect your own chat account
     Pair(link::Pair),
-    /// List, add or remove the people and groups that may write
+    /// List, add or remove the people and groups that may use the assistant
     #[command(subcommand)]
     User(people::User),
     /// List, choose, add or remove model profiles
@@ -133,18 +136,24 @@ enum Command {
     /// Sign in to Claude or ChatGPT, or see who is billed
     #[command(subcommand)]
     Login(login::Action),
-    /// Start at boot, under systemd or launchd
+    /// Have systemd or launchd start TinyClaw at boot
     #[command(subcommand)]
     Service(service::Action),
-    /// Switch to a new build, and go back if it does not come up
+    /// Upgrade TinyClaw, and go back to this version if the new one does not start
     Upgrade(upgrade::Upgrade),
-    /// Write the home into a new .tar.gz file, even while TinyClaw runs
-    Backup { file: std::path::PathBuf },
-    /// Make a home from a backup
+    /// Back up all of TinyClaw's data. This also works while it is running
+    Backup {
+        /// The .tar.gz file to create
+        file: std::path::PathBuf,
+    },
+    /// Restore TinyClaw's data from a backup
     Restore(backup::Restore),
     /// Print a completion script, as in:  source <(tinyclaw completions bash)
-    Completions { shell: clap_complete::Shell },
-    /// Stop TinyClaw and remove its programs. The home is kept
+    Completions {
+        /// The shell that you use
+        shell: clap_complete::Shell,
+    },
+    /// Stop TinyClaw and remove its programs. Your data is kept
     Uninstall(uninstall::Uninstall),
     /// What an upgrade asks of the new programs
     #[command(hide = true)]
@@ -168,7 +177,7 @@ async fn run(command: Command) -> Result<ExitCode> {
     let is_hidden = std::env::var_os("TINYCLAW_LANE").is_some() && !home.config().exists() && !home.history().exists();
     anyhow::ensure!(
         !is_hidden,
-        "the home is hidden from the agent's sandbox; run this outside it, or ask the owner to"
+        "TinyClaw's home is hidden from the agent's sandbox; run this outside the sandbox, or ask the owner to run it"
     );
     if !matches!(command, Command::CheckSettings) {
         upgrade::added::install(home)?;

@@ -25,16 +25,23 @@ pub enum Action {
     /// List the profiles
     List,
     /// Make a profile the default. In a chat, /model switches one conversation
-    Set { name: String },
+    Set {
+        /// The profile's name
+        name: String,
+    },
     /// Add a profile
     Add(Box<Add>),
     /// Remove a profile
     #[command(aliases = ["rm", "del"])]
-    Remove { name: String },
+    Remove {
+        /// The profile's name
+        name: String,
+    },
     /// Install a profile's agent, if it is missing
     Install {
+        /// The profile's name
         name: String,
-        /// Without asking
+        /// Install it without asking
         #[arg(long, short)]
         yes: bool,
     },
@@ -43,34 +50,42 @@ pub enum Action {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Add {
+    /// A name for the new profile
     name: String,
+    /// The kind of agent that it runs
     #[arg(long, default_value = "claude", value_parser = ["claude", "codex", "openai", "acp", "command"], ignore_case = true)]
     provider: String,
+    /// The model's name, such as opus
     #[arg(long)]
     model: Option<String>,
+    /// The address of the model's API
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// Ask for the key, or read it from stdin
+    /// Ask for the API key, or read it from stdin
     #[arg(long)]
     api_key: bool,
-    /// The variable that holds the key
+    /// The environment variable that holds the API key
     #[arg(long, value_name = "VARIABLE")]
     api_key_env: Option<String>,
-    /// For acp and command, such as "goose acp"
+    /// The program to run, for the providers acp and command, such as "goose acp"
     #[arg(long)]
     command: Option<String>,
-    /// Such as low or high
+    /// How hard the model thinks, such as low or high
     #[arg(long)]
     effort: Option<String>,
+    /// The most tokens that the model may think for
     #[arg(long, value_name = "TOKENS")]
     thinking_budget: Option<u32>,
+    /// The most tokens in one answer
     #[arg(long, value_name = "TOKENS")]
     max_tokens: Option<u32>,
-    /// For a million tokens, as are the other prices
+    /// The price of a million input tokens
     #[arg(long, value_name = "DOLLARS")]
     input_price: Option<f64>,
+    /// The price of a million output tokens
     #[arg(long, value_name = "DOLLARS")]
     output_price: Option<f64>,
+    /// The price of a million tokens read from the cache
     #[arg(long, value_name = "DOLLARS")]
     cache_read_price: Option<f64>,
     /// The profile that takes over while this one is out of quota or down
@@ -122,11 +137,14 @@ fn set(home: &Home, profile: &Profile) -> Result<()> {
     prerequisites::ensure_agent(home, profile, false)?;
     settings::edit(home, ("", "profile"), |_| profile.name.clone())?;
     let (settings, history) = (settings::check(home)?.settings, History::read_only(home)?);
-    ensure!(settings.default_profile().name == profile.name, "TINYCLAW_PROFILE overrides that; change it there");
+    ensure!(
+        settings.default_profile().name == profile.name,
+        "the environment variable TINYCLAW_PROFILE overrides that; change or unset it"
+    );
     say!("From the next message on, {} answers.", text::code(&profile.label()));
     let current = history.existing_conversation(&LaneId::main())?;
     if let Some(own) = current.and_then(|it| it.profile).filter(|own| *own != profile.name) {
-        say!("The current conversation has chosen `{own}` for itself; `/model default` ends that.");
+        say!("The current conversation still uses `{own}`. Send `/model default` there to switch it too.");
     }
     settings.unenforceable_caps(profile).iter().for_each(|caveat| eprintln!("{caveat}"));
     Ok(())
@@ -136,7 +154,10 @@ fn add(home: &Home, settings: &Settings, options: Add) -> Result<()> {
     let name = options.name.trim().to_lowercase();
     let is_plain =
         name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-    ensure!(is_plain && name != "default", "a profile's name has letters, digits, `-` and `_`, and is not `default`");
+    ensure!(
+        is_plain && name != "default",
+        "a profile's name can have only letters, digits, `-` and `_`, and cannot be `default`"
+    );
     ensure!(
         !settings.profiles.contains_key(&name),
         "`{name}` exists; change it with `tinyclaw config set profiles.{name}.KEY VALUE`, or remove it first"
@@ -167,7 +188,10 @@ fn add(home: &Home, settings: &Settings, options: Add) -> Result<()> {
     })?;
     let loaded = settings::check(home)?;
     let profile = named(&loaded.settings, &name)?;
-    say!("Added `{name}`. `/model {name}` uses it in a chat, and `tinyclaw model set {name}` everywhere.");
+    say!(
+        "Added `{name}`. To use it in one conversation, send `/model {name}`. To make it the default, run `tinyclaw \
+         model set {name}`."
+    );
     let own = loaded.warnings.iter().filter(|warning| warning.contains(&format!("profiles.{name}."))).cloned();
     let missing = prerequisites::ensure_agent(home, &profile, false).err().map(|obstacle| format!("{obstacle:#}"));
     own.chain(loaded.settings.unenforceable_caps(&profile)).chain(missing).for_each(|note| eprintln!("{note}"));
@@ -182,9 +206,9 @@ fn read_key() -> Result<String> {
 }
 
 fn remove(home: &Home, settings: &Settings, name: &str) -> Result<()> {
-    ensure!(settings.profiles.contains_key(name), "`{name}` is built in");
+    ensure!(settings.profiles.contains_key(name), "`{name}` is built in, so it cannot be removed");
     let is_default = settings.default_profile().name == name && name != "claude";
-    ensure!(!is_default, "`{name}` is the default; `tinyclaw model set` another one first");
+    ensure!(!is_default, "`{name}` is the default; choose another one first, with `tinyclaw model set`");
     let user =
         settings.all_profiles().into_iter().find(|it| settings.fallback_of(it).is_some_and(|other| other.name == name));
     if let Some(user) = user.filter(|_| name != "claude") {
@@ -193,8 +217,8 @@ fn remove(home: &Home, settings: &Settings, name: &str) -> Result<()> {
     settings::edit_document(home, |document, _| {
         let profiles = entry(document.as_table_mut(), "profiles", Item::None).as_table_like_mut();
         let slot = profiles.map(|profiles| entry(profiles, name, Item::None)).filter(|slot| !slot.is_none());
-        slot.map(std::mem::take).map(drop).context("a TINYCLAW_ variable defines that profile; remove it there")
+        slot.map(std::mem::take).map(drop).context("a TINYCLAW_ environment variable defines that profile; unset it")
     })?;
-    say!("Removed `{name}`. Conversations that used it go on with the default.");
+    say!("Removed `{name}`. Conversations that used it now use the default.");
     Ok(())
 }

@@ -11,22 +11,23 @@ use crate::terminal::{harmless, say};
 
 #[derive(clap::Subcommand)]
 pub enum User {
-    /// List who may write, and the strangers who tried
+    /// List who may use the assistant, and the strangers who have tried
     List,
-    /// Let a person write, as a guest unless you say otherwise, or a group
+    /// Let a person or a group use the assistant. A person is a guest unless you add --owner
     Add {
-        /// As `user list` shows it: 42, -100123, +491701234567 or CHANNEL:ID
+        /// Their id, as `user list` shows it: 42, -100123, +491701234567 or CHANNEL:ID
         #[arg(allow_hyphen_values = true)]
         id: String,
-        /// Give them everything that you have, this computer included
+        /// Make them an owner, with the same access to this computer as you
         #[arg(long)]
         owner: bool,
         #[arg(long, conflicts_with = "owner", hide = true)]
         guest: bool,
     },
-    /// Make somebody a stranger again
+    /// Take away a person's or a group's access
     #[command(alias = "remove")]
     Del {
+        /// Their id, as `user list` shows it
         #[arg(allow_hyphen_values = true)]
         id: String,
     },
@@ -55,6 +56,6 @@ fn list(home: &Home) -> Result<()> {
             harmless(&about.or(person.name.map(|name| format!("  {name}"))).unwrap_or_default())
         );
     }
-    say!("\n`tinyclaw user add ID` lets somebody in, and `tinyclaw pair` connects you.");
+    say!("\nTo let somebody in, run `tinyclaw user add ID`. To connect your own account, run `tinyclaw pair`.");
     Ok(())
 }

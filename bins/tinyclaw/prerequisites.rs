@@ -43,7 +43,10 @@ pub fn offer_sandbox(settings: &Settings, accepted: bool) {
     let packages: Vec<_> = os::SANDBOX_NEEDS.iter().map(|(_, package)| *package).collect();
     let name = format!("The sandbox for commands ({})", packages.join(" and "));
     if let Err(cause) = ensure_program(&name, is_there, installer(&packages.join(" ")).as_deref(), accepted) {
-        eprintln!("{cause:#}\nTinyClaw goes on without it. Set `agent.sandbox = false` to be asked no more.\n");
+        eprintln!(
+            "{cause:#}\nTinyClaw will run without it. To stop being asked, run `tinyclaw config set agent.sandbox \
+             false`.\n"
+        );
     }
 }
 

@@ -14,20 +14,20 @@ const LISTED: usize = 100;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// List what waits, runs and has failed
+    /// List the messages that are waiting, running or have failed
     List,
-    /// Put failed files back where they came from
+    /// Try failed messages again
     Retry(Which),
-    /// Delete files that wait or have failed
+    /// Delete messages that are waiting or have failed
     Drop(Which),
 }
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// A file's name, or a part that only one name has
+    /// A file name from `queue list`, or a unique part of one
     #[arg(required_unless_present = "all")]
     names: Vec<String>,
-    /// Everything in failed/
+    /// All the messages that have failed
     #[arg(long, conflicts_with = "names")]
     all: bool,
 }
@@ -71,7 +71,7 @@ fn list(queue: &Queue) -> Result<()> {
     }
     for name in queue.strays(Folder::Incoming) {
         say!(
-            "{:<11}{} is passed over, as its name does not end in .json",
+            "{:<11}{} is ignored, because its name does not end in .json",
             "incoming",
             harmless(&name.to_string_lossy())
         );
@@ -95,8 +95,8 @@ fn find(queue: &Queue, which: &Which, folders: &[Folder]) -> Result<Vec<(Folder,
         let mut alike = files.iter().filter(|(_, name)| name.to_string_lossy().contains(part));
         match (exact, alike.next(), alike.next()) {
             (Some(file), ..) | (_, Some(file), None) if !part.is_empty() => Ok(file.clone()),
-            (_, None, _) => bail!("there is no file like `{wanted}` for this; see `tinyclaw queue list`"),
-            _ => bail!("several files are named like `{wanted}`; give more of the name"),
+            (_, None, _) => bail!("no file that this command can act on matches `{wanted}`; see `tinyclaw queue list`"),
+            _ => bail!("several files match `{wanted}`; give more of the name"),
         }
     };
     if which.all { Ok(files) } else { which.names.iter().map(one).collect() }

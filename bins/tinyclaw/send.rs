@@ -24,7 +24,7 @@ pub struct Send {
     /// Send it in a separate chat of this name, which has its own conversations
     #[arg(long)]
     lane: Option<String>,
-    /// One of your named agents
+    /// Send it to this named agent
     #[arg(long)]
     agent: Option<String>,
     /// Attach a file; may be repeated
@@ -33,7 +33,7 @@ pub struct Send {
     /// Print the whole reply as JSON
     #[arg(long)]
     json: bool,
-    /// Only enqueue it, and print its id. The reply stays in queue/outgoing
+    /// Do not wait for the reply, and only print the message's id. The reply stays in queue/outgoing
     #[arg(long)]
     no_wait: bool,
 }
@@ -51,7 +51,7 @@ pub async fn send(home: &Home, options: Send) -> Result<ExitCode> {
         let id = &message.message_id;
         say!("{}", if options.json { serde_json::json!({ "messageId": id }).to_string() } else { id.to_string() });
         if !exchange::is_served(home) {
-            eprintln!("It waits until `tinyclaw start`.");
+            eprintln!("TinyClaw is stopped, so the message will wait until you run `tinyclaw start`.");
         }
         return Ok(ExitCode::SUCCESS);
     }

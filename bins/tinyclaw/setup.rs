@@ -23,18 +23,18 @@ pub struct Setup {
     /// Ask nothing: do what the flags say, and install what is missing
     #[arg(long, short)]
     yes: bool,
-    /// Sign the agent in, if it is not
+    /// Sign in to the agent, unless it is signed in already
     #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "true|false")]
     login: Option<bool>,
     #[command(flatten)]
     channels: ChannelFlags,
-    /// Such as Europe/Berlin
+    /// Your time zone, such as Europe/Berlin
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
     /// A folder that holds your projects; may be repeated
     #[arg(long, value_name = "FOLDER")]
     project_root: Vec<String>,
-    /// Start at boot
+    /// Start TinyClaw when this computer starts
     #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "true|false")]
     boot: Option<bool>,
 }
@@ -97,7 +97,10 @@ pub async fn run(home: &Home, options: Setup) -> Result<()> {
     prerequisites::offer_sandbox(&services::prepare(home, options.yes)?.settings, options.yes);
     home.write(&home.state(WAS_OFFERED), std::io::empty())?;
     if wizard.asks {
-        say!("Setting TinyClaw up. Enter takes what is in brackets, and `tinyclaw setup` asks again.\n");
+        say!(
+            "Setting TinyClaw up. Press Enter to accept the answer in brackets. To change your answers later, run \
+             `tinyclaw setup`.\n"
+        );
     }
     wizard.tolerate(wizard.login(options.login).await)?;
     wizard.timezone(options.timezone)?;
@@ -133,7 +136,7 @@ impl Wizard<'_> {
 
     fn say_how_to_skip(&self) {
         if self.asks {
-            eprintln!("Enter goes on without pairing, and `tinyclaw pair` does it later.");
+            eprintln!("Press Enter to skip pairing. You can do it later with `tinyclaw pair`.");
         }
     }
 
@@ -230,7 +233,7 @@ impl Wizard<'_> {
             return Ok(self.asks);
         }
         if channels::ALL.iter().any(|other| (other.is_on)(&settings)) {
-            say!("For {} as well:  tinyclaw {}", channel.title, link::command_for(channel));
+            say!("To connect {} as well, run:  tinyclaw {}", channel.title, link::command_for(channel));
             return Ok(false);
         }
         terminal::confirm(&format!("Connect {} now?", channel.title), false)

@@ -19,7 +19,10 @@ pub fn list(home: &Home) -> Result<()> {
         let is_shadowed = matches!(commands::parse(&format!("/{}", it.name)), commands::Parsed::Command(..));
         let about = match it.clone().kept_within(project.as_deref()).load() {
             Ok(skill) if is_shadowed => {
-                format!("(/{} is a command, so ask for it in words) {}", it.name, skill.description)
+                format!(
+                    "(/{} is already a command, so ask for this skill in your own words) {}",
+                    it.name, skill.description
+                )
             }
             Ok(skill) => format!("{}{}", if skill.always { "(always) " } else { "" }, skill.description),
             Err(cause) => format!("not loaded: {cause}"),
@@ -31,7 +34,8 @@ pub fn list(home: &Home) -> Result<()> {
     }
     if found.is_empty() {
         say!(
-            "You have none of your own. A skill is a folder with a SKILL.md, in ~/.agents/skills or ~/.claude/skills."
+            "You have no skills of your own. A skill is a folder with a SKILL.md, in ~/.agents/skills or \
+             ~/.claude/skills."
         );
     }
     Ok(())

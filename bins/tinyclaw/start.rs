@@ -23,7 +23,8 @@ pub struct Start {
     /// Ask nothing, and install tmux, the agent and the sandbox if they are missing
     #[arg(long, short)]
     yes: bool,
-    /// Run here, without tmux, until SIGTERM: for systemd, launchd, PM2, supervisord and containers
+    /// Run in the foreground, without tmux, until SIGTERM. This is for systemd, launchd, PM2, supervisord and
+    /// containers
     #[arg(long)]
     foreground: bool,
 }
@@ -69,7 +70,10 @@ async fn restart_supervisor(home: &Home) -> Result<()> {
     let written_at = || lock.path().metadata().and_then(|file| file.modified()).ok();
     let before = written_at();
     signal(&lock, supervisor::RESTART);
-    ensure!(wait_until(3 * TIME_TO_START, || written_at() != before && lock.is_held()).await, "it did not come back");
+    ensure!(
+        wait_until(3 * TIME_TO_START, || written_at() != before && lock.is_held()).await,
+        "TinyClaw did not start again; `tinyclaw logs` may show why"
+    );
     Ok(())
 }
 
@@ -86,7 +90,7 @@ pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     }
     let down = report.services.iter().any(|it| matches!(it.state, State::Failing | State::Stopped));
     if runs_an_older_build(home) {
-        say!("A newer build is here; `tinyclaw upgrade` switches to it.");
+        say!("A newer build is available. Run `tinyclaw upgrade` to switch to it.");
     } else if !down {
         Programs::running()?.keep_as_last_good(home);
     }
@@ -95,12 +99,12 @@ pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {
     for channel in channels::ALL {
         let (title, pair) = (channel.title, link::command_for(channel));
         match (&channel.pairing, (channel.is_on)(settings)) {
-            (Pairing::Bot(_), false) if *channel == channels::ALL[0] => say!("For {title}:  {me} setup"),
+            (Pairing::Bot(_), false) if *channel == channels::ALL[0] => say!("To connect {title}:  {me} setup"),
             (Pairing::Bot(_), true) if (channel.members)(settings).owner.is_empty() => {
                 say!("To connect your {title} account:  {me} {pair}")
             }
             (Pairing::Bot(_), true) => say!("Or write to your bot on {title}."),
-            (_, false) => say!("For {title}:  {me} {pair}"),
+            (_, false) => say!("To connect {title}:  {me} {pair}"),
             (Pairing::Device(_), true) => {}
         }
     }

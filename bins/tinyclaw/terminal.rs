@@ -60,7 +60,7 @@ pub fn read_secrets(source: impl Read, lines: usize) -> Result<String> {
     let read = io::read_to_string(source.take(LONGEST as u64 + 1))?;
     let secrets = text_file::without_bom(&read).trim();
     let given = secrets.lines().filter(|line| !line.trim().is_empty()).count();
-    ensure!(read.len() <= LONGEST && given <= lines, "that is no key: it must be one line of at most 16 KiB");
+    ensure!(read.len() <= LONGEST && given <= lines, "that is not a key: it must be one line of at most 16 KiB");
     Ok(secrets.to_owned())
 }
 

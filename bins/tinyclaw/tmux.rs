@@ -18,7 +18,7 @@ const OPTIONS: &[[&str; 2]] = &[
     // A clock in the status line, or a name that follows the program, would wake the server.
     ["status-interval", "0"],
     ["automatic-rename", "off"],
-    ["status-right", "Ctrl-B D leaves "],
+    ["status-right", "To leave: Ctrl-B, then D "],
 ];
 
 /// The socket goes by a relative path, as a whole one could pass the limit of about 100 bytes.
@@ -59,8 +59,11 @@ pub fn kill(home: &Home) {
 
 pub fn attach(home: &Home) -> Result<()> {
     if !is_running(home) {
-        ensure!(!Lock::supervisor(home).is_held(), "TinyClaw runs without tmux; `tinyclaw logs -f` shows it");
-        bail!("TinyClaw is not running; `tinyclaw start` starts it");
+        ensure!(
+            !Lock::supervisor(home).is_held(),
+            "TinyClaw is running without tmux; watch it with `tinyclaw logs -f`"
+        );
+        bail!("TinyClaw is not running; start it with `tinyclaw start`");
     }
     Err(tmux(home).arg("attach-session").exec()).context("cannot run tmux")
 }

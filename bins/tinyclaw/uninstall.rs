@@ -14,10 +14,10 @@ use crate::{service, services};
 
 #[derive(clap::Args)]
 pub struct Uninstall {
-    /// Also delete the home: settings, history, workspace and linked accounts
+    /// Also delete TinyClaw's home folder, with your settings, history, workspace and linked accounts
     #[arg(long)]
     delete_home: bool,
-    /// Without asking
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }
@@ -41,7 +41,7 @@ pub async fn run(home: &Home, options: Uninstall) -> Result<()> {
         if options.delete_home { "DELETE" } else { "keep" }
     );
     let agreed = options.yes || (terminal::is_attended() && terminal::confirm(&question, false)?);
-    ensure!(agreed, "nothing was removed; --yes does it without asking");
+    ensure!(agreed, "nothing was removed; add --yes to uninstall without being asked");
 
     if service::is_installed(home) {
         service::uninstall(home)?;

@@ -14,34 +14,38 @@ use crate::terminal::{harmless, say};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// List them, each with its address and what it does
+    /// List the webhooks, each with its address and what it does
     List,
-    /// Make one, and print its address and secret. By default it passes on what it is sent
+    /// Add a webhook, and print its address and secret. By default it forwards what it receives to your chat
     Add(Add),
-    /// Remove one. Its secret stops working at once
+    /// Remove a webhook. Its secret stops working at once
     #[command(aliases = ["rm", "del"])]
-    Remove { name: String },
+    Remove {
+        /// The webhook's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// One short word, such as ci
     name: String,
-    /// What the agent is to do with each call
+    /// What the agent should do each time the webhook is called
     #[arg(long, conflicts_with = "text")]
     prompt: Option<String>,
-    /// A line to pass on with no model call; {body} and {some.field} stand for what was sent
+    /// A line to send to your chat without calling the model; {body} and {some.field} stand for what was sent
     #[arg(long)]
     text: Option<String>,
-    /// The chat to tell, as CHANNEL:ID; by default your last one
+    /// The chat to send to, as CHANNEL:ID; by default the one you last wrote in
     #[arg(long)]
     to: Option<String>,
-    /// One of your named agents
+    /// The named agent that handles it
     #[arg(long)]
     agent: Option<String>,
-    /// A rule such as "WebFetch(domain:example.org)" that never asks in this webhook's runs; may be repeated
+    /// What its runs may do without asking, such as "WebFetch(domain:example.org)"; may be repeated
     #[arg(long, value_name = "RULE", requires = "prompt")]
     allow: Vec<String>,
-    /// Only these events of GitHub's, such as push,workflow_run
+    /// Accept only these GitHub events, such as push,workflow_run
     #[arg(long, value_delimiter = ',')]
     events: Vec<String>,
 }
@@ -94,10 +98,13 @@ async fn add(home: &Home, Add { name, prompt, text, to, agent, allow, events }: 
     // Through stdin, as other users can read a program's arguments.
     let event = event.unwrap_or_default();
     say!("Try it:\n\n  echo 'Authorization: Bearer {secret}' | curl -H @-{event} -d Hello {address}\n");
-    say!("Only this computer reaches that address. For GitHub or a phone, put a tunnel in front of it.");
+    say!(
+        "Only this computer can reach that address. To call it from GitHub or a phone, set up a tunnel; see \
+         docs/webhooks.md."
+    );
     match status::of(home, Service::Webhooks, &settings).detail {
         Some(problem) => say!("{}", harmless(&problem)),
-        None if !is_started => say!("TinyClaw is not running. `tinyclaw start` starts it."),
+        None if !is_started => say!("TinyClaw is not running. Start it with `tinyclaw start`."),
         None => {}
     }
     Ok(())

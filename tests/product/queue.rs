@@ -115,7 +115,7 @@ fn bad_files_are_set_aside_with_their_reasons_and_block_nothing() {
     ] {
         has(rig.read(rig.folder("failed").join(format!("{name}.json.reason"))), reason);
     }
-    has(rig.ok(&["queue", "list"]), "notes.txt is passed over");
+    has(rig.ok(&["queue", "list"]), "notes.txt is ignored");
     rig.write(rig.folder("failed").join("half.json"), r#"{"channel": "sms", "message": "mended", "messageId": "x"}"#);
     rig.ok(&["queue", "retry", "half"]);
     assert_eq!(rig.reply_to("x").message, "mended");

@@ -22,9 +22,9 @@ const PASSED_ON: [&str; 6] = ["PATH", "LANG", "LC_ALL", "TZ", "CLAUDE_CONFIG_DIR
 pub enum Action {
     /// Run TinyClaw under systemd or launchd, now and at every boot
     Install,
-    /// Stop that, and remove the unit
+    /// Stop the service, and no longer start it at boot
     Uninstall,
-    /// Exits 0 if it runs there, 1 if it is only installed, 3 if not
+    /// Show the service's state. Exits 0 if it is running, 1 if it is only installed, 3 if it is not installed
     Status,
 }
 
@@ -53,7 +53,7 @@ pub async fn run(home: &Home, action: Action) -> Result<ExitCode> {
         Action::Uninstall if is_installed(home) => uninstall(home)?,
         Action::Uninstall => say!("No service is installed."),
         Action::Status if !is_installed(home) => {
-            say!("No service is installed; `tinyclaw service install` starts TinyClaw at boot.");
+            say!("No service is installed. To start TinyClaw at boot, run `tinyclaw service install`.");
             return Ok(3.into());
         }
         Action::Status => {
@@ -141,7 +141,7 @@ pub fn uninstall(home: &Home) -> Result<()> {
     let _ = tell(home, Verb::Disable);
     durable::remove(&Manager::HERE.file(&name(home)))?;
     let _ = tell(home, Verb::Reload);
-    say!("Removed the service. `tinyclaw start` runs TinyClaw in tmux.");
+    say!("Removed the service. To run TinyClaw without it, use `tinyclaw start`.");
     Ok(())
 }
 
@@ -155,7 +155,8 @@ fn uptime_advice() -> Option<&'static str> {
     match Manager::HERE {
         Manager::Systemd if lingers() => None,
         Manager::Systemd => Some(
-            "systemd runs your services only while you are logged in. To keep them from boot on, run:  loginctl enable-linger",
+            "systemd runs your services only while you are logged in. To have them run from boot, run:  loginctl \
+             enable-linger",
         ),
         Manager::Launchd => Some(
             "On macOS, TinyClaw starts when you log in, not at boot, and it stops while the Mac sleeps. To keep it \

@@ -52,7 +52,8 @@ pub async fn listen(home: &Home, port: u16) -> Result<TcpListener> {
 
 /// A link that signs in with `key`.
 pub fn link(home: &Home, key: &str) -> Result<String> {
-    let Address { port } = state::read(&home.state(ADDRESS)).context("the console has not said where it listens")?;
+    let Address { port } =
+        state::read(&home.state(ADDRESS)).context("the console's address is not known yet; see `tinyclaw status`")?;
     Ok(format!("http://127.0.0.1:{port}/login?key={key}"))
 }
 

@@ -58,7 +58,10 @@ fn parse(given: &str) -> Result<(&'static ChannelDescriptor, MemberId)> {
     let claimed = || Some((*channels::ALL.iter().find(|channel| (channel.claims_id)(given))?, given));
     let (channel, id) = named.or_else(claimed).with_context(|| {
         let forms: Vec<_> = channels::ALL.iter().map(|channel| channel.id_form).collect();
-        format!("`{given}` is not {}. Have them write, and see `tinyclaw user list`", forms.join(", nor "))
+        format!(
+            "`{given}` is not {}. Ask them to write to the assistant, and then find their id in `tinyclaw user list`",
+            forms.join(", nor ")
+        )
     })?;
     Ok((channel, (channel.parse_id)(id)?))
 }
@@ -96,10 +99,13 @@ fn place(home: &Home, channel: &ChannelDescriptor, id: &Value, wanted: Option<&s
         Ok(LISTS.into_iter().zip(lists).filter(|(_, ids)| ids.contains(id)).map(|(name, _)| name).collect())
     };
     let (before, who) = (listed_in()?, shown(id));
-    ensure!(wanted.is_some() || !before.is_empty(), "{who} is in no list; see `tinyclaw user list`");
+    ensure!(
+        wanted.is_some() || !before.is_empty(),
+        "{who} is not an owner, a guest or an allowed group; see `tinyclaw user list`"
+    );
     ensure!(
         wanted != Some("guests") || !before.contains(&"owner"),
-        "{who} is an owner; `tinyclaw user del` comes first"
+        "{who} is an owner; remove them first with `tinyclaw user del`"
     );
     for (index, name) in
         LISTS.into_iter().enumerate().filter(|(_, name)| before.contains(name) != (wanted == Some(name)))
@@ -109,7 +115,10 @@ fn place(home: &Home, channel: &ChannelDescriptor, id: &Value, wanted: Option<&s
             others.chain((wanted == Some(name)).then(|| id.clone())).collect::<Vec<_>>()
         })?;
     }
-    ensure!(listed_in()? == Vec::from_iter(wanted), "a TINYCLAW_ variable overrides that list; change it there");
+    ensure!(
+        listed_in()? == Vec::from_iter(wanted),
+        "a TINYCLAW_ environment variable overrides that list; change that variable instead"
+    );
     Ok(wanted.map_or(format!("Removed {who}."), |list| format!("Added {who} to `{}.{list}`.", channel.name)))
 }
 

@@ -49,8 +49,12 @@ pub fn rewrite(home: &Home, change: impl FnOnce(&str) -> Result<String>) -> Resu
     only_editor.lock()?;
     let path = resolve(&home.config());
     let after = change(&text_file::read(&path, text_file::HANDWRITTEN_BYTES)?.unwrap_or_default())?;
-    ensure!(after.len() as u64 <= text_file::HANDWRITTEN_BYTES, "nothing was saved, as the settings may take 256 KiB");
-    let loaded = load::parse(&after, load::overrides()).context("nothing was saved, as the settings would be wrong")?;
+    ensure!(
+        after.len() as u64 <= text_file::HANDWRITTEN_BYTES,
+        "nothing was saved, as the settings would be larger than 256 KiB"
+    );
+    let loaded =
+        load::parse(&after, load::overrides()).context("nothing was saved, as the settings would be invalid")?;
     durable::write(path.parent().unwrap_or(home.root()), &path, after.as_bytes()).map(|()| loaded.settings)
 }
 

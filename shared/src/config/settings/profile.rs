@@ -144,7 +144,7 @@ impl Profile {
         match (self.provider, self.effort) {
             (OpenAi, _) if self.model.is_none() => bail!(r#"provider "openai" needs a `model`"#),
             (Acp, _) if self.command.is_empty() => bail!(r#"provider "acp" needs a `command`, such as "goose acp""#),
-            (Claude, Some(Effort::None | Effort::Minimal)) => bail!("Claude's `effort` begins at low"),
+            (Claude, Some(Effort::None | Effort::Minimal)) => bail!("for Claude, `effort` must be low or higher"),
             _ => {}
         }
         ensure!(

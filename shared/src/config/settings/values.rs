@@ -29,14 +29,18 @@ pub fn positive_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration
 /// `3m` is more likely a slip for months than a wish to lose files after three minutes.
 pub fn long_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let long = Some(duration(input)?).filter(|duration| duration.is_zero() || duration.as_secs() >= 3600);
-    long.ok_or_else(|| Error::custom(r#"it must be an hour or more; `m` is minutes, so write such as "90 days""#))
+    long.ok_or_else(|| {
+        Error::custom(r#"it must be an hour or more; `m` means minutes, so write something like "90 days""#)
+    })
 }
 
 /// The library would round `2.000` to 2, and take `true` for 1.
 pub fn whole<'de, D: Deserializer<'de>, T: FromStr>(input: D) -> Result<T, D::Error> {
     let value = config::Value::deserialize(input)?;
     let number = value.to_string().trim().parse().ok().filter(|_| !matches!(value.kind, config::ValueKind::Float(_)));
-    number.ok_or_else(|| Error::custom("it must be a whole number in its range, with no point or separator"))
+    number.ok_or_else(|| {
+        Error::custom("it must be a whole number in the allowed range, with no decimal point or separator")
+    })
 }
 
 pub fn some_whole<'de, D: Deserializer<'de>, T: FromStr>(input: D) -> Result<Option<T>, D::Error> {
@@ -46,7 +50,7 @@ pub fn some_whole<'de, D: Deserializer<'de>, T: FromStr>(input: D) -> Result<Opt
 /// One of an enum's names, in any letter case.
 pub fn choice<'de, D: Deserializer<'de>, T: FromStr + VariantNames>(input: D) -> Result<T, D::Error> {
     let word = String::deserialize(input)?;
-    let refuse = |_| Error::custom(format!("`{word}` is none of: {}", T::VARIANTS.join(", ")));
+    let refuse = |_| Error::custom(format!("`{word}` is not one of: {}", T::VARIANTS.join(", ")));
     word.trim().to_lowercase().parse().map_err(refuse)
 }
 
