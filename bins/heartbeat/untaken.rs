@@ -37,8 +37,7 @@ impl Untaken {
             let (words, channel) = (text::code(&text::excerpt(&run.message, 200)), &run.to.channel);
             let news = format!(
                 "⚠️ I could not deliver {words}: the channel {} has not collected it in {}. Start that channel, or \
-                 correct `to` in the \
-                 schedule.",
+                 correct `to` in the schedule.",
                 text::code(channel),
                 clock::span(PATIENCE)
             );

@@ -65,8 +65,7 @@ pub struct Add {
     /// The text of a plain reminder, which is sent without calling the model
     #[arg(long, group = "what", allow_hyphen_values = true)]
     text: Option<String>,
-    #[arg(help = format!("The chat to send it to, such as {}; by default the one you last wrote \
-        in", channels::example_chat()), long)]
+    #[arg(help = format!("The chat to send to, such as {}; by default your latest", channels::example_chat()), long)]
     to: Option<String>,
     /// A time zone such as Europe/Berlin; by default the one in the settings
     #[arg(long)]

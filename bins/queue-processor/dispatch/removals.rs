@@ -56,8 +56,7 @@ impl Dispatcher {
         let names: Vec<_> = names.iter().map(|name| text::code(name)).collect();
         self.store.tell_owner(format!(
             "I stopped these schedules, because they were for somebody who has been removed: {}. They come back if \
-             you add that \
-             person again.",
+             you add that person again.",
             names.join(", ")
         ))
     }

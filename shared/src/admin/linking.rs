@@ -78,9 +78,8 @@ impl Linking<'_> {
         owner::is_silent(self.home, &owner::any_chat(self.home)).then(|| {
             format!(
                 "Your chat with yourself never rings or notifies you, so you may miss reminders and requests for \
-                 approval. To be notified, \
-                 add a bot with `tinyclaw setup`, or link a spare number and put your own in `owner` under [{}] in the \
-                 settings.",
+                 approval. To be notified, add a bot with `tinyclaw setup`, or link a spare number and put your own in \
+                 `owner` under [{}] in the settings.",
                 self.channel.name
             )
         })

@@ -58,8 +58,7 @@ impl Settings {
         let folder = found.with_context(|| format!("There is no folder {}.", shown(path)))?;
         ensure!(
             self.allows_project(home, &folder),
-            "{} is not under `project_roots`, so I may not work there. To allow it, add its folder with `/config \
-             project_roots`.",
+            "{} is not under `project_roots`, so I may not work there. To allow it, add its folder to that setting.",
             shown(&folder)
         );
         Ok(folder)
