@@ -39,7 +39,7 @@ impl Watched {
     pub fn new(home: &Home, folder: &Path, lane_folder: &Path) -> Self {
         // A folder in the home keeps its snapshots when the home moves.
         let name = Sha256::digest(folder.strip_prefix(home.root()).unwrap_or(folder).as_os_str().as_encoded_bytes());
-        let name: String = name.iter().take(12).map(|byte| format!("{byte:02x}")).collect();
+        let name = hex::encode(&name[..12]);
         let ours = [shared::store::files::FOLDER, ".claude/mirrors"].map(|name| lane_folder.join(name));
         let left_out =
             ours.into_iter().chain([home.root().to_owned(), shared::base::paths::resolve(&home.config())]).collect();
