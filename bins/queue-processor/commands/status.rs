@@ -57,7 +57,7 @@ pub fn why(call: &Call) -> Result<Response> {
     let receipts = call.store().history.latest_receipts(&call.lane, EXPLAINED)?;
     let stories = receipts.iter().rev().map(|receipt| story(call, receipt)).collect::<Result<Vec<_>>>()?;
     Ok(if stories.is_empty() {
-        "I have not received any messages in this chat yet.".into()
+        "No messages have arrived in this chat yet.".into()
     } else {
         stories.join("\n\n").into()
     })
