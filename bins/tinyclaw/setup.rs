@@ -219,7 +219,7 @@ impl Wizard<'_> {
         pairing: &DevicePairing,
         flag: Option<bool>,
     ) -> Result<()> {
-        let question = format!("{}\nLink {} now?", pairing.warning, channel.title);
+        let question = format!("You can also use {0}. {1}\nLink {0} now?", channel.title, pairing.warning);
         if self.agrees(flag, (channel.is_on)(&self.settings()?), &question, false)? {
             terminal::skippable(link::link_device(self.home, channel, pairing, None)).await?;
         }

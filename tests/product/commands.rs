@@ -109,7 +109,7 @@ fn conversations_can_be_begun_picked_renamed_exported_and_deleted() {
     has(rig.ask("/new Taxes"), "#2 Taxes");
     rig.ask("receipts");
     rig.ask("switch task");
-    has(rig.choose(&rig.prompt(), "#1 Fruit"), "Now in `#1 Fruit`");
+    has(rig.choose(&rig.prompt(), "#1 Fruit"), "Now in conversation `#1 Fruit`");
     rig.ask("more");
     assert!(rig.model.last().contains("apricot") && !rig.model.last().contains("receipts"));
     has(rig.ask("/resume taxes"), "#2");

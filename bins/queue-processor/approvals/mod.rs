@@ -203,7 +203,7 @@ impl Request {
             Choice::Allow => (Resolution::Allowed, "✅ Allowed".to_owned()),
             Choice::Always(rule) => (Resolution::AlwaysAllowed(vec![rule]), "✅ Allowed from now on".into()),
             Choice::AlwaysWider(rules) => {
-                let heading = format!("✅ Allowed, and {} from now on", text::code(&patterns(&rules)));
+                let heading = format!("✅ Allowed, and I will not ask again for {}", text::code(&patterns(&rules)));
                 (Resolution::AlwaysAllowed(rules), heading)
             }
             Choice::AlwaysForSchedule(rule) => {

@@ -36,7 +36,7 @@ pub fn resume(call: &Call) -> Result<Response> {
     }
     let conversation = named(call, call.arguments)?;
     call.store().history.switch_to(&conversation)?;
-    Ok(format!("Now in {}{}.", text::code(&conversation.title()), place(&conversation)).into())
+    Ok(format!("Now in conversation {}{}.", text::code(&conversation.title()), place(&conversation)).into())
 }
 
 pub fn rename(call: &Call) -> Result<Response> {

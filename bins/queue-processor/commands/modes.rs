@@ -12,14 +12,14 @@ use crate::prompts::Picker;
 const MAX_INSTRUCTION_BYTES: usize = 16 << 10;
 
 const APPROVALS: [(Approvals, &str); 3] = [
-    (Approvals::Ask, "I ask before anything that reaches outside the working folder"),
+    (Approvals::Ask, "I ask before reaching outside the folder"),
     (Approvals::Plan, "nothing changes until you approve a plan"),
     (Approvals::Auto, "everything is allowed without asking"),
 ];
 
 const WHEN_BUSY: [(WhenBusy, &str); 3] = [
     (WhenBusy::Queue, "a new message waits until I have finished"),
-    (WhenBusy::Steer, "a new message joins the running turn, so I read it while I work"),
+    (WhenBusy::Steer, "a new message joins the running turn"),
     (WhenBusy::Interrupt, "a new message stops what I am working on"),
 ];
 

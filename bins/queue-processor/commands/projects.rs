@@ -58,7 +58,7 @@ fn enter(call: &Call, project: Option<&Path>) -> Result<Response> {
         None => history.begin_conversation(&call.lane, None, project.as_deref())?,
     };
     let place = if project.is_some() { conversations::place(&conversation) } else { ", in the workspace".into() };
-    let done = Response::from(format!("Now in {}{place}.", text::code(&conversation.title())));
+    let done = Response::from(format!("Now in conversation {}{place}.", text::code(&conversation.title())));
     Ok(done.with([Effect::ForgetDeclined(call.lane.clone())]))
 }
 

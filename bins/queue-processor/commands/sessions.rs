@@ -68,7 +68,8 @@ fn take_over(store: &Store, call: &Call, session: &Session) -> Result<Response> 
         history.set_session(conversation.id, Some(&session.id), true).map(|()| conversation)
     })?;
     let (title, place) = (text::code(&conversation.title()), conversations::place(&conversation));
-    Ok(format!("Now in {title}{place}. I continue in a copy, so the original session stays as it is.").into())
+    Ok(format!("Now in conversation {title}{place}. I continue in a copy, so the original session stays as it is.")
+        .into())
 }
 
 fn everywhere<'a>(store: &'a Store, call: &Call) -> impl Iterator<Item = Session> + use<'a> {

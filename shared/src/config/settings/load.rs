@@ -127,7 +127,9 @@ fn read_table<T: DeserializeOwned>(
     let lenient = serde_ignored::Deserializer::new(config::Value::deserialize(table)?, &mut note);
     serde_path_to_error::deserialize(lenient).map_err(|error| {
         let (key, cause) = (format!("{prefix}{}", error.path()), error.inner().to_string());
-        anyhow!("{}: `{key}`: {}", place(&key), cause.split(" for key `").next().unwrap_or_default())
+        let cause = cause.split(" for key `").next().unwrap_or_default();
+        let cause = cause.replace("invalid type: ", "found ").replace("expected a boolean", "expected true or false");
+        anyhow!("{}: `{key}`: {cause}", place(&key))
     })
 }
 

@@ -55,7 +55,8 @@ impl Settings {
             .iter()
             .map(|root| resolve(&root.join(expand(path))))
             .find(|folder| folder.is_dir());
-        let folder = found.with_context(|| format!("There is no folder {}.", shown(path)))?;
+        let folder =
+            found.with_context(|| format!("There is no folder {}. /projects lists your projects.", shown(path)))?;
         ensure!(
             self.allows_project(home, &folder),
             "{} is not under `project_roots`, so I may not work there. To allow it, add its folder to that setting.",

@@ -25,9 +25,11 @@ impl Timing {
         let rule = if every_hour { FixedTimeRule::NoWildcard } else { FixedTimeRule::All };
         let parser =
             CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).fixed_time_rule(rule).build();
-        let cron = parser.parse(expression.trim()).map_err(|error| {
-            let cause = if expression.split_whitespace().count() == 5 { format!(" ({error})") } else { String::new() };
-            anyhow!("`{expression}` is not a cron expression of five fields: minute, hour, day, month and weekday, such as `0 9 * * 1-5`{cause}")
+        let cron = parser.parse(expression.trim()).ok().with_context(|| {
+            format!(
+                "`{expression}` is not a valid cron expression. It needs five fields: minute (0-59), hour (0-23), \
+                 day (1-31), month (1-12) and weekday (0-7). For example, `0 9 * * 1-5` is 09:00 on weekdays"
+            )
         })?;
         Ok(Self::Cron(Box::new(cron)))
     }
