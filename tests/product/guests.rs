@@ -20,7 +20,7 @@ fn the_owner_gets_a_slot_while_guests_hold_them_all_and_can_see_and_end_their_tu
     has(rig.ask("/status"), "work for the guest `Gus`, for ");
     has(rig.ask("/stop topic-2"), "`topic-2`");
     has(rig.reply_to(&held[1]).message, "The owner stopped this");
-    has(rig.ask("/status"), "`/stop topic-3` ends it");
+    has(rig.ask("/status"), "`/stop topic-3` to stop it");
     has(rig.ask("/stop"), "`topic-1`, `topic-3`");
 }
 

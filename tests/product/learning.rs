@@ -34,7 +34,7 @@ fn a_wide_rule_frees_its_command_but_no_chain_and_no_interpreter_gets_one() {
     rig.ask("more");
     assert!(rig.root.join("more").exists());
     has(rig.ask("/approve clear bash"), "make test *");
-    has(rig.ask("/approve list"), "Nothing");
+    has(rig.ask("/approve list"), "You have no");
     has(rig.refusal("/approve add Bsh(ls)"), "do not know the tool");
 }
 

@@ -149,7 +149,7 @@ fn a_check_that_prints_nothing_saves_the_model_call() {
 fn files_may_be_edited_and_a_bad_one_is_reported_once_and_left_alone() {
     let rig = Rig::parrot("").started();
     let bad = rig.write(rig.home.join("schedules/bad.json"), r#"{"cron": "61 * * * *", "text": "x"}"#);
-    has(rig.delivery("schedules/bad.json").message, "not a cron expression");
+    has(rig.delivery("schedules/bad.json").message, "not a valid cron expression");
     rig.ok(&["restart"]);
     rig.schedule_file("mine", &json!({ "every": "1s", "text": "before", "comment": "my note" }));
     rig.delivery("before");
