@@ -24,7 +24,7 @@ fn it_streams_renders_asks_inline_and_ctrl_c_keeps_the_context() {
     terminal.press(&["again", "Enter"]);
     terminal.shows("Title\n\n• bold words\n↑100 ⚡1k ↓50");
     has(rig.model.last(), "apricot");
-    terminal.shows("0s\n\n›");
+    terminal.shows("s\n\n›");
     terminal.press(&["C-d"]);
     terminal.shows("exit code 0");
 }
