@@ -15,7 +15,7 @@ fn programs_running(rig: &Rig) -> Vec<String> {
 
 #[test]
 fn what_is_off_or_unvisited_has_no_process() {
-    let (rig, idle) = (Rig::parrot("").started(), ["heartbeat", "queue-processor", "tinyclaw", "tmux"]);
+    let (rig, idle) = (Rig::parrot("").started(), ["heartbeat", "queue-processor", "service-supervisor", "tmux"]);
     assert_eq!(programs_running(&rig), idle);
     assert_eq!(rig.service("admin-console")["state"], "running");
     assert_eq!(rig.console().get("/").status, 200);
