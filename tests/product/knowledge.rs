@@ -183,7 +183,7 @@ fn a_link_among_the_skills_neither_opens_other_files_nor_lets_a_skill_be_rewritt
     lacks(rig.model.last(), "About private");
     has(rig.read("code/app/own/SKILL.md"), "Body of own");
     rig.tool("try", "Write", json!({ "file_path": rig.root.join("code/app/own/more.md"), "content": "x" }));
-    has(rig.send("try"), "nobody is there to approve it");
+    has(rig.send("try"), "nobody is there to ask");
 }
 
 #[test]

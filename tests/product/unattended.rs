@@ -23,7 +23,7 @@ fn a_schedules_rules_are_granted_once_cover_only_it_and_lapse_with_its_prompt() 
     let (id, grant) = (rig.post("make it"), rig.prompt());
     has(&grant.message, "Bash(touch *)");
     rig.choose(&grant, "Allow");
-    has(rig.reply_to(&id).message, "It may use `Bash(touch *)` unasked");
+    has(rig.reply_to(&id).message, "It may use `Bash(touch *)` without asking");
 
     let briefings = |count| {
         wait_until("a briefing", || rig.replies().iter().filter(|it| it.message.ends_with("briefed")).count() == count)
