@@ -195,7 +195,7 @@ fn pattern(path: &Path) -> String {
 fn sandbox_settings(launch: &Launch, sandbox: &View, resume: &Resume, hidden_variables: &BTreeSet<String>) -> Value {
     let own = [launch.folder.clone(), launch.lane_folder.clone()];
     let program = process::find(launch).map(|program| resolve(&program));
-    let skills: Vec<_> = launch.knowledge.skills.iter().map(|skill| resolve(&skill.folder)).collect();
+    let skills = shared::store::skills::folders(&launch.knowledge.skills);
     let support = match &resume.support {
         Some(Setup::Owner(files)) => Some(&files.folder),
         _ => None,

@@ -5,6 +5,7 @@ mod built_in;
 mod plugins;
 mod template;
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -19,6 +20,7 @@ use crate::base::{claude_settings, fields, text, text_file};
 
 const MAX_BYTES: u64 = 256 << 10;
 
+const SHELVES: [&str; 2] = [".claude/skills", ".agents/skills"];
 const SKILL_FILE: &str = "SKILL.md";
 /// How deep commands may lie in folders. Links could lead round in a circle.
 const COMMAND_DEPTH: u32 = 4;
@@ -73,7 +75,7 @@ pub struct Skill {
 pub fn find(places: &[&Path]) -> Vec<Found> {
     let (user_home, mut all) = (user_home(), Vec::new());
     for place in [user_home.as_path()].iter().chain(places) {
-        all.extend([".claude/skills", ".agents/skills"].iter().flat_map(|shelf| skills_in(&place.join(shelf))));
+        all.extend(SHELVES.iter().flat_map(|shelf| skills_in(&place.join(shelf))));
     }
     for settings in [claude_settings::folder()].into_iter().chain(places.iter().map(|place| place.join(".claude"))) {
         all.extend(commands_in(&settings.join("commands")));
@@ -81,17 +83,29 @@ pub fn find(places: &[&Path]) -> Vec<Found> {
     for plugin in places.first().into_iter().flat_map(|folder| plugins::enabled(folder)) {
         all.extend(of_plugin(&plugin, places));
     }
-    let mut found = Vec::<Found>::new();
+    let (mut found, mut firsts) = (Vec::<Found>::new(), HashMap::<_, usize>::new());
     for mut next in all {
-        match found.iter_mut().find(|it| same_name(&it.name, &next.name) && it.changed_at.is_some()) {
+        let name = command_name(&next.name);
+        match firsts.get(&name).map(|index| &mut found[*index]) {
             // Installers link one skill into several of these places.
             Some(first) if resolve(&first.file) == resolve(&next.file) => continue,
             Some(first) => (first.hides_another, next.hidden_by) = (true, Some(first.file.clone())),
+            None if next.changed_at.is_some() => _ = firsts.insert(name, found.len()),
             None => {}
         }
         found.push(next);
     }
     found
+}
+
+/// The real folders that hold these skills. A whole shelf counts as one, as each folder is a mount for every sandboxed command.
+pub fn folders(found: &[Found]) -> BTreeSet<PathBuf> {
+    let holder = |skill: &Found| {
+        let real = resolve(&skill.folder);
+        let shelf = real.parent().filter(|parent| SHELVES.iter().any(|shelf| parent.ends_with(shelf)));
+        shelf.unwrap_or(&real).to_owned()
+    };
+    found.iter().map(holder).collect()
 }
 
 /// In order, and without hidden files.
