@@ -80,7 +80,7 @@ fn a_beat_runs_on_its_own_profile_never_streams_and_gives_way_to_a_person() {
     give_tasks(&rig);
     wait_until("the beat", || gate.reached());
     has(rig.model.requests()[0]["model"].to_string(), "haiku");
-    has(rig.ask("/status"), "`/stop heartbeat` ends it");
+    has(rig.ask("/status"), "`/stop heartbeat` to stop it");
     assert!(rig.files("live").is_empty());
     assert_eq!(rig.ask("hello"), "echo: hello");
     assert_eq!(rig.outgoing().iter().filter(|it| it.to.channel == "script").count(), 2);
