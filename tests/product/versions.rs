@@ -58,7 +58,7 @@ fn a_version_that_does_not_confirm_its_sandbox_is_started_with_it_on() {
                 r#"[ $1 = --version ] && exec "$real" $1; echo >>~/starts; sed -u 's/{unknown}/unknown/' | "$real" "$@""#
             ),
         );
-        rig.write(rig.workspace().join("probe.sh"), "echo out >~/escaped; echo ran");
+        rig.write(rig.workspace().join("probe.sh"), "echo out >~/escaped; [ -e \"$GIT_CONFIG_GLOBAL\" ] && echo ran");
         rig.bash("probe", "sh probe.sh 2>/dev/null");
         assert_eq!(rig.send("probe"), "ran");
         assert_eq!((rig.read("starts").as_str(), rig.root.join("escaped").exists()), ("\n\n", false), "{unknown}");

@@ -139,7 +139,7 @@ impl Agent {
                     return;
                 }
                 let ended = match launch.profile.provider {
-                    Provider::Claude => drive_claude(&launch, resume, inbox, &reporter).await,
+                    Provider::Claude => claude::drive(&launch, resume, inbox, &reporter).await,
                     Provider::Codex | Provider::OpenAi | Provider::Acp => {
                         acp::drive(&launch, &resume, inbox, &reporter).await
                     }
@@ -161,24 +161,6 @@ impl Agent {
     /// Ends the agent and everything that it started. The handle finishes when they have gone.
     pub fn end(self) -> JoinHandle<()> {
         self.driver
-    }
-}
-
-async fn drive_claude(launch: &Launch, resume: Resume, orders: Orders, reporter: &Reporter) -> anyhow::Result<()> {
-    if launch.lane.is_confined() {
-        let temporary = sandbox::TemporaryFolder::new()?;
-        let resume = Resume { support: Some(sandbox::Setup::Guest { temporary: temporary.path().into() }), ..resume };
-        let overflow = temporary.overflow(reporter.activity.subscribe());
-        return claude::drive(launch, &resume, orders, reporter, overflow).await;
-    }
-    if launch.sandbox.is_none() {
-        return claude::drive(launch, &resume, orders, reporter, std::future::pending()).await;
-    }
-    let mut support = sandbox::Support::start(launch).await?;
-    let resume = Resume { support: Some(sandbox::Setup::Owner(support.files.clone())), ..resume };
-    tokio::select! {
-        ended = claude::drive(launch, &resume, orders, reporter, std::future::pending()) => ended,
-        never = support.serve(reporter.activity.subscribe()) => match never {},
     }
 }
 

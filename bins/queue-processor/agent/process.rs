@@ -92,6 +92,11 @@ impl Process {
         Ok((Self { reaper, leash, last_words: tokio::spawn(last_words(stderr)) }, stdin, stdout))
     }
 
+    /// The reaper's, below which all of the agent's processes are.
+    pub fn id(&self) -> Option<rustix::process::Pid> {
+        shared::base::process::pid_of(&self.reaper)
+    }
+
     /// Ends whatever still runs. Returns how the agent ended, and the end of its stderr.
     pub async fn end(mut self) -> Result<(ExitStatus, String)> {
         let _ = self.leash.shutdown().await;

@@ -13,14 +13,6 @@ pub fn descendants() -> Vec<Pid> {
     descendants_of(rustix::process::getpid())
 }
 
-/// The child of this process from which `descendant` stems.
-pub fn child_above(descendant: Pid) -> Option<Pid> {
-    let parents: std::collections::HashMap<_, _> = platform::children_and_parents().into_iter().collect();
-    let line = std::iter::successors(Some(descendant.as_raw_pid()), |pid| parents.get(pid).copied());
-    let own = rustix::process::getpid().as_raw_pid();
-    line.take(parents.len()).find(|pid| parents.get(pid) == Some(&own)).and_then(Pid::from_raw)
-}
-
 pub fn descendants_of(ancestor: Pid) -> Vec<Pid> {
     let family = platform::children_and_parents();
     let mut found = vec![ancestor.as_raw_pid()];

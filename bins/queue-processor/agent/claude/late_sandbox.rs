@@ -19,7 +19,7 @@ pub fn requests(sandbox: &Value) -> [Value; 2] {
 
 /// Whether the sandbox is on, if this line of Claude Code's settles that.
 pub fn is_on(line: &[u8]) -> Option<bool> {
-    let response = serde_json::from_slice::<Value>(line).ok()?["response"].take();
+    let response = super::line::parse(line)?.get_mut("response")?.take();
     let has_succeeded = response["subtype"] == "success";
     match response["request_id"].as_str()? {
         SWITCH if !has_succeeded => Some(false),

@@ -59,7 +59,6 @@ pub fn command(launch: &Launch, resume: &Resume, start: SandboxStart) -> Result<
     }
     match &resume.support {
         Some(Setup::Owner(files)) => {
-            settings["hooks"] = files.hooks()?;
             command.env("CLAUDE_ENV_FILE", files.prelude()).env(reaper::TEMPORARY_FOLDER, &files.folder);
         }
         Some(Setup::Guest { temporary }) => {

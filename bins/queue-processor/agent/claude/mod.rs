@@ -2,8 +2,10 @@
 
 mod failure;
 mod forms;
+mod hooks;
 mod late_sandbox;
 mod launch;
+mod line;
 mod output;
 mod protocol;
 mod servers;
@@ -11,6 +13,7 @@ pub mod sessions;
 mod skills;
 mod tools;
 
+use super::sandbox::{HookCall, Support};
 use anyhow::{Error, Result, bail};
 pub use failure::outage_in_text;
 use launch::SandboxStart;
@@ -19,7 +22,6 @@ use protocol::Protocol;
 use serde_json::Value;
 use shared::base::os;
 use shared::config::claude_version;
-use std::pin::Pin;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -28,15 +30,9 @@ use tokio::time::Instant;
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
 use super::{Event, Launch, Order, Orders, Outage, Reporter, Resume};
 
-/// Runs the agent until it dies, its orders end, or `fault` gives a reason to end it. It has gone when this returns.
-pub(super) async fn drive(
-    launch: &Launch,
-    resume: &Resume,
-    orders: Orders,
-    reporter: &Reporter,
-    fault: impl Future<Output = Error>,
-) -> Result<()> {
-    let mut driver = Driver { launch, resume, orders, reporter, fault: Box::pin(fault), held: Vec::new() };
+/// Runs the agent until it dies or its orders end. It has gone when this returns.
+pub(super) async fn drive(launch: &Launch, resume: Resume, orders: Orders, reporter: &Reporter) -> Result<()> {
+    let mut driver = Driver { launch, resume, orders, reporter, held: Vec::new() };
     if os::SANDBOX_HAS_NAMESPACES && !launch.lane.is_confined() && driver.run(SandboxStart::Late).await? == Run::Over {
         return Ok(());
     }
@@ -45,10 +41,9 @@ pub(super) async fn drive(
 
 struct Driver<'a> {
     launch: &'a Launch,
-    resume: &'a Resume,
+    resume: Resume,
     orders: Orders,
     reporter: &'a Reporter,
-    fault: Pin<Box<dyn Future<Output = Error> + 'a>>,
     /// The orders that wait for the sandbox to be on.
     held: Vec<Order>,
 }
@@ -67,16 +62,23 @@ enum End {
 
 impl Driver<'_> {
     async fn run(&mut self, start: SandboxStart) -> Result<Run> {
-        let (command, late_sandbox) = launch::command(self.launch, self.resume, start)?;
+        let mut support = Support::new(self.launch)?;
+        self.resume.support = support.setup();
+        let (command, late_sandbox) = launch::command(self.launch, &self.resume, start)?;
         let (process, stdin, stdout) = Process::spawn(command)?;
         // Asked while the agent starts, so that it costs no time. The agent hears nothing before the answer.
-        if let Some(objection) = claude_version::objection(&version(self.launch, self.resume).await?) {
+        if let Some(objection) = claude_version::objection(&version(self.launch, &self.resume).await?) {
             process.end().await?;
             self.reporter.send(Event::Unusable(Outage::Outdated(objection)));
             return Ok(Run::Over);
         }
-        let mut stdout = BufReader::new(stdout);
-        let end = self.talk(writer(stdin), &mut stdout, late_sandbox).await;
+        let (input, mut stdout, (hooks, calls)) = (writer(stdin), BufReader::new(stdout), mpsc::unbounded_channel());
+        let respond = |id: &_, answer: &_| _ = input.send(output::response(id, answer));
+        let end = tokio::select! {
+            cause = support.serve(process.id(), self.reporter.activity.subscribe(), calls, respond) => End::Fault(cause),
+            end = self.talk(&input, &mut stdout, hooks, late_sandbox) => end,
+        };
+        drop(input);
         // It may have more to print before it can exit.
         tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
         let (status, last_words) = process.end().await?;
@@ -87,8 +89,14 @@ impl Driver<'_> {
         }
     }
 
-    async fn talk(&mut self, input: Input, stdout: &mut BufReader<ChildStdout>, late_sandbox: Option<Value>) -> End {
-        let (mut protocol, mut line, reporter) = (Protocol::new(self.launch, self.resume), Vec::new(), self.reporter);
+    async fn talk(
+        &mut self,
+        input: &Input,
+        stdout: &mut BufReader<ChildStdout>,
+        hooks: mpsc::UnboundedSender<HookCall>,
+        late_sandbox: Option<Value>,
+    ) -> End {
+        let (mut protocol, mut line, reporter) = (Protocol::new(self.launch, &self.resume), Vec::new(), self.reporter);
         let send = |message| _ = input.send(message);
         protocol.take_output().into_iter().chain(late_sandbox.iter().flat_map(late_sandbox::requests)).for_each(send);
         let mut awaits_sandbox = late_sandbox.is_some();
@@ -98,13 +106,13 @@ impl Driver<'_> {
                 protocol.obey(order).into_iter().for_each(|event| reporter.send(event));
             }
             protocol.take_output().into_iter().for_each(send);
+            protocol.take_hook_calls().into_iter().for_each(|call| _ = hooks.send(call));
             let mut rest_of_line = (&mut *stdout).take(MAX_OUTPUT_BYTES - line.len() as u64);
             let deadline = protocol.deadline();
             tokio::select! {
                 () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                     reporter.send(protocol.on_time(Instant::now()));
                 }
-                cause = &mut self.fault => return End::Fault(cause),
                 order = self.orders.recv() => match order {
                     Some(order) => self.held.push(order),
                     None => return End::Clean(Run::Over),

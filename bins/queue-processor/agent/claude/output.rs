@@ -1,5 +1,6 @@
-//! What the driver has yet to pass on: lines for the CLI, and events for the processor.
+//! What the driver has yet to pass on: lines for the CLI, events for the processor, and calls for the sandbox's support.
 
+use crate::agent::sandbox::HookCall;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -9,6 +10,7 @@ use crate::agent::{Block, Event, Failure, Gate, RequestId, Tag};
 pub struct Output {
     pub lines: Vec<Value>,
     pub events: Vec<Event>,
+    pub hook_calls: Vec<HookCall>,
     /// The messages that no result has answered yet.
     pub unanswered: Vec<Tag>,
     ids_given: u64,
@@ -28,8 +30,7 @@ impl Output {
     }
 
     pub fn respond(&mut self, request: &RequestId, answer: &Value) {
-        let response = json!({ "subtype": "success", "request_id": request.0, "response": answer });
-        self.lines.push(json!({ "type": "control_response", "response": response }));
+        self.lines.push(response(request, answer));
     }
 
     /// Answers the hook that a tool call waits for.
@@ -67,6 +68,10 @@ impl Output {
     pub fn fail(&mut self, tag: Tag, failure: Failure) {
         self.events.push(Event::End { tags: vec![tag], outcome: Err(failure), spent: None });
     }
+}
+
+pub fn response(request: &RequestId, answer: &Value) -> Value {
+    json!({ "type": "control_response", "response": { "subtype": "success", "request_id": request.0, "response": answer } })
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,7 +1,6 @@
 //! The stream-json dialogue: lines in and events out, orders in and lines out.
 
-use crate::agent::BackgroundTask;
-use crate::agent::{Period, Window};
+use crate::agent::sandbox::HookCall;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -16,10 +15,10 @@ use super::forms::Forms;
 use super::output::{MessageKind, Output, without_mentions};
 use super::servers::Servers;
 use super::skills::{Skills, Typed, Use};
-use super::{items, string, tools};
+use super::{hooks, items, string, tools};
 use crate::agent::{
-    Activity, AgentCommand, Block, Event, Failure, Launch, Order, Outage, Prompt, RequestId, Resume, Tag, TextBreak,
-    Verdict, standing_instructions,
+    Activity, AgentCommand, BackgroundTask, Block, Event, Failure, Launch, Order, Outage, Period, Prompt, RequestId,
+    Resume, Tag, TextBreak, Verdict, Window, own_tools, standing_instructions,
 };
 
 /// Our own requests. Each goes by its purpose, as answers are told apart by nothing else.
@@ -77,16 +76,21 @@ impl Protocol {
             ..Self::default()
         };
         let instructions = standing_instructions(launch, resume);
-        // Every tool call waits for this hook, and so is on record before it runs.
-        let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": 3600 }] });
-        protocol
-            .output.request(START, json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": [crate::agent::own_tools::SERVER], "appendSystemPrompt": instructions }));
+        let start = json!({
+            "subtype": "initialize", "hooks": hooks::wanted(resume), "sdkMcpServers": [own_tools::SERVER],
+            "appendSystemPrompt": instructions,
+        });
+        protocol.output.request(START, start);
         protocol.measure(BASELINE);
         protocol
     }
 
     pub fn take_output(&mut self) -> Vec<Value> {
         std::mem::take(&mut self.output.lines)
+    }
+
+    pub fn take_hook_calls(&mut self) -> Vec<HookCall> {
+        std::mem::take(&mut self.output.hook_calls)
     }
 
     pub fn obey(&mut self, order: Order) -> Vec<Event> {
@@ -173,7 +177,7 @@ impl Protocol {
 
     /// Lines and fields that are not known here are passed over.
     pub fn read(&mut self, line: &[u8]) -> Vec<Event> {
-        let Ok(line) = serde_json::from_str::<Value>(&without_lone_surrogates(&String::from_utf8_lossy(line))) else {
+        let Some(line) = super::line::parse(line) else {
             tracing::debug!("the agent printed {} bytes that are not JSON", line.len());
             return Vec::new();
         };
@@ -313,6 +317,10 @@ impl Protocol {
 
     fn control_request(&mut self, id: RequestId, request: &Value) -> Option<Event> {
         match string(&request["subtype"]) {
+            "hook_callback" if request["callback_id"] == hooks::SANDBOX => {
+                self.output.hook_calls.push((id, request["input"].clone()));
+                None
+            }
             "hook_callback" => {
                 let input = &request["input"];
                 if input["agent_id"].is_string() {
@@ -472,20 +480,6 @@ fn usage(models: &Value) -> Usage {
         }
     };
     models.as_object().into_iter().flat_map(|table| table.values()).map(of_model).fold(Usage::default(), Usage::plus)
-}
-
-/// JavaScript cuts strings in the middle of an emoji, and escapes the half that is left, which serde refuses. It
-/// never escapes whole pairs.
-fn without_lone_surrogates(line: &str) -> String {
-    let mend = |piece: &str| {
-        let mut escapes = piece.split("\\ud");
-        let start = escapes.next().unwrap_or_default().to_owned();
-        escapes.fold(start, |mended, rest| match rest.get(3..).filter(|_| rest >= "8") {
-            Some(after) => mended + "\u{fffd}" + after,
-            None => mended + "\\ud" + rest,
-        })
-    };
-    line.split("\\\\").map(mend).collect::<Vec<_>>().join("\\\\")
 }
 
 #[cfg(test)]

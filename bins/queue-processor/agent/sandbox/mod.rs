@@ -1,6 +1,6 @@
 //! Makes everyday work possible in Claude Code's sandbox. A guest's agent gets only a temporary folder.
 //!
-//! Claude Code calls a hook before and after each command, which reaches this module through a socket. It also sources
+//! Claude Code calls a hook before and after each command, which its driver passes on to this module. It also sources
 //! `prelude.sh` before each command. Nothing here grants a right: whatever leaves the sandbox still has to be allowed.
 
 mod git_config;
@@ -9,28 +9,24 @@ mod placeholders;
 mod ports;
 pub mod temporary;
 
+use std::convert::Infallible;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use rustix::process::Pid;
 use serde_json::{Value, json};
 use shared::base::{durable, os, paths};
-use shared::service::Service;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use self::placeholders::Placeholders;
 use self::ports::Ports;
-pub use self::temporary::TemporaryFolder;
-use super::acp::mcp_bridge;
-use super::process::MAX_OUTPUT_BYTES;
-use super::{Activity, Launch, protected};
+use self::temporary::TemporaryFolder;
+use super::{Activity, Launch, RequestId, protected};
 
 const ABOUT_GIT: &str = "Send `git push` as a command of its own, without a chain or a pipe, so that the user can allow it \
     once and for all. The user has no /sandbox command.";
@@ -67,21 +63,13 @@ impl Files {
         self.folder.join("prelude.sh")
     }
 
-    fn socket(&self) -> PathBuf {
-        self.folder.join("hook")
-    }
-
-    /// The `hooks` of Claude Code's settings.
-    pub fn hooks(&self) -> Result<Value> {
-        let program = paths::program(Service::Processor.name())?;
-        let command = format!("{} {} {}", quoted(&program)?, mcp_bridge::FLAG, quoted(&self.socket())?);
-        let hook = json!([{ "matcher": "Bash|Monitor", "hooks": [{ "type": "command", "command": command }] }]);
-        Ok(json!({ "PreToolUse": hook, "PostToolUse": hook, "PostToolUseFailure": hook }))
-    }
-
     /// A command may read the file at any moment, so it is replaced whole.
     fn write(&self, name: &str, content: &str) -> Result<()> {
-        durable::snapshot(&self.folder, &self.folder.join(name), content.as_bytes())
+        let path = self.folder.join(name);
+        if fs::read(&path).is_ok_and(|present| present == content.as_bytes()) {
+            return Ok(());
+        }
+        durable::snapshot(&self.folder, &path, content.as_bytes())
     }
 }
 
@@ -89,17 +77,59 @@ fn quoted(path: &Path) -> Result<String> {
     Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned())
 }
 
-pub struct Support {
-    pub files: Files,
+/// A call of the hook: its id, and what Claude Code says of the command.
+pub type HookCall = (RequestId, Value);
+
+/// What one agent process needs beside it.
+pub enum Support {
+    Owner(Box<OwnersSupport>),
+    Guest(TemporaryFolder),
+    None,
+}
+
+impl Support {
+    pub fn new(launch: &Launch) -> Result<Self> {
+        Ok(match launch.sandbox {
+            _ if launch.lane.is_confined() => Self::Guest(TemporaryFolder::new()?),
+            Some(_) => Self::Owner(Box::new(OwnersSupport::new(launch)?)),
+            None => Self::None,
+        })
+    }
+
+    pub fn setup(&self) -> Option<Setup> {
+        match self {
+            Self::Owner(support) => Some(Setup::Owner(support.files.clone())),
+            Self::Guest(temporary) => Some(Setup::Guest { temporary: temporary.path().into() }),
+            Self::None => None,
+        }
+    }
+
+    /// Returns only with a reason to end the agent.
+    pub async fn serve(
+        &mut self,
+        agent: Option<Pid>,
+        activity: watch::Receiver<Activity>,
+        calls: mpsc::UnboundedReceiver<HookCall>,
+        respond: impl Fn(&RequestId, &Value),
+    ) -> Error {
+        match self {
+            Self::Owner(support) => match support.serve(agent, activity, calls, respond).await {},
+            Self::Guest(temporary) => temporary.overflow(activity).await,
+            Self::None => std::future::pending().await,
+        }
+    }
+}
+
+pub struct OwnersSupport {
+    files: Files,
     launch: Launch,
-    listener: UnixListener,
     placeholders: Placeholders,
     ports: Ports,
     _scratch: TempDir,
 }
 
-impl Support {
-    pub async fn start(launch: &Launch) -> Result<Self> {
+impl OwnersSupport {
+    fn new(launch: &Launch) -> Result<Self> {
         let private = PermissionsExt::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("tinyclaw-").permissions(private).tempdir();
         let scratch = scratch.context("cannot make a temporary folder")?;
@@ -107,9 +137,7 @@ impl Support {
         let owners = std::env::var_os("CLAUDE_ENV_FILE").and_then(|file| fs::read_to_string(file).ok());
         let (owners, ours) = (owners.unwrap_or_default(), include_str!("prelude.sh"));
         files.write("prelude.sh", &format!("{owners}\ntinyclaw_files={}\n{ours}", quoted(&files.folder)?))?;
-        git_config::write(&files, launch, &launch.folder).await?;
         Ok(Self {
-            listener: UnixListener::bind(files.socket()).context("cannot open a socket in the temporary folder")?,
             placeholders: Placeholders::new(&launch.folder, protected::programs(launch)),
             ports: Ports::default(),
             launch: launch.clone(),
@@ -118,17 +146,24 @@ impl Support {
         })
     }
 
-    /// Runs until it is dropped.
-    pub async fn serve(&mut self, mut activity: watch::Receiver<Activity>) -> std::convert::Infallible {
+    async fn serve(
+        &mut self,
+        agent: Option<Pid>,
+        mut activity: watch::Receiver<Activity>,
+        mut calls: mpsc::UnboundedReceiver<HookCall>,
+        respond: impl Fn(&RequestId, &Value),
+    ) -> Infallible {
+        let warn = |cause: Error| tracing::warn!("cannot prepare the sandbox for a command: {cause:#}");
+        // A skill's own commands run without the hook.
+        git_config::write(&self.files, &self.launch, &self.launch.folder).await.unwrap_or_else(warn);
         loop {
             let has_background = *activity.borrow() == Activity::Background;
             tokio::select! {
-                Ok((connection, _)) = self.listener.accept() => {
+                Some((id, request)) = calls.recv() => {
                     let has_background = *activity.borrow() == Activity::Background;
-                    let answered = timeout(PATIENCE, self.answer(connection, has_background)).await;
-                    if let Err(cause) = answered.context("it took too long").flatten() {
-                        tracing::warn!("cannot prepare the sandbox for a command: {cause:#}");
-                    }
+                    let output = timeout(PATIENCE, self.answer(&request, agent, has_background)).await;
+                    let output = output.context("it took too long").flatten().map_err(warn).ok().flatten();
+                    respond(&id, &output.map_or_else(|| json!({}), |output| json!({ "hookSpecificOutput": output })));
                 }
                 Ok(()) = activity.changed() => if *activity.borrow() == Activity::Idle {
                     self.placeholders.release();
@@ -143,20 +178,13 @@ impl Support {
         }
     }
 
-    async fn answer(&mut self, mut connection: UnixStream, has_background: bool) -> Result<()> {
-        let mut request = Vec::new();
-        (&mut connection).take(MAX_OUTPUT_BYTES).read_to_end(&mut request).await?;
-        let request: Value = serde_json::from_str(&String::from_utf8_lossy(&request))?;
+    async fn answer(&mut self, request: &Value, agent: Option<Pid>, has_background: bool) -> Result<Option<Value>> {
         let event = &request["hook_event_name"];
-        let output = if event == "PreToolUse" {
-            let agent = connection.peer_cred()?.pid().and_then(Pid::from_raw).and_then(os::child_above);
-            let input = self.before_command(&request, agent, has_background).await?;
-            input.map(|input| json!({ "hookEventName": event, "updatedInput": input }))
-        } else {
-            hint_after(&request).map(|hint| json!({ "hookEventName": event, "additionalContext": hint }))
-        };
-        let answer = output.map_or_else(|| json!({}), |output| json!({ "hookSpecificOutput": output }));
-        Ok(connection.write_all(answer.to_string().as_bytes()).await?)
+        if event != "PreToolUse" {
+            return Ok(hint_after(request).map(|hint| json!({ "hookEventName": event, "additionalContext": hint })));
+        }
+        let input = self.before_command(request, agent, has_background).await?;
+        Ok(input.map(|input| json!({ "hookEventName": event, "updatedInput": input })))
     }
 
     /// Gives the input with which the command should run instead, if any.
