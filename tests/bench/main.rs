@@ -9,12 +9,16 @@ mod resources;
 #[path = "../product/rig/mod.rs"]
 mod rig;
 mod several;
+mod turns;
 
 use std::time::Instant;
 
-const MEASURES: [(&str, fn()); 10] = [
+const MEASURES: [(&str, fn()); 13] = [
     ("latency", replies::latency),
     ("start", replies::start),
+    ("cold", turns::cold),
+    ("tools", turns::tools),
+    ("skills", turns::skills),
     ("idle", resources::idle),
     ("backlog", resources::backlog),
     ("history", history::history),
