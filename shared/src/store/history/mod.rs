@@ -29,7 +29,12 @@ pub use usage::Spent;
 use crate::config::home::Home;
 
 /// Step `n` takes a database from version `n` to `n + 1`. Released steps never change.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("upgrade-2.sql"), include_str!("upgrade-3.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("schema.sql"),
+    include_str!("upgrade-2.sql"),
+    include_str!("upgrade-3.sql"),
+    include_str!("upgrade-4.sql"),
+];
 
 pub struct History(Connection);
 
@@ -192,5 +197,28 @@ mod tests {
         assert_eq!(stored_version(), 1, "a reader has changed the file");
         assert_eq!(History::open(&home).unwrap().turn_tally(0..1_000_000).unwrap().count, 1);
         assert_eq!(stored_version(), MIGRATIONS.len());
+    }
+
+    #[test]
+    fn a_database_of_the_first_release_gains_its_lanes_and_costs() {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = Home::at(scratch.path());
+        let rows = "PRAGMA user_version = 3;
+            INSERT INTO conversations (lane, used_at) VALUES ('side', 1), ('main', 1);
+            INSERT INTO turns (conversation, channel, started_at, ended_at, cost)
+            VALUES (1, 'cli', 1, 2, 0.5), (2, 'cli', 3, 4, NULL), (2, 'cli', 5, 900000, 2)";
+        let released = MIGRATIONS[..3].join(";");
+        Connection::open(home.history()).unwrap().execute_batch(&format!("{released}; {rows}")).unwrap();
+        let history = History::open(&home).unwrap();
+        assert_eq!(history.cost_tally(0..900_000).unwrap(), Spent { tokens: 0, cost: 0.5, unpriced: 1 });
+
+        let new = history.begin_turn(ConversationId(1), "cli", None).unwrap();
+        let in_side = || {
+            let found = history.find_turns(&TurnFilter { lane: Some("side".into()), ..TurnFilter::default() }, 9);
+            found.unwrap().into_iter().map(|it| it.turn.id).collect::<Vec<_>>()
+        };
+        assert_eq!(in_side(), [new, TurnId(1)]);
+        history.delete_conversation(ConversationId(1)).unwrap();
+        assert_eq!(in_side(), []);
     }
 }

@@ -1,13 +1,16 @@
 //! Tokens and dollars, for each turn and for each day.
 
-use crate::base::clock::Millis;
-use crate::protocol::message::LaneId;
+use std::ops::Range;
+
 use anyhow::Result;
 use jiff::civil::Date;
 use rusqlite::params;
 
+use super::browse::QUARTER_HOUR;
 use super::{History, TurnId};
+use crate::base::clock::{self, Millis};
 use crate::base::text;
+use crate::protocol::message::LaneId;
 use crate::protocol::usage::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,7 +51,19 @@ impl History {
             "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5)
              ON CONFLICT DO UPDATE SET tokens = tokens + ?3, cost = cost + ?4, unpriced = unpriced + ?5",
             params![day.to_string(), payer, spent.tokens, spent.cost, spent.unpriced],
+        )?;
+        self.run(
+            "INSERT INTO cost_tallies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET cost = cost + ?2, unpriced = unpriced + ?3",
+            params![clock::now() / QUARTER_HOUR, spent.cost, spent.unpriced],
         )
+    }
+
+    /// The cost between two instants, whichever zone was set then. It counts no tokens.
+    pub fn cost_tally(&self, time: Range<Millis>) -> Result<Spent> {
+        let sql = "SELECT total(cost), coalesce(sum(unpriced), 0) FROM cost_tallies WHERE quarter >= ? AND quarter < ?";
+        let quarters = [time.start / QUARTER_HOUR, time.end / QUARTER_HOUR];
+        let spent = self.one(sql, quarters, |row| Ok(Spent { tokens: 0, cost: row.get(0)?, unpriced: row.get(1)? }))?;
+        Ok(spent.unwrap_or_default())
     }
 
     /// What the turns since a time have cost, by their lane and project. Those of deleted conversations are missing.
