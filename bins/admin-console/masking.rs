@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use regex_lite::Regex;
 use shared::config::settings::TEMPLATE;
+use shared::config::settings::keys::is_secret;
 use toml_edit::{Document, Item, Value};
 
 /// For what a parser does not see: the inside of a command or an address, a comment, and a file that does not parse.
@@ -32,10 +33,6 @@ pub fn secrets(content: &str) -> Vec<Range<usize>> {
         overlaps
     });
     found
-}
-
-fn is_secret(name: &str) -> bool {
-    ["token", "key", "secret", "password"].iter().any(|ending| name.to_lowercase().ends_with(ending))
 }
 
 fn in_item(name: &str, item: &Item) -> Vec<Range<usize>> {

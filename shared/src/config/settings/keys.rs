@@ -9,9 +9,10 @@ use crate::config::home::Home;
 
 const HIDDEN: &str = "(a secret, which is not shown)";
 
-pub fn is_secret(key: &str) -> bool {
-    let last = key.rsplit('.').next().unwrap_or_default().to_lowercase();
-    last.ends_with("token") || ["api_key", "secret"].contains(&last.as_str())
+/// Whether the name of a setting, or of a flag in a command, says that its value is a secret.
+pub fn is_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["token", "key", "secret", "password"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// A key's steps in lower case. An unknown one is refused, with the nearest.
