@@ -3,5 +3,5 @@
 use sha2::{Digest, Sha256};
 
 pub fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(text))
 }
