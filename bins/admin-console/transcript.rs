@@ -1,4 +1,6 @@
-//! What the console's chat shows beside the history: commands and their replies, notices, prompts and files.
+//! What the console's chat shows beside the history: commands and their replies, notices, lists to pick from and files.
+//!
+//! Open requests are not kept here. Pages show them from the processor's own list, so none outlives its processor.
 
 use std::path::PathBuf;
 
@@ -48,7 +50,10 @@ impl Transcript {
     }
 
     pub fn read(home: &Home, lane: &LaneId) -> Self {
-        state::read(&Self::path(home, lane)).unwrap_or_default()
+        let mut transcript: Self = state::read(&Self::path(home, lane)).unwrap_or_default();
+        // The first release kept requests too.
+        transcript.entries.retain(|entry| !entry.said.is_request());
+        transcript
     }
 
     fn change(home: &Home, lane: &LaneId, change: impl FnOnce(&mut Vec<Entry>, Option<ConversationId>)) -> Result<()> {
@@ -56,15 +61,14 @@ impl Transcript {
         let entries = &mut transcript.entries;
         entries.retain(|entry| entry.belongs_to(current));
         change(entries, current);
-        let mut surplus = 0..entries.len().saturating_sub(KEPT);
-        entries.retain(|entry| entry.said.is_request() || surplus.next().is_none());
+        entries.drain(..entries.len().saturating_sub(KEPT));
         state::write(home, &Self::path(home, lane), &transcript)
     }
 }
 
 impl Entry {
     pub fn belongs_to(&self, conversation: Option<ConversationId>) -> bool {
-        self.said.is_request() || self.conversation.is_none() || self.conversation == conversation
+        self.conversation.is_none() || self.conversation == conversation
     }
 }
 
@@ -103,12 +107,16 @@ fn take(home: &Home, reply: Reply) -> Result<()> {
 }
 
 fn show(home: &Home, lane: &LaneId, said: Outgoing) -> Result<()> {
+    if said.is_request() {
+        return Ok(());
+    }
     let mut said = Outgoing { original_message: String::new(), ..said };
     let receipt = History::read_only(home)?.receipt(&said.to, &said.message_id)?;
     let answered_in = receipt.filter(|it| said.kind.is_final() && it.turn.is_some()).and_then(|it| it.conversation);
     Transcript::change(home, lane, |entries, conversation| {
         if let Some(left) = answered_in.filter(|it| Some(*it) != conversation) {
-            said.message = format!("The answer in conversation #{left} has come. `/resume {left}` shows it.");
+            // The page takes the answer from the history, so that no copy outlives the deletion of its conversation.
+            (said.message, said.heading) = (format!("This was answered in conversation #{left}."), None);
         }
         merge(
             entries,
@@ -119,13 +127,12 @@ fn show(home: &Home, lane: &LaneId, said: Outgoing) -> Result<()> {
 }
 
 fn merge(entries: &mut Vec<Entry>, mut new: Entry, is_in_history: bool) {
-    let is_list = |said: &Outgoing| said.kind == Kind::Prompt && !said.is_request();
     let ends = |said: &Outgoing| new.said.kind.is_final() && said.message_id == new.said.message_id;
     entries.retain(|Entry { said, .. }| {
         let is_replaced = said.prompt_id.is_some() && said.prompt_id == new.said.prompt_id;
-        let is_moot = (ends(said) && said.is_request()) || (is_list(said) && is_list(&new.said));
+        let is_older_list = said.kind == Kind::Prompt && new.said.kind == Kind::Prompt;
         // After a crash, a file may be taken twice.
-        !(is_replaced || is_moot || (said.timestamp, &said.message) == (new.said.timestamp, &new.said.message))
+        !(is_replaced || is_older_list || (said.timestamp, &said.message) == (new.said.timestamp, &new.said.message))
     });
     if is_in_history {
         // No second copy may outlive the deletion of its conversation.

@@ -8,7 +8,7 @@ use shared::base::clock::Millis;
 use shared::base::text;
 use shared::protocol::message::{Kind, LaneId, Offer, Outgoing};
 use shared::store::files;
-use shared::store::history::{FoundTurn, History};
+use shared::store::history::{ConversationId, FoundTurn, History, TurnId};
 
 use crate::markdown;
 use crate::page::{Visit, figures, link};
@@ -23,6 +23,8 @@ pub struct Bubble {
     at: Millis,
     lane: String,
     class: &'static str,
+    /// It says how a request for approval ended.
+    is_decision: bool,
     html: String,
     caption: String,
     details: Option<String>,
@@ -42,6 +44,7 @@ pub struct Thread<'a> {
     pub visit: &'a Visit,
     pub history: &'a History,
     pub lane: &'a LaneId,
+    pub conversation: Option<ConversationId>,
 }
 
 impl Thread<'_> {
@@ -55,9 +58,8 @@ impl Thread<'_> {
             });
             all.extend(self.of_turn(found, is_shared)?);
         }
-        for entry in entries {
-            all.extend(self.of_entry(entry, &all)?);
-        }
+        let told_here = entries.into_iter().map(|entry| self.of_entry(entry, &all)).collect::<Result<Vec<_>>>()?;
+        all.extend(told_here.into_iter().flatten());
         all.retain(|bubble| !(bubble.html.is_empty() && bubble.files.is_empty()));
         all.iter_mut().for_each(|bubble| bubble.lane = self.lane.to_string());
         all.sort_by_key(|bubble| bubble.at);
@@ -77,6 +79,7 @@ impl Thread<'_> {
         let decided = |outcome: String| Bubble {
             at: turn.started_at,
             class: "notice",
+            is_decision: true,
             html: shown(&outcome),
             ..Bubble::default()
         };
@@ -95,17 +98,25 @@ impl Thread<'_> {
         Ok([asked].into_iter().chain(decisions).chain([answered]).collect())
     }
 
-    /// Leaves out what the history has shown. Open requests are shown apart, from the processor's own list.
-    fn of_entry(&self, Entry { is_owners, said, .. }: Entry, drawn: &[Bubble]) -> Result<Option<Bubble>> {
-        let has_begun =
-            is_owners && self.history.receipt(&said.to, &said.message_id)?.is_some_and(|it| it.turn.is_some());
+    /// Leaves out what the history's bubbles show already.
+    fn of_entry(&self, Entry { is_owners, said, .. }: Entry, from_history: &[Bubble]) -> Result<Option<Bubble>> {
+        let receipt = self.history.receipt(&said.to, &said.message_id)?;
+        let (turn, ran_in) = receipt.map(|it| (it.turn, it.conversation)).unwrap_or_default();
+        let has_begun = is_owners && turn.is_some() && ran_in == self.conversation;
+        if let Some(turn) = turn.filter(|_| said.kind.is_final() && ran_in != self.conversation)
+            && let Some(answer) = self.answer_from_elsewhere(turn, &said)?
+        {
+            return Ok(Some(answer));
+        }
         let html = if is_owners { verbatim(&said.message) } else { shown(&said.message) };
-        let is_decision = !is_owners && drawn.iter().any(|it| it.class == "notice" && it.html == html);
-        if has_begun || is_decision || said.is_request() {
+        let is_decision = !is_owners && from_history.iter().any(|it| it.is_decision && it.html == html);
+        if has_begun || is_decision {
             return Ok(None);
         }
-        let mut files = self.files(said.files.iter().filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())));
-        files.retain(|file| drawn.iter().flat_map(|bubble| &bubble.files).all(|other| other.kept_as != file.kept_as));
+        let mut files = self.files(names(&said));
+        files.retain(|file| {
+            from_history.iter().flat_map(|bubble| &bubble.files).all(|other| other.kept_as != file.kept_as)
+        });
         let class = match said.kind {
             _ if is_owners => "mine",
             Kind::Reply => "reply",
@@ -116,6 +127,21 @@ impl Thread<'_> {
         let (at, offers) = (said.timestamp, said.offers.clone());
         let prompt = (said.kind == Kind::Prompt).then_some(said);
         Ok(Some(Bubble { at, class, html, files, offers, prompt, ..Bubble::default() }))
+    }
+
+    /// That of a background task, or of a conversation that was left while it ran. `None` once that is deleted.
+    fn answer_from_elsewhere(&self, turn: TurnId, said: &Outgoing) -> Result<Option<Bubble>> {
+        let found = self.history.turn(turn)?.zip(self.history.conversation_of(turn)?);
+        Ok(found.map(|(turn, conversation)| Bubble {
+            at: said.timestamp,
+            class: if said.kind == Kind::Error { "error" } else { "reply" },
+            html: turn.reply.as_deref().map(shown).unwrap_or_default(),
+            caption: format!("From {} · {}", conversation.title(), figures(&turn)),
+            details: Some(format!("/history/turn?id={}", turn.id)),
+            files: self.files(names(said)),
+            offers: said.offers.clone(),
+            ..Bubble::default()
+        }))
     }
 
     /// What comes lies in the lane's own folder, and what is sent to the console in the workspace.
@@ -134,13 +160,17 @@ impl Thread<'_> {
     }
 }
 
+fn names(said: &Outgoing) -> impl Iterator<Item = String> {
+    said.files.iter().filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()))
+}
+
 pub fn own_name(kept_as: &str) -> &str {
     files::given_name(Path::new(kept_as)).unwrap_or(kept_as)
 }
 
 fn shown(words: &str) -> String {
     let start = text::head(words, CHARACTERS_SHOWN);
-    markdown::html(start) + if start.len() < words.len() { "<p>… The history has the rest.</p>" } else { "" }
+    markdown::html(start) + if start.len() < words.len() { "<p>… The rest is in History.</p>" } else { "" }
 }
 
 fn verbatim(words: &str) -> String {

@@ -41,7 +41,7 @@ struct Chat {
 }
 
 fn lane_of(visit: &Visit) -> anyhow::Result<LaneId> {
-    ensure!(visit.given("lane").len() <= 64, "that name is longer than 64 letters");
+    ensure!(visit.given("lane").len() <= 64, "a chat's name can have at most 64 characters. Choose a shorter one");
     let given = LaneId::from(visit.given("lane"));
     let Some(agent) = given.agent() else {
         return Ok(Incoming { lane: given.to_string(), ..Incoming::default() }.lane_id());
@@ -66,7 +66,8 @@ pub async fn show(visit: Visit) -> Reply {
     let mut entries = Transcript::read(&visit.home, &lane).entries;
     entries.retain(|entry| entry.belongs_to(current) && (from..until).contains(&entry.said.timestamp));
     let page = Chat {
-        bubbles: Thread { visit: &visit, history: &history, lane: &lane }.bubbles(&turns, entries)?,
+        bubbles: Thread { visit: &visit, history: &history, lane: &lane, conversation: current }
+            .bubbles(&turns, entries)?,
         earlier: earlier.and(turns.last()).map(|first| format!("{}&before={}", path(&lane), first.turn.id)),
         is_latest: before.is_none(),
         requests: open_requests(&visit.home),
@@ -107,7 +108,9 @@ pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
             Some(name) if name.is_empty() => {}
             Some(name) => {
                 let mut draft = tempfile::tempfile_in(visit.home.queue().folder(Folder::Tmp))?;
-                let too_big = anyhow!("{name} is larger than 100 MiB; name its path instead");
+                let too_big = anyhow!(
+                    "{name} is larger than 100 MiB. If it is on the computer that TinyClaw runs on, write its path in your message instead"
+                );
                 copy(field, &mut draft, files::MAX_BYTES, too_big).await?;
                 draft.rewind()?;
                 drafts.push((name, draft));
@@ -126,7 +129,7 @@ pub async fn send(visit: Visit, mut form: Multipart) -> Reply {
         message.files.push(files::keep(&folder, &name, draft)?);
     }
     if message.message.is_empty() && message.files.is_empty() {
-        return Err(anyhow!("the message is empty").into());
+        return Err(anyhow!("the message is empty. Write something, or attach a file").into());
     }
     transcript::send(&visit.home, &lane, &message)?;
     Ok(Redirect::to(&path(&lane)).into_response())
