@@ -9,6 +9,7 @@ mod charts;
 mod digest;
 mod editable;
 mod events;
+mod form_size;
 mod guard;
 mod markdown;
 mod masking;

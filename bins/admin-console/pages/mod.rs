@@ -14,7 +14,7 @@ mod settings;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::DefaultBodyLimit;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use shared::base::paths::file_name;
@@ -24,13 +24,10 @@ use crate::events;
 use crate::page::Problem;
 
 pub fn routes() -> Router<Home> {
-    // A percent sign and two digits for each byte of the longest text.
-    let forms = DefaultBodyLimit::max(3 * shared::protocol::message::MAX_TEXT_BYTES + 4096);
     Router::new()
         .route("/", get(overview::show))
         .route("/costs", get(costs::show))
         .route("/stop", post(overview::stop))
-        .route("/chat", get(chat::show).post(chat::send).layer(DefaultBodyLimit::disable()))
         .route("/chat/answer", post(chat::answer))
         .route("/chat/command", post(chat::command))
         .route("/chat/file", get(chat::file))
@@ -50,17 +47,11 @@ pub fn routes() -> Router<Home> {
         .route("/console.js", asset("text/javascript", include_str!("../assets/console.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .fallback(async || Problem::missing("page"))
-        .layer(forms)
-        .layer(axum::middleware::map_response(explain_size))
+        .layer(axum::middleware::from_fn(crate::form_size::limit))
+        // Uploads go straight to disk, under limits of their own.
+        .route("/chat", get(chat::show).post(chat::send))
+        .layer(DefaultBodyLimit::disable())
         .layer(axum::middleware::from_fn(crate::repeats::act_once))
-}
-
-async fn explain_size(response: Response) -> Response {
-    if response.status() != StatusCode::PAYLOAD_TOO_LARGE {
-        return response;
-    }
-    let problem = anyhow::anyhow!("That is too long, so nothing was saved. Go back, and shorten it.");
-    Problem(response.status(), problem).into_response()
 }
 
 fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Home> {
