@@ -37,8 +37,8 @@ impl Editable {
     pub fn replacing(&self, content: &str) -> Result<String> {
         ensure!(
             self.version == digest(content),
-            "the file was changed elsewhere after you opened it, so nothing was saved. Copy your edit, and open the \
-             page again"
+            "the file was changed elsewhere after you opened it, so nothing was saved. Copy your changes, then \
+             open this page again from the menu"
         );
         Ok(self.text.replace("\r\n", "\n"))
     }
@@ -46,7 +46,10 @@ impl Editable {
     pub fn unmasked(&self, content: &str) -> Result<String> {
         let secrets = secrets(content).into_iter().enumerate();
         let text = secrets.fold(self.replacing(content)?, |text, (n, place)| text.replace(&mask(n), &content[place]));
-        ensure!(!text.contains('•') || content.contains('•'), "a masked secret was changed in part; replace all of it");
+        ensure!(
+            !text.contains('•') || content.contains('•'),
+            "a hidden secret was only partly replaced, so nothing was saved. Replace all of it, dots included"
+        );
         Ok(text)
     }
 }

@@ -56,10 +56,16 @@ fn judge(home: &Home, request: &Request) -> Verdict {
     let host = text(headers, header::HOST).unwrap_or_default();
     let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
     if !["127.0.0.1", "localhost", "[::1]"].iter().any(|ours| ours.eq_ignore_ascii_case(name)) {
-        return refuse(StatusCode::FORBIDDEN, "The console answers only as localhost. Use an SSH tunnel.");
+        return refuse(
+            StatusCode::FORBIDDEN,
+            "Open the console at 127.0.0.1 or localhost. From another computer, use an SSH tunnel.",
+        );
     }
     let Ok(key) = console::key(home) else {
-        return refuse(StatusCode::INTERNAL_SERVER_ERROR, "The key cannot be read; see `tinyclaw doctor`.");
+        return refuse(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "The console's key cannot be read. Run `tinyclaw doctor` to see why.",
+        );
     };
     let (session, path) = (Session::of(&key), request.uri().path());
     let same = |given: &str, expected: &str| digest(given.trim()) == digest(expected);
@@ -85,7 +91,11 @@ fn judge(home: &Home, request: &Request) -> Verdict {
     };
     let is_ours = text(headers, header::ORIGIN).map_or(bearer, |origin| origin == format!("http://{host}"));
     let only_reads = [Method::GET, Method::HEAD].contains(request.method());
-    if only_reads || is_ours { verdict } else { refuse(StatusCode::FORBIDDEN, "That came from another site.") }
+    if only_reads || is_ours {
+        verdict
+    } else {
+        refuse(StatusCode::FORBIDDEN, "That request came from another site, so nothing was changed.")
+    }
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

@@ -6,7 +6,7 @@ const toEnd = () => window.scrollTo(0, document.documentElement.scrollHeight);
 // A signed-in browser stays under this path, which sign-in.js leads it back to.
 const PREFIX = new URL(".", import.meta.url).pathname.slice(0, -1);
 const TITLE = document.title;
-const OFFLINE = "TinyClaw does not answer. This page goes on by itself when it does.";
+const OFFLINE = "TinyClaw cannot be reached. This page will update by itself when it is back.";
 
 /** @param {string} words Empty for none. */
 function complain(words) {
@@ -49,7 +49,7 @@ function draw(fresh) {
   if (isInUse()) stale = true;
   if (!live || !fresh || isInUse() || fresh.innerHTML === drawn) return;
   drawn = fresh.innerHTML;
-  const controls = () => [...live.querySelectorAll("a, button")];
+  const controls = () => [...live.querySelectorAll("a, button, summary")];
   const focused = controls().find((control) => control === document.activeElement);
   const identity = (/** @type {Element} */ it) => [...it.closest("form")?.querySelectorAll("input") ?? [], it].map((part) => part.outerHTML).join();
   const wasFocused = focused && identity(focused);
@@ -155,7 +155,7 @@ function send(/** @type {HTMLFormElement} */ form, /** @type {FormData} */ field
       setTimeout(() => unconfirmed === mine && (unconfirmed = undefined), 1000);
     } else {
       const said = parse((await answer?.text().catch(() => "")) ?? "").getElementById("problem")?.textContent;
-      complain(said || "No answer came. Check that TinyClaw runs, and that the files are within 100 MiB. You can send it again: it will not run twice.");
+      complain(said || "TinyClaw did not confirm that. Check that it is running, and that no file is larger than 100 MiB. It is safe to send again: it will not run twice.");
       unconfirmed = mine;
       if (field && upload) giveBack(field, text, upload, files);
     }

@@ -1,7 +1,5 @@
 //! Pairing, who may write, who has tried, and where each lane works.
 
-use crate::markdown;
-use crate::transcript;
 use anyhow::Context;
 use askama::Template;
 use axum::Form;
@@ -17,6 +15,7 @@ use shared::service::Service;
 use shared::store::history::Conversation;
 
 use crate::page::{Reply, Tab, Visit, done, link};
+use crate::{markdown, transcript};
 
 #[derive(Template)]
 #[template(path = "channels.html")]
@@ -96,7 +95,9 @@ pub async fn act(visit: Visit, Form(Action { verb, id, project }): Form<Action>)
         Verb::Pair => {
             let channel = channels::named(&id).context("there is no such channel")?;
             if let Pairing::Bot(pairing) = &channel.pairing {
-                Invitation::issue(home, channel, pairing, visit.settings())?.context("the bot is not connected yet")?;
+                Invitation::issue(home, channel, pairing, visit.settings())?.context(
+                    "the bot is not connected yet. Check its token in the settings, or try again in a moment",
+                )?;
                 return done(Tab::Channels, "");
             }
             let request = Linking { home, channel }.request(None)?;

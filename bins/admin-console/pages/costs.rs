@@ -20,7 +20,7 @@ pub async fn show(visit: Visit) -> Reply {
     for (lane, project, cost) in visit.history()?.cost_by_place(clock::now() - DAYS * 86_400_000)? {
         let (agent, folder) = match lane.is_confined() {
             true => ("Guests and groups", "Guests' folders"),
-            false => (lane.agent().unwrap_or("The main agent"), "The workspace"),
+            false => (lane.agent().unwrap_or("The main agent"), "No project"),
         };
         *agents.entry(agent.to_owned()).or_default() += cost;
         *projects.entry(project.unwrap_or(folder.into())).or_default() += cost;

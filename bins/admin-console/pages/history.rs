@@ -1,17 +1,16 @@
 //! Turns and conversations: searched, filtered, paged and exported.
 
-use anyhow::Context;
-use shared::base::handle::FolderHandle;
-use shared::store::files;
 use std::io::{BufWriter, Seek};
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use askama::Template;
 use axum::response::{IntoResponse, Redirect};
+use shared::base::handle::FolderHandle;
 use shared::base::text;
 use shared::protocol::message::LaneId;
+use shared::store::files;
 use shared::store::history::{
-    Conversation, ConversationId, Format, FoundTurn, History, ToolRecord, TurnFilter, TurnId,
+    Conversation, ConversationId, Format, FoundTurn, History, ToolRecord, TurnDetails, TurnFilter, TurnId,
 };
 use shared::store::queue::Folder;
 
@@ -81,7 +80,7 @@ struct TurnPage<'a> {
     visit: &'a Visit,
     found: FoundTurn,
     tools: Vec<ToolRecord>,
-    tool_errors: Vec<String>,
+    details: TurnDetails,
     approvals: Vec<String>,
     delivery: &'static str,
     /// Where it would run again.
@@ -89,9 +88,13 @@ struct TurnPage<'a> {
 }
 
 fn named_turn(visit: &Visit, history: &History) -> Result<FoundTurn, Problem> {
-    let id: i64 = visit.given("id").parse().map_err(|_| Problem::missing("turn"))?;
+    let id: i64 = visit.given("id").parse().map_err(|_| Problem::missing("message"))?;
     let filter = TurnFilter { before: Some(TurnId(id.saturating_add(1))), ..TurnFilter::default() };
-    history.find_turns(&filter, 1)?.pop().filter(|found| found.turn.id.0 == id).ok_or_else(|| Problem::missing("turn"))
+    history
+        .find_turns(&filter, 1)?
+        .pop()
+        .filter(|found| found.turn.id.0 == id)
+        .ok_or_else(|| Problem::missing("message"))
 }
 
 pub async fn turn(visit: Visit) -> Reply {
@@ -99,25 +102,29 @@ pub async fn turn(visit: Visit) -> Reply {
     let found = named_turn(&visit, &history)?;
     let (tools, approvals) = (history.tool_calls(found.turn.id)?, history.approvals(found.turn.id)?);
     let reply_file = history.receipt_for_turn(found.turn.id)?.and_then(|receipt| receipt.reply_file);
-    let delivery = reply_file.map_or("no reply was queued", |file| visit.home.queue().fate_of_reply(&file).describe());
-    let tool_errors = history.details(found.turn.id)?.tool_errors;
+    let delivery = reply_file.map_or("no reply was sent", |file| visit.home.queue().fate_of_reply(&file).describe());
+    let details = history.details(found.turn.id)?;
     let current = history.existing_conversation(&found.lane)?;
-    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, tool_errors, approvals, delivery, current })
+    visit.show(Tab::History, TurnPage { visit: &visit, found, tools, details, approvals, delivery, current })
 }
 
 /// A guest's words must never run with the owner's rights.
 pub async fn run_again(visit: Visit) -> Reply {
     let FoundTurn { turn, lane, .. } = named_turn(&visit, &visit.history()?)?;
-    let prompt =
-        turn.prompt.filter(|_| !lane.is_confined()).ok_or_else(|| anyhow!("only your own messages can run again"))?;
+    let prompt = turn
+        .prompt
+        .filter(|_| !lane.is_confined())
+        .ok_or_else(|| anyhow!("only your own messages can be run again"))?;
     if prompt.contains(shared::base::secrets::BLANKED) {
-        return Err(anyhow!("a secret was blanked out of that message, so write it anew").into());
+        return Err(anyhow!("that message held a secret, which was not kept. Type the message again in Chat").into());
     }
     let (mut message, folder) = (transcript::message(&lane, prompt), visit.home.lane_folder(&lane, visit.settings()));
     for name in visit.history()?.details(turn.id)?.files_received {
         let content = FolderHandle::open(&folder).and_then(|lane| lane.folder(files::FOLDER)?.file(&name));
         let name = super::bubbles::own_name(&name);
-        let content = content.with_context(|| format!("its file {name} is no longer here, so send it anew"))?;
+        let content = content.with_context(|| {
+            format!("the attached file {name} is gone. Send the message again in Chat, with the file")
+        })?;
         // A copy, as the first goes when its conversation is deleted.
         message.files.push(files::keep(&folder, name, content)?);
     }

@@ -10,7 +10,7 @@ use shared::base::text;
 use shared::config::settings::Agent;
 use shared::protocol::message::{LaneId, MessageId};
 use shared::store::guests::Capped;
-use shared::store::history::{History, Spent, Tally};
+use shared::store::history::{Spent, Tally};
 use shared::store::live::{self, OpenRequest, Running};
 use shared::store::queue::Folder;
 
@@ -41,15 +41,18 @@ pub async fn show(visit: Visit) -> Reply {
     let first = today.checked_sub((days - 1).days())?;
     let midnight =
         |day: Date| anyhow::Ok(day.to_zoned_datetime(visit.settings().timezone.clone())?.timestamp().as_millisecond());
-    let outcomes = |from: Date, to: Date| history.turn_tally(midnight(from)?..midnight(to.tomorrow()?)?);
-    let series = || first.series(1.day()).take_while(|day| *day <= today);
+    let span = |from: Date, to: Date| anyhow::Ok(midnight(from)?..midnight(to.tomorrow()?)?);
 
-    let whole = outcomes(first, today)?;
-    let turns = series().map(|day| {
-        let Tally { count, failed } = outcomes(day, day)?;
-        Ok(bar(day, format!("{count} turns, {failed} failed"), count as f64, failed as f64))
-    });
-    let turns = Chart { title: "Turns", total: whole.count.to_string(), bars: turns.collect::<anyhow::Result<_>>()? };
+    let (outcomes, cost) = (history.turn_tally(span(first, today)?)?, history.cost_tally(span(first, today)?)?);
+    let mut turn_chart = Chart { title: "Messages", total: outcomes.count.to_string(), bars: Vec::new() };
+    let mut cost_chart = Chart { title: "Cost", total: cost.money(), bars: Vec::new() };
+    for day in first.series(1.day()).take_while(|day| *day <= today) {
+        let (Tally { count, failed }, spent) =
+            (history.turn_tally(span(day, day)?)?, history.cost_tally(span(day, day)?)?);
+        let about = format!("{}, {failed} failed", text::count(count as usize, "message"));
+        turn_chart.bars.push(bar(day, about, count as f64, failed as f64));
+        cost_chart.bars.push(bar(day, spent.money(), spent.cost, 0.0));
+    }
     let mut tools = history.tool_tallies(midnight(first)?)?;
     tools.truncate(TOOLS_SHOWN);
     let capped = Capped::read(&visit.home);
@@ -61,20 +64,11 @@ pub async fn show(visit: Visit) -> Reply {
         today: history.spent(today, today, None)?,
         caps: &visit.settings().agent,
         days,
-        outcomes: whole,
-        charts: [turns, cost_chart(&history, first, today, series())?],
+        outcomes,
+        charts: [turn_chart, cost_chart],
         tools,
     };
     visit.show(Tab::Overview, page)
-}
-
-fn cost_chart(history: &History, first: Date, last: Date, days: impl Iterator<Item = Date>) -> anyhow::Result<Chart> {
-    let bars = days.map(|day| history.spent(day, day, None).map(|spent| bar(day, spent.money(), spent.cost, 0.0)));
-    Ok(Chart {
-        title: "Cost",
-        total: history.spent(first, last, None)?.money(),
-        bars: bars.collect::<anyhow::Result<_>>()?,
-    })
 }
 
 fn bar(day: Date, about: String, value: f64, failed: f64) -> Bar {
@@ -89,5 +83,5 @@ pub struct Stop {
 
 pub async fn stop(visit: Visit, Form(Stop { lane, id }): Form<Stop>) -> Reply {
     visit.home.queue().enqueue(&transcript::message(&lane, format!("/drop id:{id}")))?;
-    done(Tab::Overview, "Stopping that turn.")
+    done(Tab::Overview, "Stopping the work on that message.")
 }

@@ -1,20 +1,20 @@
 //! What waits and why, and what has failed.
 
-use shared::protocol::message::LaneId;
-use shared::store::history::ReceiptState;
-use shared::store::retries::Failed;
-use shared::store::retries::Retries;
 use std::ffi::OsString;
 
+use anyhow::anyhow;
 use askama::Template;
 use axum::Form;
+use axum::http::StatusCode;
 use serde::Deserialize;
 use shared::admin::status::{self, State};
 use shared::base::text;
-use shared::protocol::message::{Incoming, Outgoing};
+use shared::protocol::message::{Incoming, LaneId, Outgoing};
 use shared::service::Service;
+use shared::store::history::ReceiptState;
 use shared::store::live::{self, Running};
 use shared::store::queue::{self, Folder};
+use shared::store::retries::{Failed, Retries};
 
 use crate::page::{Problem, Reply, Tab, Visit, done};
 
@@ -23,7 +23,7 @@ const SECTIONS: [(Folder, &str); 4] = [
     (Folder::Failed, "Failed"),
     (Folder::Processing, "Running"),
     (Folder::Incoming, "Waiting"),
-    (Folder::Outgoing, "Not delivered yet"),
+    (Folder::Outgoing, "Replies not delivered yet"),
 ];
 
 #[derive(Template)]
@@ -100,17 +100,22 @@ fn trouble(visit: &Visit, service: Service) -> Option<String> {
 
 fn waits_for(visit: &Visit, message: &Incoming, running: &[Running]) -> String {
     match running.iter().find(|turn| turn.lane() == message.lane_id()) {
-        Some(turn) if turn.progress.awaits_answer => "The turn before it waits for your answer.".into(),
-        Some(_) => "The turn before it is still running.".into(),
-        None => trouble(visit, Service::Processor).unwrap_or("It waits for a turn in another conversation.".into()),
+        Some(turn) if turn.progress.awaits_answer => {
+            "An earlier message is waiting for your answer. See Overview.".into()
+        }
+        Some(_) => "An earlier message is still being worked on.".into(),
+        None => trouble(visit, Service::Processor)
+            .unwrap_or("It is waiting for work in another conversation to finish.".into()),
     }
 }
 
 fn undelivered(visit: &Visit, channel: &str) -> String {
     match Service::of_channel(channel) {
         Some(service) => trouble(visit, service).unwrap_or("It is on its way.".into()),
-        None if channel == shared::service::owner::terminal().channel => "It waits for the terminal.".into(),
-        None => "No script of that channel has taken it.".into(),
+        None if channel == shared::service::owner::terminal().channel => {
+            "It will be shown when you next use TinyClaw in a terminal.".into()
+        }
+        None => "It is for a script of your own, which has not picked it up.".into(),
     }
 }
 
@@ -129,7 +134,8 @@ enum Verb {
 }
 
 pub async fn act(visit: Visit, Form(action): Form<Action>) -> Reply {
-    let (queue, gone) = (visit.home.queue(), || Problem::missing("file any more"));
+    let (queue, gone) =
+        (visit.home.queue(), || Problem(StatusCode::NOT_FOUND, anyhow!("That message has already left the queue.")));
     let folder = [Folder::Failed, Folder::Incoming, Folder::Outgoing].into_iter().find(|it| it.name() == action.folder);
     let folder = folder.ok_or_else(gone)?;
     let name = queue.names(folder)?.into_iter().find(|name| name.to_string_lossy() == action.name).ok_or_else(gone)?;
@@ -138,6 +144,6 @@ pub async fn act(visit: Visit, Form(action): Form<Action>) -> Reply {
             queue.retry(&name).map(|()| done(Tab::Queue, "Trying that again."))?
         }
         Verb::Retry => Err(gone()),
-        Verb::Drop => queue.discard(folder, &name).map(|()| done(Tab::Queue, "Dropped."))?,
+        Verb::Drop => queue.discard(folder, &name).map(|()| done(Tab::Queue, "Removed from the queue."))?,
     }
 }

@@ -47,11 +47,11 @@ fn list(visit: &Visit, checklist: anyhow::Result<Editable>) -> anyhow::Result<Li
 /// An earlier run than `since` may be that of a deleted namesake.
 fn last_run(visit: &Visit, history: &History, name: &str, since: clock::Millis) -> anyhow::Result<String> {
     let run = history.latest_receipt_in(&schedule::chat_of(name))?.filter(|run| run.received_at >= since);
-    let Some(run) = run else { return Ok("Not run since its time was set".into()) };
+    let Some(run) = run else { return Ok("It has not run since it was scheduled".into()) };
     let outcome = match run.state {
         ReceiptState::Answered => "",
-        ReceiptState::Failed | ReceiptState::SetAside => ", and failed",
-        _ => ", and has not ended",
+        ReceiptState::Failed | ReceiptState::SetAside => " (failed)",
+        _ => " (not finished yet)",
     };
     Ok(format!("Last run {}{outcome}", visit.time(run.received_at)))
 }
@@ -64,7 +64,10 @@ pub async fn save_checklist(visit: Visit, Form(form): Form<Editable>) -> Reply {
     let path = shared::base::paths::resolve(&visit.home.checklist());
     let save = || {
         let text = form.replacing(&editable::read(&path)?)?;
-        ensure!(text.len() as u64 <= shared::base::text_file::HANDWRITTEN_BYTES, "the checklist may take 256 KiB");
+        ensure!(
+            text.len() as u64 <= shared::base::text_file::HANDWRITTEN_BYTES,
+            "the checklist is longer than 256 KiB, so it was not saved. Shorten it"
+        );
         shared::base::durable::write(path.parent().unwrap_or(visit.home.root()), &path, text.as_bytes())
     };
     match save() {
@@ -168,7 +171,7 @@ impl Draft {
         }
         ensure!(
             self.version == version(store, &self.name),
-            "it was changed elsewhere after you opened it; open it again"
+            "this schedule was changed elsewhere after you opened it, so nothing was saved. Open it again from Schedules"
         );
         let before = store.as_written(&self.name)?;
         let (shown, mut after) = (in_local_time(before.clone(), store.settings), self.over(before.clone()));
@@ -184,7 +187,7 @@ pub async fn save(visit: Visit, Form(draft): Form<Draft>) -> Reply {
         Ok(entry) => {
             let has_chat = entry.schedule.to.is_some()
                 || shared::service::owner::last_chat(&visit.home, &visit.history()?, |_| true)?.is_some();
-            let advice = " No phone is connected, so it goes to the terminal; deliver to console:main to see it here.";
+            let advice = " No chat app is connected, so it will go to the terminal. To get it here, set “Send to” to `console:main`.";
             let saved = format!("Saved “{}”: {}.", entry.name, entry.when(visit.settings()));
             done(Tab::Schedules, &(saved + if has_chat { "" } else { advice }))
         }

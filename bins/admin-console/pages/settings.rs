@@ -23,7 +23,7 @@ pub async fn save(visit: Visit, Form(form): Form<Editable>) -> Reply {
     match settings::rewrite(&visit.home, |before| form.unmasked(before)) {
         Ok(now) => {
             let caveat = now.unenforceable_caps(&now.default_profile()).unwrap_or_default();
-            done(Tab::Settings, format!("Saved, and in use. {caveat}").trim_end())
+            done(Tab::Settings, format!("Saved. The new settings are in use. {caveat}").trim_end())
         }
         Err(problem) => visit.refuse(Tab::Settings, &problem, Settings { form, loaded: &visit.loaded }),
     }
