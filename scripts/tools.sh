@@ -54,6 +54,19 @@ need_packages() {
     echo "$2" >"target/tools/$1"
 }
 
+# Debian has no geckodriver, so it comes from conda-forge unless the machine has its own.
+need_firefox() {
+  command -v firefox >/dev/null 2>&1 || need firefox-esr firefox-esr
+  if command -v geckodriver >/dev/null 2>&1 || [ -x target/tools/geckodriver/bin/geckodriver ]; then
+    return
+  elif command -v micromamba >/dev/null 2>&1; then
+    micromamba create -y -q -p "$PWD/target/tools/geckodriver" -c conda-forge geckodriver
+  else
+    echo "Install geckodriver or micromamba, and run this again." >&2
+    return 1
+  fi
+}
+
 need_test_tools() {
   need tmux tmux
   need git git
@@ -64,7 +77,10 @@ need_test_tools() {
   python3 -c 'import ensurepip' 2>/dev/null || need python3-venv python3-venv
   need espeak-ng espeak-ng
   need opusenc opus-tools
-  need chromedriver chromium-driver
+  case ${TEST_BROWSER:-} in
+  *firefox*) need_firefox ;;
+  *) need chromedriver chromium-driver ;;
+  esac
   need_speech_model whisper-tiny
   if [ "$(uname)" = Linux ]; then
     need bwrap bubblewrap

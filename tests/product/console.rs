@@ -2,23 +2,39 @@
 
 use std::io::{BufRead, BufReader, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use stand_ins::{Inbound, WhatsApp};
 
 use crate::rig::*;
 
 const ENTER: char = '\u{e007}';
 
+/// Whether each point of WhatsApp's QR code is dark, row by row.
+const WHATSAPP_CODE: &str = "(svg => {
+    const side = svg.viewBox.baseVal.width / 2, pen = new OffscreenCanvas(side, side).getContext('2d');
+    pen.scale(0.5, 0.5);
+    pen.fill(new Path2D(svg.querySelector('path').getAttribute('d')));
+    const dark = [...pen.getImageData(0, 0, side, side).data].filter((_, at) => at % 4 == 3).map(it => it > 127 ? '#' : ' ');
+    return Array.from({ length: side }, (_, row) => dark.slice(row * side, (row + 1) * side).join(''));
+})(document.querySelector('[aria-label$=WhatsApp] svg'))";
+
+fn read_qr_code(rows: &Value) -> String {
+    let rows: Vec<_> = rows.as_array().unwrap().iter().map(|row| row.as_str().unwrap().as_bytes()).collect();
+    let shade = |x: usize, y: usize| if rows[y][x] == b'#' { 0 } else { 255 };
+    rqrr::PreparedImage::prepare_from_greyscale(rows.len(), rows.len(), shade).detect_grids()[0].decode().unwrap().1
+}
+
 #[test]
 fn a_browser_signs_in_chats_and_approves_a_tool() {
     let (rig, gate) = (Rig::claude("").started(), Gate::new());
     let browser = rig.browser();
-    browser.shows("Nothing runs");
+    browser.shows("Nothing is running");
     assert_eq!(browser.eval("document.cookie"), "");
     browser.click("Chat");
 
     let hostile = "**Bold** <script>document.title='x'</script> ![cat](http://127.0.0.1:1/cat.png)";
     rig.model.on("hello", [Step::say(format!("Streaming {hostile}")).paused(&gate)]);
-    browser.type_in("text", &format!("hello{ENTER}"));
+    browser.say("hello");
     browser.shows("Streaming");
     gate.open();
     browser.shows("Bold <script>document.title='x'</script> cat");
@@ -28,7 +44,7 @@ fn a_browser_signs_in_chats_and_approves_a_tool() {
     );
 
     rig.model.on("tidy", [Agent::Claude.run("touch ~/approved"), Step::say("All tidy.")]);
-    browser.type_in("text", &format!("tidy{ENTER}"));
+    browser.say("tidy");
     browser.click("Allow");
     lacks(browser.shows("All tidy."), "Always allow");
     assert!(rig.root.join("approved").exists());
@@ -44,9 +60,11 @@ fn a_browser_signs_in_chats_and_approves_a_tool() {
     assert_eq!(file.body, "<b>figures</b>");
     has(file.headers["content-disposition"].to_str().unwrap(), "attachment");
 
-    browser.type_in("text", &format!("/mode{ENTER}"));
-    browser.click("steer: a new message joins the running turn");
-    browser.shows("When busy: steer");
+    browser.say("/mode");
+    let steer = "[...document.querySelectorAll('.prompt button')].find(it => /^steer/i.test(it.innerText))?.innerText";
+    browser.click(&wait_for("the choices", || browser.eval(steer).as_str().map(str::to_owned)));
+    let is_chosen = "!document.querySelector('.prompt') && /steer/i.test([...document.querySelectorAll('.bubble')].pop().innerText)";
+    wait_until("the outcome", || browser.eval(is_chosen) == true);
 
     let gate = Gate::new();
     rig.model.on("ramble", [Step::say("Once upon").paused(&gate)]);
@@ -55,6 +73,7 @@ fn a_browser_signs_in_chats_and_approves_a_tool() {
     browser.shows("Once");
     browser.click("Stop");
     has(rig.reply_to(&id).message, "Stopped");
+    has(rig.console().get("/history/export?id=2").body, "Guest");
 
     browser.open("/history/turn?id=2");
     for fact in ["touch ~/approved", "✅ Allowed", "delivered", "$0.00"] {
@@ -68,13 +87,15 @@ fn a_browser_signs_in_chats_and_approves_a_tool() {
 
 #[test]
 fn a_browser_pauses_a_schedule_retries_a_message_and_saves_settings() {
-    let rig = Rig::parrot("").with_telegram().started();
+    let secrets =
+        "#voice.api_key = \"\"\nvoice.api_key = \"hu\\\"sh-1\"\nvoice.speech_command = ['hear', '--key',\n  'sh-2']";
+    let rig = Rig::parrot(secrets).with_telegram().started();
     let browser = rig.browser();
 
     browser.click("Schedules");
     browser.click("Add a schedule");
     browser.type_in("words", "Water the plants");
-    browser.click("At an interval");
+    browser.select("Repeatedly, at an interval");
     browser.type_in("when", &format!("soon{ENTER}"));
     browser.shows("soon");
     assert_eq!(browser.eval("document.forms[0].words.value"), "Water the plants");
@@ -90,6 +111,9 @@ fn a_browser_pauses_a_schedule_retries_a_message_and_saves_settings() {
     browser.click("Run now");
     wait_until("the reminder", || rig.telegram.text(OWNER).contains("Water the plants twice"));
     browser.shows("Last run");
+    browser.click("Delete");
+    rig.ok(&["schedule", "add", "--name", "water-the-plants", "--every", "2h", "--text", "A namesake"]);
+    has(browser.shows("A namesake"), "It has not run");
     browser.type_in("text", "- Look at the disk");
     browser.click("Save the checklist");
     browser.shows("Saved the checklist");
@@ -97,25 +121,26 @@ fn a_browser_pauses_a_schedule_retries_a_message_and_saves_settings() {
 
     browser.click("Queue");
     rig.write(rig.folder("incoming").join("script_bad.json"), r#"{"channel": "script"}"#);
-    has(browser.shows("Retry"), "message");
+    has(browser.shows("Try again"), "message");
     std::fs::remove_file(rig.files("outgoing").remove(0)).unwrap();
     let failed = rig.files("failed").into_iter().find(|file| file.extension().unwrap() == "json").unwrap();
     rig.write(failed, r#"{"channel": "script", "message": "mended", "messageId": "bad"}"#);
-    browser.click("Retry");
+    browser.click("Try again");
     assert_eq!(rig.reply_to("bad").message, "mended");
-    browser.shows("No script of that channel has taken it");
-    browser.click("Drop");
-    browser.call("/alert/accept", json!({})).unwrap();
-    browser.shows("Nothing waits");
+    browser.shows("has not picked it up");
+    browser.click("Remove");
+    browser.shows("Nothing is waiting");
 
     browser.click("Settings");
-    lacks(browser.eval("document.documentElement.outerHTML").to_string(), stand_ins::Telegram::TOKEN);
+    let page = browser.eval("document.documentElement.outerHTML").to_string();
+    has(&page, "voice.api_key");
+    [stand_ins::Telegram::TOKEN, "sh-1", "sh-2"].iter().for_each(|secret| lacks(&page, secret));
     browser.type_in("text", "\nagent.keep_warm = 'never'");
     browser.click("Check and save");
     browser.shows("never is not a duration");
     browser.eval("document.forms[0].text.value = document.forms[0].text.value.replace('never', '5m')");
     browser.click("Check and save");
-    browser.shows("Saved, and in use");
+    browser.shows("Saved. The new");
     let saved = rig.read(rig.home.join("config.toml"));
     has(&saved, "\nagent.keep_warm = '5m'");
     has(&saved, stand_ins::Telegram::TOKEN);
@@ -123,17 +148,23 @@ fn a_browser_pauses_a_schedule_retries_a_message_and_saves_settings() {
     browser.click("Check and save");
     browser.shows("changed elsewhere");
     has(rig.read(rig.home.join("config.toml")), "footer");
+    browser.eval("void (document.forms[0].version.value = 'x'.repeat(6e6))");
+    browser.click("Check and save");
+    browser.shows("too long, so nothing was saved");
 
     browser.click("Channels");
     rig.telegram.say(STRANGER, "hello");
-    browser.click("Admit as a guest");
-    browser.call("/alert/accept", json!({})).unwrap();
+    browser.click("Add as a guest");
     browser.shows(&format!("telegram:{STRANGER} guest"));
     browser.click("Make a pairing link");
     browser.shows("Open this in Telegram");
     browser.click("Show a QR code");
     browser.shows("Linked devices");
     assert_eq!(browser.eval("document.querySelectorAll('.qr svg').length"), 2);
+    rig.whatsapp.scan(&read_qr_code(&browser.eval(WHATSAPP_CODE)));
+    browser.shows("Linked to +15550100");
+    rig.whatsapp.deliver(Inbound::text(WhatsApp::ACCOUNT, "from the phone"));
+    wait_until("the reply", || crate::whatsapp::final_texts(&rig).concat().contains("from the phone"));
 
     browser.open("/logs?service=queue&level=warn");
     rig.write(rig.folder("incoming").join("script_worse.json"), "{}");
@@ -200,7 +231,7 @@ fn the_history_is_searched_filtered_paged_and_exported() {
     has(console.get("/history").body, "/history?before=7");
     has(console.get("/history/conversations").body, "#2 banana fruit");
     has(console.get("/history/export?id=1").body, "apricot45");
-    has(console.get("/?days=30").body, "46 turns, 0 failed");
+    has(console.get("/?days=30").body, "46 messages, 0 failed");
     assert_eq!(console.get("/history/turn?id=999").status, 404);
 }
 
@@ -248,6 +279,14 @@ fn another_server_on_this_machine_gets_nothing_and_the_plain_address_still_works
     ["cookie", "referer"].iter().for_each(|header| lacks(&heard, header));
     browser.shows("A dev server");
     browser.open("/logs?level=info");
-    browser.shows("is running");
+    browser.shows("matching lines");
     assert_eq!(browser.eval("location.search"), "?level=info");
+
+    browser.open("/login?key=a-used-link");
+    browser.shows("Cost today");
+    let link = rig.ok(&["console", "--url", "--new-key"]);
+    browser.shows("Sign in to TinyClaw");
+    browser.visit(&format!("data:text/html,<a href='{link}'>A link on another site</a>"));
+    browser.click("A link on another site");
+    browser.shows("Cost today");
 }
