@@ -12,7 +12,7 @@ use shared::base::paths::file_name;
 use shared::config::home::Home;
 use shared::config::state;
 use shared::protocol::message::{Abilities, Address, Incoming, Kind, LaneId, Outgoing};
-use shared::store::history::{ConversationId, History};
+use shared::store::history::{ConversationId, History, Receipt};
 use shared::store::queue::{Inbox, Reply};
 
 const KEPT: usize = 60;
@@ -111,8 +111,14 @@ fn show(home: &Home, lane: &LaneId, said: Outgoing) -> Result<()> {
         return Ok(());
     }
     let mut said = Outgoing { original_message: String::new(), ..said };
-    let receipt = History::read_only(home)?.receipt(&said.to, &said.message_id)?;
-    let answered_in = receipt.filter(|it| said.kind.is_final() && it.turn.is_some()).and_then(|it| it.conversation);
+    let history = History::read_only(home)?;
+    let answered_in = match history.receipt(&said.to, &said.message_id)?.filter(|_| said.kind.is_final()) {
+        // A background task runs in a copy of the conversation that its receipt names.
+        Some(Receipt { turn: Some(turn), conversation, .. }) => {
+            history.conversation_of(turn)?.map(|it| it.id).or(conversation)
+        }
+        _ => None,
+    };
     Transcript::change(home, lane, |entries, conversation| {
         if let Some(left) = answered_in.filter(|it| Some(*it) != conversation) {
             // The page takes the answer from the history, so that no copy outlives the deletion of its conversation.

@@ -220,8 +220,9 @@ fn a_running_turn_keeps_a_selection_counts_its_time_and_is_answered_once_when_st
     let is_ours = |reply: &shared::protocol::message::Outgoing| reply.to.channel == "console";
     wait_until("the end", || rig.files("processing").is_empty() && !rig.outgoing().iter().any(is_ours));
     browser.click("Chat");
-    let reply: String = rig.query("SELECT reply FROM turns WHERE id = 1");
-    assert_eq!(browser.shows("in blue").matches(&reply).count(), 1, "{reply}");
+    let page = browser.shows("in blue");
+    assert_eq!(page.matches("Painted.").count(), 1);
+    lacks(page, "cost unknown");
 
     rig.model.on("count the pips", [Step::say("Seven.")]);
     browser.say("/bg count the pips");

@@ -8,7 +8,7 @@ use shared::base::clock::Millis;
 use shared::base::text;
 use shared::protocol::message::{Kind, LaneId, Offer, Outgoing};
 use shared::store::files;
-use shared::store::history::{ConversationId, FoundTurn, History, TurnId};
+use shared::store::history::{Conversation, ConversationId, FoundTurn, History, TurnId};
 
 use crate::markdown;
 use crate::page::{Visit, figures, link};
@@ -52,15 +52,15 @@ impl Thread<'_> {
     pub fn bubbles(&self, turns: &[FoundTurn], entries: Vec<Entry>) -> Result<Vec<Bubble>> {
         let mut all = Vec::new();
         for (index, found) in turns.iter().enumerate().rev() {
-            // A message that has steered a turn shares its reply.
-            let is_shared = turns[..index].last().is_some_and(|next| {
-                next.turn.reply == found.turn.reply && Some(next.turn.started_at) < found.turn.ended_at
+            // A message that has steered a turn shares its reply, and that turn has the cost of both.
+            let is_shared = turns.get(index + 1).is_some_and(|earlier| {
+                earlier.turn.reply == found.turn.reply && Some(found.turn.started_at) < earlier.turn.ended_at
             });
             all.extend(self.of_turn(found, is_shared)?);
         }
         let told_here = entries.into_iter().map(|entry| self.of_entry(entry, &all)).collect::<Result<Vec<_>>>()?;
         all.extend(told_here.into_iter().flatten());
-        all.retain(|bubble| !(bubble.html.is_empty() && bubble.files.is_empty()));
+        all.retain(|bubble| !(bubble.html.is_empty() && bubble.files.is_empty() && bubble.offers.is_empty()));
         all.iter_mut().for_each(|bubble| bubble.lane = self.lane.to_string());
         all.sort_by_key(|bubble| bubble.at);
         Ok(all)
@@ -83,13 +83,19 @@ impl Thread<'_> {
             html: shown(&outcome),
             ..Bubble::default()
         };
-        let offers = [("Diff", "/diff"), ("Undo", "/undo")].into_iter().filter(|_| details.changes.is_some());
+        let has_changes = details.changes.is_some();
+        let offers = [("Diff", "/diff"), ("Undo", "/undo")].into_iter().filter(|_| has_changes);
         let answered = Bubble {
             at: turn.ended_at.unwrap_or(turn.started_at),
             class: if turn.failed && !was_stopped { "error" } else { "reply" },
             html: turn.reply.as_deref().filter(|_| !is_shared).map(shown).unwrap_or_default(),
             offers: offers.map(|(label, command)| Offer::new(label, format!("{command} {}", turn.id))).collect(),
-            caption: details.changes.map_or_else(|| figures(turn), |changes| format!("{changes} · {}", figures(turn))),
+            caption: details
+                .changes
+                .into_iter()
+                .chain((!is_shared).then(|| figures(turn)))
+                .collect::<Vec<_>>()
+                .join(" · "),
             details: Some(format!("/history/turn?id={}", turn.id)),
             files: self.files(details.files_sent),
             ..Bubble::default()
@@ -101,12 +107,13 @@ impl Thread<'_> {
     /// Leaves out what the history's bubbles show already.
     fn of_entry(&self, Entry { is_owners, said, .. }: Entry, from_history: &[Bubble]) -> Result<Option<Bubble>> {
         let receipt = self.history.receipt(&said.to, &said.message_id)?;
-        let (turn, ran_in) = receipt.map(|it| (it.turn, it.conversation)).unwrap_or_default();
-        let has_begun = is_owners && turn.is_some() && ran_in == self.conversation;
-        if let Some(turn) = turn.filter(|_| said.kind.is_final() && ran_in != self.conversation)
-            && let Some(answer) = self.answer_from_elsewhere(turn, &said)?
-        {
-            return Ok(Some(answer));
+        let (turn, sent_in) = receipt.map(|it| (it.turn, it.conversation)).unwrap_or_default();
+        let ran_in = turn.map(|turn| self.history.conversation_of(turn)).transpose()?.flatten();
+        let elsewhere = ran_in.filter(|it| Some(it.id) != self.conversation);
+        let is_background_task = elsewhere.is_some() && sent_in == self.conversation;
+        let has_begun = is_owners && turn.is_some() && !is_background_task;
+        if let Some((turn, conversation)) = turn.zip(elsewhere).filter(|_| said.kind.is_final()) {
+            return self.answer_from(&conversation, turn, &said);
         }
         let html = if is_owners { verbatim(&said.message) } else { shown(&said.message) };
         let is_decision = !is_owners && from_history.iter().any(|it| it.is_decision && it.html == html);
@@ -129,10 +136,9 @@ impl Thread<'_> {
         Ok(Some(Bubble { at, class, html, files, offers, prompt, ..Bubble::default() }))
     }
 
-    /// That of a background task, or of a conversation that was left while it ran. `None` once that is deleted.
-    fn answer_from_elsewhere(&self, turn: TurnId, said: &Outgoing) -> Result<Option<Bubble>> {
-        let found = self.history.turn(turn)?.zip(self.history.conversation_of(turn)?);
-        Ok(found.map(|(turn, conversation)| Bubble {
+    /// The answer of a background task, or of a conversation that was left while it ran.
+    fn answer_from(&self, conversation: &Conversation, turn: TurnId, said: &Outgoing) -> Result<Option<Bubble>> {
+        Ok(self.history.turn(turn)?.map(|turn| Bubble {
             at: said.timestamp,
             class: if said.kind == Kind::Error { "error" } else { "reply" },
             html: turn.reply.as_deref().map(shown).unwrap_or_default(),
