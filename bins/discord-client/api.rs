@@ -4,24 +4,21 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reqwest::header::{AUTHORIZATION, DATE, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::multipart::{Form, Part};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect};
 use serde_json::Value;
-use shared::base::clock::{self, Millis};
+use shared::channel::http::{self, ServiceClock, TRANSFER_TIMEOUT};
 use shared::channel::{SendError, Sent};
 use shared::config::channels::discord::Discord;
-use shared::store::files;
 use url::Url;
 
+use crate::CHANNEL;
 use crate::limits::{Limits, Route};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// Discord's firewall refuses agents of any other form.
 const USER_AGENT: &str = concat!("DiscordBot (tinyclaw, ", env!("CARGO_PKG_VERSION"), ")");
-/// The `Date` header counts whole seconds, so a smaller difference says nothing about our clock.
-const LEAST_SKEW: Millis = 2000;
 
 #[derive(Debug)]
 pub enum Error {
@@ -62,8 +59,7 @@ pub struct Api {
     limits: Limits,
     /// Once set, nothing more is asked: too many refusals would get this machine's address blocked.
     is_token_refused: Cell<bool>,
-    /// How far Discord's clock is ahead of ours.
-    skew: Cell<Millis>,
+    pub clock: ServiceClock,
 }
 
 impl Api {
@@ -73,13 +69,8 @@ impl Api {
         let mut authorization =
             HeaderValue::from_str(&format!("Bot {}", settings.token().context(CURE)?)).context(CURE)?;
         authorization.set_sensitive(true);
-        let mut http = Client::builder()
-            .connect_timeout(Duration::from_secs(10))
-            .user_agent(USER_AGENT)
-            .redirect(redirect::Policy::none());
-        if let Some(proxy) = &settings.proxy {
-            http = http.proxy(reqwest::Proxy::all(proxy.as_str()).context("`discord.proxy` cannot be used")?);
-        }
+        let http =
+            http::client(CHANNEL, settings.proxy.as_ref())?.user_agent(USER_AGENT).redirect(redirect::Policy::none());
         let root = settings.api_url.as_ref().map_or("https://discord.com", Url::as_str);
         let root = root.trim_end_matches('/').trim_end_matches("/v10").trim_end_matches("/api");
         Ok(Self {
@@ -90,7 +81,7 @@ impl Api {
             authorization,
             limits: Limits::default(),
             is_token_refused: false.into(),
-            skew: 0.into(),
+            clock: ServiceClock::default(),
         })
     }
 
@@ -106,11 +97,6 @@ impl Api {
         let is_under = |domain: &&str| host.ends_with(&format!(".{domain}"));
         (matches!(url.scheme(), "https" | "wss") && domains.iter().any(is_under))
             || self.made_from.api_url.as_ref().is_some_and(|api| api.host() == url.host())
-    }
-
-    /// A time of our clock, by Discord's.
-    pub fn their_time(&self, ours: Millis) -> Millis {
-        ours + self.skew.get()
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Error> {
@@ -149,10 +135,7 @@ impl Api {
         let answer = fill(request.header(AUTHORIZATION, self.authorization.clone())).send().await?;
         let (status, headers) = (answer.status(), answer.headers().clone());
         self.limits.note(&route, &headers);
-        let date =
-            headers.get(DATE).and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
-        let skew = date.map(|date| date.as_millisecond() - clock::now());
-        self.skew.set(skew.filter(|skew| skew.abs() > LEAST_SKEW).unwrap_or(0));
+        self.clock.learn_from(&headers);
         let body: Value = serde_json::from_slice(&answer.bytes().await?).unwrap_or_default();
         match (status, body["code"].as_u64()) {
             (StatusCode::NO_CONTENT, _) => Ok(body),
@@ -177,23 +160,11 @@ impl Api {
     pub async fn download(&self, link: &str) -> Sent<Option<Vec<u8>>> {
         let url = Url::parse(link).ok().filter(|url| self.is_own(url, &["discordapp.com", "discordapp.net"]));
         let url = url.ok_or_else(|| SendError::Refused("it is not on Discord's servers".into()))?;
-        let mut answer = self.http.get(url).timeout(TRANSFER_TIMEOUT).send().await.map_err(Error::from)?;
+        let answer = self.http.get(url).timeout(TRANSFER_TIMEOUT).send().await.map_err(Error::from)?;
         match answer.status() {
-            StatusCode::OK => {}
-            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => return Ok(None),
-            status => return Err(transient(format_args!("the answer was {status}")).into()),
+            StatusCode::OK => http::download(answer, |error| Error::from(error).into()).await.map(Some),
+            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(None),
+            status => Err(transient(format_args!("the answer was {status}")).into()),
         }
-        let mut bytes = Vec::new();
-        while let Some(chunk) = answer.chunk().await.map_err(Error::from)? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() as u64 > files::MAX_BYTES {
-                return Err(too_big());
-            }
-        }
-        Ok(Some(bytes))
     }
-}
-
-pub fn too_big() -> SendError {
-    SendError::Refused(format!("it has more than {} MB", files::MAX_BYTES >> 20))
 }

@@ -10,14 +10,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use shared::base::clock;
 use shared::channel::marks::{Place, Position};
-use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent, VoiceNote};
+use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent, VoiceNote, http};
 use shared::config::channels::discord;
 use shared::config::home::Home;
 use shared::protocol::message::ChatId;
-use shared::store::files;
 
 use crate::access::{self, Access};
-use crate::api::{self, Api, Error};
+use crate::api::{Api, Error};
 use crate::attempts::Attempts;
 use crate::content::{self, File, items, string};
 use crate::status::{Status, Trouble};
@@ -115,7 +114,7 @@ impl Discord {
     async fn post_once(&self, place: &Place, post: &Post, file: Option<Upload<'_>>) -> Result<RemoteId, Error> {
         let local = |error: anyhow::Error| Error::Passing(SendError::Transient(format!("{error:#}")));
         let channel = self.channel_of(place).await?;
-        let a_while_ago = content::position_at(self.api.their_time(clock::now()) - CLOCK_MARGIN);
+        let a_while_ago = content::position_at(self.api.clock.at(clock::now()) - CLOCK_MARGIN);
         let mut arrived = match self.attempts.begin(&post.key, a_while_ago).map_err(local)? {
             Some(after) => self.own_messages(&channel, after).await?,
             None => Vec::new(),
@@ -234,9 +233,7 @@ impl Channel for Discord {
     }
 
     async fn fetch(&self, file: &File) -> Sent<Vec<u8>> {
-        if file.size > files::MAX_BYTES {
-            return Err(api::too_big());
-        }
+        http::check_size(file.size)?;
         if let Some(bytes) = self.api.download(&file.url).await? {
             return Ok(bytes);
         }

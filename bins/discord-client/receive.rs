@@ -110,7 +110,7 @@ impl Receiver<'_> {
     }
 
     fn listing(&self) -> Position {
-        content::position_at(self.discord.api.their_time(self.listed_at))
+        content::position_at(self.discord.api.clock.at(self.listed_at))
     }
 
     fn follow(&self, from: Position) -> Result<()> {

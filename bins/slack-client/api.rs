@@ -1,30 +1,28 @@
 //! The Web API: calls, their errors with each one's cure, and the transfer of files.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 use shared::base::clock::{self, Millis};
+use shared::channel::http::{self, ServiceClock, TRANSFER_TIMEOUT};
 use shared::channel::marks::Position;
 use shared::channel::{SendError, Sent};
 use shared::config::channels::slack::Slack as Settings;
-use shared::store::files;
 use tokio::time::Instant;
 use url::Url;
 
+use crate::chat::CHANNEL;
 use crate::content::{File, string};
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 /// The one method that takes the app's token.
 const OPEN_SOCKET: &str = "apps.connections.open";
-/// A `Date` header has whole seconds, so a smaller difference between the clocks says nothing.
-const NOTICEABLE_SKEW: Millis = 3000;
 
 #[derive(Debug)]
 pub enum Error {
@@ -69,8 +67,7 @@ pub struct Api {
     pub made_from: Settings,
     /// Slack limits each method by itself.
     limited_until: RefCell<HashMap<&'static str, Instant>>,
-    /// How far Slack's clock is ahead of ours.
-    skew: Cell<Millis>,
+    clock: ServiceClock,
 }
 
 impl Api {
@@ -82,18 +79,14 @@ impl Api {
             })
         };
         let [bot_token, app_token] = settings.tokens();
-        let mut client = Client::builder().connect_timeout(Duration::from_secs(10)).http1_only();
-        if let Some(proxy) = &settings.proxy {
-            client = client.proxy(reqwest::Proxy::all(proxy.as_str()).context("`slack.proxy` cannot be used")?);
-        }
         Ok(Self {
             bot_token: checked(bot_token, "bot_token", "xoxb-")?,
             app_token: checked(app_token, "app_token", "xapp-")?,
-            client: client.build()?,
+            client: http::client(CHANNEL, settings.proxy.as_ref())?.http1_only().build()?,
             base: settings.api_url.clone().map_or_else(|| Url::parse("https://slack.com"), Ok)?,
             made_from: settings.clone(),
             limited_until: RefCell::default(),
-            skew: Cell::new(0),
+            clock: ServiceClock::default(),
         })
     }
 
@@ -105,7 +98,7 @@ impl Api {
 
     /// A time of ours, by Slack's clock.
     pub fn position_at(&self, at: Millis) -> Position {
-        Position(u64::try_from(at + self.skew.get()).unwrap_or(0) * 1000)
+        Position(u64::try_from(self.clock.at(at)).unwrap_or(0) * 1000)
     }
 
     pub async fn call(&self, method: &'static str, fields: Value) -> Sent<Value> {
@@ -131,16 +124,9 @@ impl Api {
         }
         let response = response?;
         let headers = response.headers().clone();
-        self.note_clock(&headers);
+        self.clock.learn_from(&headers);
         let answer: Value = response.json().await.map_err(unreachable)?;
         if answer["ok"] == true { Ok((answer, headers)) } else { Err(explain(&answer, key)) }
-    }
-
-    fn note_clock(&self, headers: &HeaderMap) {
-        let date = headers.get(DATE).and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
-        if let Some(skew) = date.map(|date| date.timestamp().as_millisecond() - clock::now()) {
-            self.skew.set(if skew.abs() < NOTICEABLE_SKEW { 0 } else { skew });
-        }
     }
 
     /// As the HTTP address at which the socket's handshake begins.
@@ -158,20 +144,11 @@ impl Api {
     }
 
     pub async fn download(&self, file: &File) -> Sent<Vec<u8>> {
-        let too_big = || SendError::Refused(format!("it is larger than {} MB", files::MAX_BYTES >> 20));
-        if file.size > files::MAX_BYTES {
-            return Err(too_big());
-        }
+        http::check_size(file.size)?;
         let request = self.client.get(self.own_address(&file.url)?).bearer_auth(&self.bot_token);
-        let mut response = send(request.timeout(TRANSFER_TIMEOUT)).await?;
+        let response = send(request.timeout(TRANSFER_TIMEOUT)).await?;
         let is_page = response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() as u64 > files::MAX_BYTES {
-                return Err(too_big());
-            }
-        }
+        let bytes = http::download(response, unreachable).await?;
         if is_page && bytes.len() as u64 != file.size {
             return Err(SendError::Refused("Slack gave its sign-in page instead; the app needs `files:read`".into()));
         }

@@ -9,19 +9,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
+use shared::channel::http::{self, TRANSFER_TIMEOUT};
 use shared::channel::{SendError, Sent};
 use shared::config::channels::telegram::Telegram;
-use teloxide_core::net::Download;
 use teloxide_core::payloads::{SendDocument, SendPhoto, SendVoice};
 use teloxide_core::requests::{JsonRequest, MultipartPayload, MultipartRequest, Payload};
 use teloxide_core::types::{ChatId, InputFile, MessageId, ThreadId};
 use teloxide_core::{ApiError, Bot, RequestError};
 
-use crate::chat::Chat;
+use crate::chat::{CHANNEL, Chat};
 
 pub const POLL_SECONDS: u64 = 50;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Copy)]
 pub enum FileKind {
@@ -147,11 +146,7 @@ impl Api {
         let (id, key) = token.split_once(':').context(CURE)?;
         ensure!(key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_'), CURE);
         // teloxide's own client gives up after 17 seconds, which is too soon for a long poll or a large file.
-        let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        if let Some(proxy) = &settings.proxy {
-            client = client.proxy(reqwest::Proxy::all(proxy.as_str()).context("`telegram.proxy` cannot be used")?);
-        }
-        let mut bot = Bot::with_client(token, client.build()?);
+        let mut bot = Bot::with_client(token, http::client(CHANNEL, settings.proxy.as_ref())?.build()?);
         if let Some(url) = &settings.api_url {
             bot = bot.set_api_url(url.clone());
         }
@@ -206,11 +201,14 @@ impl Api {
             }
             None => "the download from Telegram failed",
         };
-        let mut bytes = Vec::new();
-        let download = async { Ok(self.bot.download_file(path, &mut bytes).await?) };
         // The error's own words could hold the address, and with it the token.
-        within(TRANSFER_TIMEOUT / 5, download).await.map_err(|_| SendError::Transient(failure.into()))?;
-        Ok(bytes)
+        let failed = |_| SendError::Transient(failure.into());
+        let mut url = self.bot.api_url();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(["file", &format!("bot{}", self.bot.token()), path]);
+        }
+        let answer = self.bot.client().get(url).timeout(TRANSFER_TIMEOUT / 5).send().await;
+        http::download(answer.and_then(reqwest::Response::error_for_status).map_err(failed)?, failed).await
     }
 
     /// A server of one's own serves no downloads. It names a file on its disk, in a folder that is named after the token.

@@ -2,6 +2,7 @@
 //! splitting, files, prompts and live progress are done here, once.
 
 mod delivery;
+pub mod http;
 mod inbound;
 pub mod marks;
 pub mod markup;
