@@ -160,7 +160,7 @@ impl Discord {
     /// Has 24 characters, of the 25 that Discord takes.
     fn nonce(&self, channel: &str, post: &Post, index: usize) -> String {
         let hash = Sha256::digest(format!("{channel} {} {index} {}", post.key, post.text.text));
-        let nonce: String = hash.iter().take(12).map(|byte| format!("{byte:02x}")).collect();
+        let nonce = hex::encode(&hash[..12]);
         let mut nonces = self.nonces.borrow_mut();
         nonces.push_front(nonce.clone());
         nonces.truncate(NONCES_KEPT);

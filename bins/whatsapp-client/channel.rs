@@ -279,7 +279,7 @@ pub fn is_assistants(id: &str) -> bool {
 }
 
 fn hash(text: &str, bytes: usize) -> String {
-    Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02X}")).collect()
+    hex::encode_upper(&Sha256::digest(text)[..bytes])
 }
 
 fn rejection(code: &str) -> SendError {
