@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use shared::base::clock;
 use shared::channel::marks::{Place, Position};
+use shared::channel::troubles::{Trouble, Troubles};
 use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent, VoiceNote, http};
 use shared::config::channels::discord;
 use shared::config::home::Home;
@@ -19,8 +20,7 @@ use crate::access::{self, Access};
 use crate::api::{Api, Error};
 use crate::attempts::Attempts;
 use crate::content::{self, File, items, string};
-use crate::status::{Status, Trouble};
-use crate::{CHANNEL, format, history};
+use crate::{CHANNEL, SERVICE, format, history};
 
 const RATES: &[Rate] = &[Rate(5, Duration::from_secs(5))];
 const NONCES_KEPT: usize = 200;
@@ -42,7 +42,7 @@ struct Upload<'a> {
 pub struct Discord {
     pub api: Api,
     pub access: RefCell<Access>,
-    pub status: Status,
+    pub troubles: Troubles,
     pub attempts: Attempts,
     /// The id of each person's private channel.
     pub private_channels: RefCell<HashMap<String, String>>,
@@ -55,7 +55,7 @@ impl Discord {
         Self {
             api,
             access: Access(settings.clone()).into(),
-            status: Status::new(home),
+            troubles: Troubles::new(home, SERVICE),
             attempts: Attempts::open(home),
             private_channels: RefCell::default(),
             nonces: RefCell::default(),
@@ -93,7 +93,7 @@ impl Discord {
         let trouble = Trouble::Unwritable(place.chat.clone());
         let problem = match outcome {
             Ok(id) => {
-                self.status.clear(&trouble);
+                self.troubles.clear(&trouble);
                 return Ok(id);
             }
             Err(Error::Refused(CLOSED_TO_BOT | NO_SHARED_SERVER, _)) => format!(
@@ -106,7 +106,7 @@ impl Discord {
             ),
             Err(other) => return Err(other.into()),
         };
-        self.status.raise(trouble, &format!("{problem}."));
+        self.troubles.raise(trouble, &format!("{problem}."));
         Err(SendError::Refused(problem))
     }
 

@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use serde_json::Value;
 use shared::base::clock;
 use shared::channel::SendError;
+use shared::channel::troubles::Trouble;
 use shared::config::home::Home;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout};
@@ -17,8 +18,8 @@ use url::Url;
 use crate::api::Error;
 use crate::channel::Discord;
 use crate::content::string;
+use crate::cures;
 use crate::identifies::Identifies;
-use crate::status::{self, Trouble};
 use crate::tunnel::Tunnel;
 
 /// The application's flags that say that the Message Content intent is switched on.
@@ -51,7 +52,7 @@ enum End {
 impl From<Error> for End {
     fn from(error: Error) -> Self {
         match error {
-            Error::BadToken => Self::Halted("bad token", status::BAD_TOKEN.into()),
+            Error::BadToken => Self::Halted("bad token", cures::BAD_TOKEN.into()),
             Error::Passing(SendError::RetryAfter(wait)) => {
                 Self::Failed(format!("Discord asks to wait {}.", clock::span(wait)), wait)
             }
@@ -62,7 +63,7 @@ impl From<Error> for End {
 
 impl End {
     fn unreachable(cause: impl std::fmt::Display) -> Self {
-        Self::Failed(format!("{cause}. {}", status::CHECK_NETWORK), Duration::ZERO)
+        Self::Failed(format!("{cause}. {}", cures::CHECK_NETWORK), Duration::ZERO)
     }
 }
 
@@ -98,16 +99,16 @@ pub async fn run(home: &Home, discord: &Discord, events: UnboundedSender<Event>)
         match end {
             End::Dropped if failures < 4 => sleep(pause).await,
             End::Dropped => {
-                let problem = format!("The connection to Discord keeps breaking. {}", status::CHECK_NETWORK);
-                discord.status.raise(Trouble::Connection, &problem);
+                let problem = format!("The connection to Discord keeps breaking. {}", cures::CHECK_NETWORK);
+                discord.troubles.raise(Trouble::Connection, &problem);
                 sleep(pause).await;
             }
             End::Failed(problem, asked) => {
-                discord.status.raise(Trouble::Connection, &problem);
+                discord.troubles.raise(Trouble::Connection, &problem);
                 sleep(pause.max(asked)).await;
             }
             End::Halted(name, problem) => {
-                discord.status.halt(name, &problem);
+                discord.troubles.halt(name, &problem);
                 return std::future::pending().await;
             }
         }
@@ -135,7 +136,7 @@ impl Gateway<'_> {
         }
         let wait = Identifies::wait(self.home);
         if !wait.is_zero() {
-            self.discord.status.raise(Trouble::Connection, &too_often(wait));
+            self.discord.troubles.raise(Trouble::Connection, &too_often(wait));
             sleep(wait).await;
         }
         Ok(Login { url: string(&gateway["url"]).to_owned(), intents, session: None })
@@ -178,7 +179,7 @@ impl Gateway<'_> {
                 Some(DISPATCH) => {
                     if frame["t"] == "READY" || frame["t"] == "RESUMED" {
                         patience = LONGEST_SILENCE;
-                        self.discord.status.clear(&Trouble::Connection);
+                        self.discord.troubles.clear(&Trouble::Connection);
                     }
                     let _ = self.events.send(Event::Dispatch(string(&frame["t"]).to_owned(), frame["d"].take()));
                 }
@@ -187,7 +188,7 @@ impl Gateway<'_> {
         };
         Ok(match close_code {
             Some(4004) => Error::BadToken.into(),
-            Some(4014) => End::Halted("missing intent", status::MISSING_INTENT.into()),
+            Some(4014) => End::Halted("missing intent", cures::MISSING_INTENT.into()),
             Some(code @ 4010..=4013) => End::Halted(
                 "refused",
                 format!("Discord refuses this client, with code {code}. Run `tinyclaw upgrade`."),

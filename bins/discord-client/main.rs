@@ -8,6 +8,7 @@ mod api;
 mod attempts;
 mod channel;
 mod content;
+mod cures;
 mod event;
 mod format;
 mod gateway;
@@ -16,7 +17,6 @@ mod identifies;
 mod limits;
 mod menu;
 mod receive;
-mod status;
 mod tunnel;
 
 use std::process::ExitCode;
@@ -46,8 +46,8 @@ async fn check() -> Result<ExitCode> {
     let api = Api::new(&settings::load(&Home::locate()?)?.settings.discord)?;
     match api.get("users/@me").await {
         Ok(me) => println!("{}", content::string(&me["username"])),
-        Err(Error::BadToken) => bail!(status::BAD_TOKEN),
-        Err(other) => bail!("{}. {}", SendError::from(other), status::CHECK_NETWORK),
+        Err(Error::BadToken) => bail!(cures::BAD_TOKEN),
+        Err(other) => bail!("{}. {}", SendError::from(other), cures::CHECK_NETWORK),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -12,6 +12,7 @@ use shared::admin::invitation::{Bot, Invitation};
 use shared::base::clock::{self, Millis};
 use shared::channel::marks::{Marks, Place, Position};
 use shared::channel::strangers::Strangers;
+use shared::channel::troubles::Trouble;
 use shared::channel::{RemoteId, Runtime, Sent, insist};
 use shared::config::channels::discord;
 use shared::config::home::Home;
@@ -28,8 +29,7 @@ use crate::channel::Discord;
 use crate::content::{self, string};
 use crate::event::{self, Meaning, Reader};
 use crate::gateway::Event;
-use crate::status::{self, Trouble};
-use crate::{CHANNEL, SERVICE, access, history, menu};
+use crate::{CHANNEL, SERVICE, access, cures, history, menu};
 
 /// A quick answer goes out before the reaction, and so does not share the line with it.
 const REACT_AFTER: Duration = Duration::from_millis(200);
@@ -115,7 +115,7 @@ impl Receiver<'_> {
 
     fn follow(&self, from: Position) -> Result<()> {
         let chats = self.discord.access.borrow().chats();
-        self.discord.status.keep_to(&chats);
+        self.discord.troubles.keep_to(&chats);
         self.marks.follow(&chats, from)
     }
 
@@ -146,7 +146,7 @@ impl Receiver<'_> {
     fn meet(&mut self, application: &Value) -> Result<()> {
         self.application = Some(string(&application["id"]).to_owned());
         if !string(&application["interactions_endpoint_url"]).is_empty() {
-            self.discord.status.raise(Trouble::Rival, status::ENDPOINT);
+            self.discord.troubles.raise(Trouble::Rival, cures::ENDPOINT);
         }
         self.follow(self.listing())
     }
@@ -159,7 +159,7 @@ impl Receiver<'_> {
             let (place, is_group) = (access::whole(&chat), self.discord.access.borrow().is_group(&chat));
             let outcome = if is_group { self.read_group(&place).await? } else { self.read(&place, false).await? };
             let Err(why) = outcome else {
-                self.discord.status.clear(&Trouble::Unreadable(chat));
+                self.discord.troubles.clear(&Trouble::Unreadable(chat));
                 continue;
             };
             let cure = match is_group {
@@ -167,9 +167,9 @@ impl Receiver<'_> {
                 false => "Check that this is the id of a person who shares a server with the bot.",
             };
             let problem = format!("The bot cannot read the chat {chat}: {why}. {cure}");
-            self.discord.status.raise(Trouble::Unreadable(chat), &problem);
+            self.discord.troubles.raise(Trouble::Unreadable(chat), &problem);
         }
-        self.discord.status.report();
+        self.discord.troubles.report();
         Ok(())
     }
 
@@ -206,14 +206,14 @@ impl Receiver<'_> {
         let discord = self.discord;
         let is_ours = message["author"]["id"] == *discord.api.bot_id && message["webhook_id"].is_null();
         if is_ours && matches!(message["type"].as_u64(), Some(0 | 19)) && !discord.has_sent(message) {
-            discord.status.raise(Trouble::Rival, status::RIVAL);
+            discord.troubles.raise(Trouble::Rival, cures::RIVAL);
         }
         if !event::is_by_person(message) {
             return Ok(());
         }
         let (place, position) = (self.place_of(message, &message["author"]).await, content::position(&message["id"]));
         discord.attempts.saw(position);
-        discord.status.clear(&Trouble::Unreadable(place.chat.clone()));
+        discord.troubles.clear(&Trouble::Unreadable(place.chat.clone()));
         self.marks.take(&place, position, || self.take_message(&place, message["guild_id"].is_string(), message, false))
     }
 
@@ -286,7 +286,7 @@ impl Receiver<'_> {
             if let Err(Error::Refused(ALREADY_ACKNOWLEDGED, _)) =
                 discord.api.call(Method::POST, &path, &acknowledgement).await
             {
-                discord.status.raise(Trouble::Rival, status::RIVAL);
+                discord.troubles.raise(Trouble::Rival, cures::RIVAL);
             }
         });
         Ok(())

@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use shared::base::clock::{self, Millis};
 use shared::channel::markup::Limits;
+use shared::channel::troubles::{Trouble, Troubles};
 use shared::channel::{Capabilities, Channel, Post, Rate, RemoteId, SendError, Sent, VoiceNote, insist};
 use shared::config::channels::slack::Slack as Settings;
 use shared::config::home::Home;
@@ -16,9 +17,9 @@ use shared::protocol::message::ChatId;
 use shared::store::queue::Folder;
 
 use crate::api::Api;
-use crate::blocks;
 use crate::chat::{CHANNEL, Chat, timestamp};
 use crate::content::{File, string};
+use crate::{SERVICE, blocks};
 
 const RATES: &[Rate] = &[Rate(3, Duration::from_secs(3))];
 const TEXT: Limits = Limits { length: 3900, spans: 90 };
@@ -29,6 +30,7 @@ const CLOCK_MARGIN: Millis = 5000;
 pub struct Slack {
     pub api: Api,
     pub settings: RefCell<Settings>,
+    pub troubles: Troubles,
     /// The threads whose first message the agent has been shown since the start.
     pub introduced: RefCell<HashSet<String>>,
     /// Slack's own id for the private chat with each person.
@@ -48,6 +50,7 @@ impl Slack {
         Ok(Self {
             api,
             settings: settings.clone().into(),
+            troubles: Troubles::new(home, SERVICE),
             introduced: RefCell::default(),
             private_chats: RefCell::default(),
             names: RefCell::default(),
@@ -186,8 +189,14 @@ impl Channel for Slack {
             fields[switch] = false.into();
         }
         let sent = self.call(&chat, "chat.postMessage", fields).await;
-        if matches!(sent, Err(SendError::Transient(_))) {
-            self.doubt(post, began);
+        let unwritable = Trouble::Unwritable(chat.id.clone());
+        match &sent {
+            Ok(_) => self.troubles.clear(&unwritable),
+            Err(SendError::Transient(_)) => self.doubt(post, began),
+            Err(SendError::Refused(why)) => {
+                self.troubles.raise(unwritable, &format!("The bot cannot write to the Slack chat {}: {why}.", chat.id));
+            }
+            Err(SendError::RetryAfter(_) | SendError::Markup(_)) => {}
         }
         Ok(RemoteId(string(&sent?["ts"]).into()))
     }

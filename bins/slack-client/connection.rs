@@ -8,12 +8,13 @@ use serde_json::Value;
 use shared::admin::invitation::Bot;
 use shared::base::clock;
 use shared::channel::marks::Marks;
+use shared::channel::troubles::Trouble;
 use shared::channel::{Runtime, SendError};
 use shared::config::channels::slack;
 use shared::config::home::Home;
 use shared::config::settings::Current;
 use shared::service::alerts::Alert;
-use shared::service::{Health, Service, owner};
+use shared::service::{Service, owner};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -71,7 +72,7 @@ impl Connector<'_> {
             self.failures = if began.elapsed() < STEADY { self.failures + 1 } else { 1 };
             let mut pause = clock::backoff(self.failures, Duration::from_millis(250), Duration::from_secs(60));
             if let Err(error) = outcome {
-                SERVICE.report(self.home, Health::degraded(&error.to_string()));
+                self.runtime.channel.troubles.raise(Trouble::Connection, &error.to_string());
                 match error {
                     Error::Send(SendError::RetryAfter(asked)) => pause = pause.max(asked),
                     Error::Setup(cure) if self.failures >= PERSISTENT => {
@@ -122,9 +123,14 @@ impl Connector<'_> {
         mut envelopes: UnboundedReceiver<Value>,
         acknowledge: UnboundedSender<Value>,
     ) -> Result<()> {
-        let unread = downtime::catch_up(&receiver).await?;
-        let problem = if self.rivalled > 0 { Some(RIVAL.to_owned()) } else { unread };
-        SERVICE.report(self.home, problem.as_deref().map_or(Health::Running, Health::degraded));
+        downtime::catch_up(&receiver).await?;
+        let troubles = &self.runtime.channel.troubles;
+        match self.rivalled {
+            0 => troubles.clear(&Trouble::Rival),
+            _ => troubles.raise(Trouble::Rival, RIVAL),
+        }
+        troubles.clear(&Trouble::Connection);
+        troubles.report();
         if self.rivalled >= PERSISTENT {
             // Sending still works, and this is where the owner waits in vain.
             Alert::Disconnected(SERVICE).raise_among(self.home, [SERVICE].into_iter().chain(Service::all()), RIVAL);

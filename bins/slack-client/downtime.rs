@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::{Value, json};
 use shared::channel::marks::{Page, Position};
+use shared::channel::troubles::Trouble;
 use shared::channel::{Sent, insist};
 
 use crate::chat::{self, Chat, position, timestamp};
@@ -16,15 +17,16 @@ use crate::receive::{Context, Receiver};
 /// are searched for threads that have begun since.
 const LOOK_BACK: usize = 1000;
 
-/// Gives the problem, with its cure, if a chat cannot be read.
-pub async fn catch_up(receiver: &Receiver<'_>) -> Result<Option<String>> {
-    let mut problem = None;
+pub async fn catch_up(receiver: &Receiver<'_>) -> Result<()> {
+    let troubles = &receiver.slack().troubles;
     for id in chat::listed(&receiver.settings.get().slack) {
-        if let Err(refusal) = catch_up_chat(receiver, &id).await? {
-            problem = Some(format!("The Slack chat {id} cannot be read: {refusal}."));
+        let unreadable = Trouble::Unreadable(id.clone());
+        match catch_up_chat(receiver, &id).await? {
+            Ok(()) => troubles.clear(&unreadable),
+            Err(why) => troubles.raise(unreadable, &format!("The bot cannot read the Slack chat {id}: {why}.")),
         }
     }
-    Ok(problem)
+    Ok(())
 }
 
 async fn catch_up_chat(receiver: &Receiver<'_>, id: &str) -> Result<Sent> {

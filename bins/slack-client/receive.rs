@@ -53,7 +53,9 @@ impl Receiver<'_> {
     pub fn adopt(&self, now: Position) -> Result<()> {
         let settings = &self.settings.get().slack;
         self.slack().settings.replace(settings.clone());
-        self.marks.follow(&chat::listed(settings), now)
+        let chats = chat::listed(settings);
+        self.slack().troubles.keep_to(&chats);
+        self.marks.follow(&chats, now)
     }
 
     /// Once this returns, the envelope of this payload may be acknowledged.

@@ -295,6 +295,7 @@ fn each_failure_is_named_with_its_cure_and_passes_once_it_is_cured() {
     rig.slack.fail("chat.postMessage", SlackFault::Refuse("messages_tab_disabled"));
     queue_reply(&rig, "refused", json!({ "message": "hello" }));
     wait_until("the reason", || rig.ok(&["queue", "list"]).contains("Messages tab is off"));
+    troubled(&rig, "cannot write to the Slack chat");
     lacks(rig.ok(&["logs"]), Slack::BOT_TOKEN);
 }
 

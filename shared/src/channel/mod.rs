@@ -13,6 +13,7 @@ mod preview;
 mod sent;
 mod speech;
 pub mod strangers;
+pub mod troubles;
 pub mod voice;
 
 use std::path::Path;
