@@ -210,6 +210,7 @@ fn explain(answer: &Value, key: &str) -> Error {
         }
         "messages_tab_disabled" => refused("the app's Messages tab is off; turn it on under App Home"),
         "invalid_blocks" | "invalid_blocks_format" => SendError::Markup(code.into()).into(),
+        "invalid_cursor" => SendError::Transient("Slack has lost its place in the history".into()).into(),
         "ratelimited"
         | "rate_limited"
         | "internal_error"

@@ -15,6 +15,7 @@ use shared::config::channels::slack::Slack as Settings;
 use shared::config::home::Home;
 use shared::protocol::message::ChatId;
 use shared::store::queue::Folder;
+use tokio::time::sleep;
 
 use crate::api::Api;
 use crate::chat::{CHANNEL, Chat, timestamp};
@@ -24,6 +25,7 @@ use crate::{SERVICE, blocks};
 const RATES: &[Rate] = &[Rate(3, Duration::from_secs(3))];
 const TEXT: Limits = Limits { length: 3900, spans: 90 };
 const PAGE: usize = 200;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// How much earlier than by our clock a post may be dated.
 const CLOCK_MARGIN: Millis = 5000;
 
@@ -91,7 +93,7 @@ impl Slack {
     }
 
     /// Some of a chat's or a thread's messages, and the cursor of the next page. A short page need not be the last.
-    pub async fn page(&self, chat: &Chat, mut fields: Value) -> Sent<(Vec<Value>, Option<String>)> {
+    async fn page(&self, chat: &Chat, mut fields: Value) -> Sent<(Vec<Value>, Option<String>)> {
         (fields["limit"], fields["ts"], fields["include_all_metadata"]) =
             (PAGE.into(), json!(chat.thread), true.into());
         let method = if chat.thread.is_some() { "conversations.replies" } else { "conversations.history" };
@@ -100,15 +102,35 @@ impl Slack {
         Ok((page["messages"].as_array_mut().map(std::mem::take).unwrap_or_default(), cursor))
     }
 
-    /// Every page within `bounds`. Failures that may pass are waited out, so that no page is asked for twice.
-    pub async fn all(&self, chat: &Chat, mut bounds: Value) -> Sent<Vec<Value>> {
-        let mut all = Vec::new();
-        loop {
-            let (page, cursor) = insist(async || self.page(chat, bounds.clone()).await).await?;
-            all.extend(page);
-            let Some(cursor) = cursor else { return Ok(all) };
-            bounds["cursor"] = cursor.into();
-        }
+    pub async fn all(&self, chat: &Chat, bounds: Value) -> Sent<Vec<Value>> {
+        self.read_until(chat, bounds, |_| false).await
+    }
+
+    /// Pages through the messages within `bounds`, until there are enough or no more.
+    ///
+    /// A cursor can go stale, so after a failure the reading begins again. A rate limit is waited out in place, or a
+    /// long history would never be finished.
+    pub async fn read_until(
+        &self,
+        chat: &Chat,
+        bounds: Value,
+        is_enough: impl Fn(&[Value]) -> bool,
+    ) -> Sent<Vec<Value>> {
+        insist(async || {
+            let (mut messages, mut bounds) = (Vec::new(), bounds.clone());
+            loop {
+                match self.page(chat, bounds.clone()).await {
+                    Err(SendError::RetryAfter(pause)) => sleep(pause.max(SHORTEST_PAUSE)).await,
+                    outcome => {
+                        let (page, cursor) = outcome?;
+                        messages.extend(page);
+                        let Some(cursor) = cursor.filter(|_| !is_enough(&messages)) else { return Ok(messages) };
+                        bounds["cursor"] = cursor.into();
+                    }
+                }
+            }
+        })
+        .await
     }
 
     pub async fn find(&self, chat: &Chat, id: &str) -> Sent<Option<Value>> {

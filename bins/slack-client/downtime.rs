@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use shared::channel::Sent;
 use shared::channel::marks::{Page, Position};
 use shared::channel::troubles::Trouble;
-use shared::channel::{Sent, insist};
 
 use crate::chat::{self, Chat, position, timestamp};
 use crate::content::string;
@@ -35,20 +35,14 @@ async fn catch_up_chat(receiver: &Receiver<'_>, id: &str) -> Result<Sent> {
     let threads: BTreeMap<_, _> = marks.threads(id).into_iter().map(|thread| (thread, None)).collect();
     let threads = RefCell::new(threads);
     let history = async |mark: Position| {
-        let (mut missed, mut older, mut cursor) = (Vec::new(), 0, None);
-        loop {
-            let page;
-            (page, cursor) = insist(async || receiver.slack().page(&whole, json!({ "cursor": cursor })).await).await?;
-            for message in page.into_iter().filter(|message| Chat::of(id, message) == whole) {
-                if let Some(latest) = message.get("latest_reply") {
-                    threads.borrow_mut().insert(string(&message["ts"]).to_owned(), Some(position(latest)));
-                }
-                if position(&message["ts"]) > mark { missed.push(message) } else { older += 1 }
-            }
-            if cursor.is_none() || older >= LOOK_BACK {
-                return Ok(with_context(receiver, &whole, missed).await);
-            }
-        }
+        let is_new = |message: &Value| position(&message["ts"]) > mark;
+        // The newest come first.
+        let is_enough = |read: &[Value]| read.iter().nth_back(LOOK_BACK - 1).is_some_and(|it| !is_new(it));
+        let mut messages = receiver.slack().read_until(&whole, json!({}), is_enough).await?;
+        let latest_reply = |it: &Value| Some((string(&it["ts"]).to_owned(), Some(position(it.get("latest_reply")?))));
+        threads.borrow_mut().extend(messages.iter().filter_map(latest_reply));
+        messages.retain(is_new);
+        Ok(with_context(receiver, &whole, messages).await)
     };
     let receive = |chat: &Chat, (message, context): (Value, Context)| receiver.message(chat, &message, &context);
     if let Err(refusal) = marks.catch_up(&whole.place(), history, |found| receive(&whole, found)).await? {

@@ -243,6 +243,7 @@ fn what_was_written_during_downtime_is_answered_once_and_in_order_and_nothing_ol
     rig.slack.say(ADA, &known, "in the known thread");
     rig.slack.say(ADA, &fresh, "under an old message");
     rig.slack.fail("conversations.history", SlackFault::Limit(1));
+    rig.slack.fail("conversations.history", SlackFault::Refuse("invalid_cursor"));
     start(&rig);
     shown(&rig, &known, "in the known thread");
     shown(&rig, &fresh, "under an old message");
@@ -288,9 +289,18 @@ fn each_failure_is_named_with_its_cure_and_passes_once_it_is_cured() {
     troubled(&rig, "Another program is connected");
     drop(rival);
     wait_until("the recovery", || rig.service("slack-client")["state"] == "running");
+
+    rig.ok(&["stop"]);
+    rig.slack.say(ADA, ADA, "in the gap");
     rig.slack.fail("conversations.history", SlackFault::Refuse("not_in_channel"));
-    rig.slack.refresh_sockets();
+    rig.run(&["start"]);
     troubled(&rig, "/invite it");
+    echo(&rig, "after the gap");
+    rig.slack.refresh_sockets();
+    shown(&rig, ADA, "in the gap");
+    echo(&rig, "at last");
+    assert_eq!(rig.read("ran"), "after the gap\nin the gap\nat last\n");
+
     delivered(&rig);
     rig.slack.fail("chat.postMessage", SlackFault::Refuse("messages_tab_disabled"));
     queue_reply(&rig, "refused", json!({ "message": "hello" }));

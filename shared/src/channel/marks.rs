@@ -56,6 +56,8 @@ pub struct Marks {
     path: PathBuf,
     stored: RefCell<Stored>,
     recent: RefCell<VecDeque<(Place, Position)>>,
+    /// The places whose history was refused. Their marks stay, so that the next connection reads the gap.
+    unread: RefCell<Vec<Place>>,
 }
 
 impl Marks {
@@ -63,7 +65,7 @@ impl Marks {
         let path = home.state(&format!("{channel}.marks.json"));
         let stored = state::read::<Stored>(&path).filter(|stored| stored.account == account);
         let stored = stored.unwrap_or_else(|| Stored { account: account.to_owned(), ..Stored::default() });
-        Self { home: home.clone(), path, stored: stored.into(), recent: RefCell::default() }
+        Self { home: home.clone(), path, stored: stored.into(), recent: RefCell::default(), unread: RefCell::default() }
     }
 
     /// Sets which chats are followed. A new one begins at `now`, so that nothing old is answered.
@@ -98,7 +100,8 @@ impl Marks {
         if self.is_new(place, position) {
             receive()?;
         }
-        self.advance(place, position)
+        let is_above = |it: &Place| it == place || (it.chat == place.chat && it.thread.is_none());
+        if self.unread.borrow().iter().any(is_above) { Ok(()) } else { self.advance(place, position) }
     }
 
     /// Gives `receive` all that follows the mark, oldest first. Failures that may pass are waited out.
@@ -108,10 +111,14 @@ impl Marks {
         page_after: impl AsyncFn(Position) -> Sent<Page<M>>,
         mut receive: impl FnMut(M) -> Result<()>,
     ) -> Result<Sent> {
+        self.unread.borrow_mut().retain(|it| it != place);
         while let Some(mark) = self.read_to(place) {
             let Page { mut messages, has_more } = match insist(async || page_after(mark).await).await {
                 Ok(page) => page,
-                Err(refusal) => return Ok(Err(refusal)),
+                Err(refusal) => {
+                    self.unread.borrow_mut().push(place.clone());
+                    return Ok(Err(refusal));
+                }
             };
             messages.retain(|(position, _)| *position > mark);
             messages.sort_by_key(|(position, _)| *position);
