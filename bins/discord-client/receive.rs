@@ -130,16 +130,23 @@ impl Receiver<'_> {
             Event::Dispatch(name, body) => (name, body),
         };
         match name.as_str() {
-            "READY" => self.catch_up(&body["user"]).await?,
-            "MESSAGE_CREATE" => self.take_live(&body).await?,
+            "READY" => {
+                self.catch_up(&body["user"]).await?;
+                self.update_menu(workspace);
+            }
+            "MESSAGE_CREATE" if body["author"]["id"] == *self.discord.api.bot_id => {
+                self.check_for_rival(&body);
+                // Skills are looked for once a reply has left, so that none waits for the search.
+                self.update_menu(workspace);
+            }
+            "MESSAGE_CREATE" if event::is_by_person(&body) => self.take_live(&body).await?,
             "MESSAGE_UPDATE" if event::is_by_person(&body) => {
                 let place = self.place_of(&body, &body["author"]).await;
                 self.take_message(&place, body["guild_id"].is_string(), &body, true)?;
             }
             "INTERACTION_CREATE" => self.take_interaction(&body).await?,
-            _ => return Ok(()),
+            _ => {}
         }
-        self.update_menu(workspace);
         Ok(())
     }
 
@@ -202,15 +209,15 @@ impl Receiver<'_> {
         self.marks.catch_up(place, page_after, |message| self.take_message(place, is_in_server, &message, false)).await
     }
 
+    fn check_for_rival(&self, bots_message: &Value) {
+        let is_written = bots_message["webhook_id"].is_null() && matches!(bots_message["type"].as_u64(), Some(0 | 19));
+        if is_written && !self.discord.has_sent(bots_message) {
+            self.discord.troubles.raise(Trouble::Rival, cures::RIVAL);
+        }
+    }
+
     async fn take_live(&mut self, message: &Value) -> Result<()> {
         let discord = self.discord;
-        let is_ours = message["author"]["id"] == *discord.api.bot_id && message["webhook_id"].is_null();
-        if is_ours && matches!(message["type"].as_u64(), Some(0 | 19)) && !discord.has_sent(message) {
-            discord.troubles.raise(Trouble::Rival, cures::RIVAL);
-        }
-        if !event::is_by_person(message) {
-            return Ok(());
-        }
         let (place, position) = (self.place_of(message, &message["author"]).await, content::position(&message["id"]));
         discord.attempts.saw(position);
         discord.troubles.clear(&Trouble::Unreadable(place.chat.clone()));

@@ -131,6 +131,7 @@ impl Connector<'_> {
         }
         troubles.clear(&Trouble::Connection);
         troubles.report();
+        receiver.learn_names_soon();
         if self.rivalled >= PERSISTENT {
             // Sending still works, and this is where the owner waits in vain.
             Alert::Disconnected(SERVICE).raise_among(self.home, [SERVICE].into_iter().chain(Service::all()), RIVAL);

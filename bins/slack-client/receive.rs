@@ -207,6 +207,17 @@ impl Receiver<'_> {
         self.runtime.receive(received(incoming, &action["action_ts"]))
     }
 
+    /// Asks for the names of those who may write, so that nobody's first message waits for that.
+    pub fn learn_names_soon(&self) {
+        let (runtime, settings) = (Rc::clone(self.runtime), &self.settings.get().slack);
+        let people = [settings.owner.as_slice(), &settings.guests].concat();
+        tokio::task::spawn_local(async move {
+            for person in people {
+                runtime.channel.name_of(&person).await;
+            }
+        });
+    }
+
     fn react_soon(&self, chat: &Chat, id: &str) {
         let (runtime, chat) = (Rc::clone(self.runtime), chat.clone());
         let fields = json!({ "timestamp": id, "name": "eyes" });
