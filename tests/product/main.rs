@@ -26,6 +26,7 @@ mod guests;
 mod heartbeat;
 mod knowledge;
 mod learning;
+mod libraries;
 mod limits;
 mod links;
 mod models;
