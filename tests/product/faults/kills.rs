@@ -1,6 +1,6 @@
 //! Kills at random instants, under traffic on every channel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use proptest::prelude::Rng;
@@ -8,12 +8,15 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::json;
 use stand_ins::{Discord, Inbound, WhatsApp};
 
+use super::caller::Caller;
 use crate::discord::{self, ADA};
 use crate::rig::*;
 use crate::slack;
 
-const CHANNELS: [&str; 8] =
-    ["telegram", "whatsapp", "discord", "slack", "script", "reminder", "named agent", "background task"];
+const CHANNELS: [&str; 9] =
+    ["telegram", "whatsapp", "discord", "slack", "script", "reminder", "named agent", "background task", "webhook"];
+/// The channels whose replies a service takes out of the queue.
+const TAKEN: [&str; 6] = ["telegram", "whatsapp", "discord", "slack", "heartbeat", "webhook"];
 const VICTIMS: [&str; 10] = [
     "queue-processor",
     "queue-processor",
@@ -22,26 +25,31 @@ const VICTIMS: [&str; 10] = [
     "discord-client",
     "slack-client",
     "heartbeat",
-    "admin-console",
+    "webhook-receiver",
     "agent",
     "all",
 ];
+/// So long without progress is a failure. A webhook that has had too many calls takes none for a minute.
+const STALL: Duration = Duration::from_secs(90);
 
 fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |given| given.parse().unwrap())
 }
 
 /// Every second message has the model run a command that leaves a line in `tools`.
-fn send(rig: &Rig, discord: &Discord, channel: &str, number: u64, with_tool: bool) -> String {
+fn send(rig: &Rig, discord: &Discord, caller: &mut Caller, channel: &str, number: u64, with_tool: bool) -> String {
     let text = format!("job-{number}.");
     let tool = with_tool.then(|| Step::tool("Bash", json!({ "command": format!("echo {text} >>~/tools") })));
-    rig.model.on(&text, tool.into_iter().chain([Step::say(format!("done {text}"))]));
+    // A webhook's answer is quoted to the owner's conversation, where it must not be taken for a cue.
+    let answer = if channel == "webhook" { handled(&text) } else { format!("done {text}") };
+    rig.model.on(&text, tool.into_iter().chain([Step::say(answer)]));
     match channel {
         "telegram" => drop(rig.telegram.say(OWNER, &text)),
         "whatsapp" => drop(rig.whatsapp.deliver(Inbound::text(WhatsApp::ACCOUNT, &text))),
         "discord" => drop(discord.say(ADA, &text)),
         "slack" => drop(rig.slack.say(slack::ADA, slack::ADA, &text)),
         "script" => drop(rig.post_with(&text, json!({ "messageId": text }))),
+        "webhook" => caller.add(&text),
         "named agent" | "background task" => {
             let words = format!("{} {text}", if channel == "named agent" { "@work" } else { "/bg" });
             rig.post_with(&words, json!({ "channel": "side", "lane": "side", "messageId": text }));
@@ -60,14 +68,22 @@ fn send(rig: &Rig, discord: &Discord, channel: &str, number: u64, with_tool: boo
     text
 }
 
+fn handled(call: &str) -> String {
+    call.replace("job-", "handled call ")
+}
+
 fn strike(rig: &Rig, victim: &str) -> bool {
     if victim == "all" {
         rig.kill_all();
+        Caller::forget_port(rig);
         return rig.run(&["start"]).status.code().is_some();
     }
     let own = format!("{} ", binary(victim));
     let pid =
         if victim == "agent" { rig.agent() } else { rig.processes().into_iter().find(|it| it.1 == own).map(|it| it.0) };
+    if pid.is_some() && victim == "webhook-receiver" {
+        Caller::forget_port(rig);
+    }
     pid.map(kill).is_some()
 }
 
@@ -96,6 +112,9 @@ fn nothing_is_lost_reordered_or_replayed() {
     let rig = Rig::claude("agent.approvals = 'auto'\nagent.sandbox = false\nagent.footer = false\nagents.work = {}")
         .with_telegram()
         .with_slack();
+    // A long run would reach the daily cap for background work.
+    rig.set(&format!("agent.background_cost_cap = 1000\n{}", Caller::settings()));
+    let mut caller = Caller::default();
     let discord::Bot { rig, discord } = discord::Bot::new(rig).started();
     rig.link_whatsapp();
     wait_until("Slack", || rig.service("slack-client")["state"] == "running");
@@ -106,10 +125,17 @@ fn nothing_is_lost_reordered_or_replayed() {
         sent.entry(channel).or_default().push(send(
             &rig,
             &discord,
+            &mut caller,
             channel,
             number,
             random.next_u32().is_multiple_of(2),
         ));
+        caller.go_on(&rig);
+        rig.model.forget_requests();
+        // After 200 sessions in a row Discord's client rightly waits two minutes for each, which a long run would reach.
+        if number % 100 == 99 {
+            let _ = std::fs::remove_file(rig.home.join("state/discord.identifies.json"));
+        }
         // Short pauses hit the intake, and long ones the turn and the delivery.
         let longest = [30, 300, 900][random.next_u32() as usize % 3];
         std::thread::sleep(Duration::from_micros(random.next_u64() % (longest * 1000)));
@@ -121,33 +147,38 @@ fn nothing_is_lost_reordered_or_replayed() {
     }
 
     let side_by_side = || sent["named agent"].iter().chain(&sent["background task"]);
+    let answered = |chat: &str| {
+        rig.query::<usize>(&format!("SELECT count(*) FROM receipts WHERE chat LIKE '{chat}' AND state = 'answered'"))
+    };
     let is_drained = || {
-        let undelivered = rig
-            .files("outgoing")
-            .iter()
-            .any(|file| !file.file_name().unwrap().to_string_lossy().starts_with(['s', 'c']))
-            || rig.outgoing().iter().any(|it| it.to.channel.as_str() == "slack");
-        let reminded =
-            rig.query::<usize>("SELECT count(*) FROM receipts WHERE chat LIKE 'schedule:%' AND state = 'answered'");
+        let ended: HashSet<_> = rig.replies().into_iter().map(|reply| reply.message_id.to_string()).collect();
         CHANNELS[..5].iter().all(|it| outcomes(&rig, it).len() >= sent[it].len())
-            && side_by_side().all(|id| rig.replies().iter().any(|it| it.message_id.as_str() == id))
-            && reminded >= sent["reminder"].len()
+            && side_by_side().all(|id| ended.contains(id))
+            && answered("schedule:%") >= sent["reminder"].len()
+            && answered("passed on") >= sent["webhook"].len()
             && rig.files("processing").is_empty()
-            && !undelivered
+            // Nothing takes the replies to scripts.
+            && rig.outgoing().iter().all(|it| !TAKEN.contains(&it.to.channel.as_str()))
     };
     let (mut progress, mut since) = ((0, 0), Instant::now());
-    while !is_drained() {
+    while !(caller.is_done() && is_drained()) {
+        caller.go_on(&rig);
+        rig.model.forget_requests();
         let now = (rig.query::<usize>("SELECT count(*) FROM turns"), rig.files("outgoing").len());
         if std::mem::replace(&mut progress, now) != now {
             since = Instant::now();
         }
+        let ended =
+            || CHANNELS[..5].iter().map(|it| (it, outcomes(&rig, it).len(), sent[it].len())).collect::<Vec<_>>();
         assert!(
-            since.elapsed() < Duration::from_secs(45),
-            "seed {seed}: stalled, with {} unconfirmed on WhatsApp and {} on Telegram\n{}\n{}",
+            since.elapsed() < STALL,
+            "seed {seed}: stalled. Ended and sent: {:?}, and {:?} for the webhook. Unconfirmed: {} on WhatsApp and {} on \
+             Telegram\n{}",
+            ended(),
+            (answered("passed on"), sent["webhook"].len()),
             rig.whatsapp.pending(),
             rig.telegram.unconfirmed(),
-            rig.status(),
-            rig.ok(&["logs", "whatsapp", "-n", "40"])
+            rig.status()
         );
         std::thread::sleep(Duration::from_millis(200));
     }
@@ -186,6 +217,15 @@ fn nothing_is_lost_reordered_or_replayed() {
             replies.iter().filter(|it| if reminder { it.message.contains(id) } else { it.message_id.as_str() == id });
         assert_eq!(answers.count(), 1, "seed {seed}: {id} ends exactly once");
         assert!(tools.lines().filter(|line| line == id).count() <= 1, "seed {seed}: the tool of {id} was replayed");
+    }
+    let (calls, quoted) = (outcomes(&rig, "webhook"), regex_lite::Regex::new(r"job-\d+\.").unwrap());
+    let bodies: Vec<_> = calls.iter().map(|(prompt, _)| quoted.find(prompt).unwrap().as_str()).collect();
+    assert_eq!(bodies, sent["webhook"], "seed {seed}: every call runs, in order");
+    assert_eq!(answered("passed on"), calls.len(), "seed {seed}: each call's outcome is passed on once");
+    for (body, (_, reply)) in bodies.iter().zip(&calls) {
+        let times = replies.iter().filter(|it| it.message.ends_with(&handled(body))).count();
+        assert_eq!(times, usize::from(reply.starts_with("handled")), "seed {seed}: the call {body} got {reply:?}");
+        assert!(tools.lines().filter(|line| line == body).count() <= 1, "seed {seed}: the tool of {body} was replayed");
     }
     let in_mid_send = ["telegram-client", "all"].iter().filter_map(|victim| struck.get(victim)).sum();
     assert!(repeats <= in_mid_send, "seed {seed}: {repeats} repeats");

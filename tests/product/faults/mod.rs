@@ -1,5 +1,6 @@
 //! The four promises under faults. `scripts/faults.sh` runs the long form, and `docs/reliability.md` lists them.
 
+mod caller;
 mod disk;
 mod kills;
 mod syncs;

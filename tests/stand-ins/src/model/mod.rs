@@ -115,6 +115,11 @@ impl Model {
         self.state.lock().requests.clone()
     }
 
+    /// Forgets the requests so far. Each holds its whole conversation, so a long run could not keep them all.
+    pub fn forget_requests(&self) {
+        self.state.lock().requests.clear();
+    }
+
     /// How many times an answer was requested.
     pub fn calls(&self) -> usize {
         self.state.lock().requests.len()
