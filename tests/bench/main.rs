@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod chats;
 mod history;
 mod replies;
 mod resources;

@@ -6,15 +6,41 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use stand_ins::{Inbound, WhatsApp};
+use stand_ins::WhatsApp;
 
+use crate::chats::{Chats, Service};
 use crate::rig::*;
 use crate::{median, millis};
 
-/// From a message being ready to its reply reaching the server, beside the bare CLI.
+/// Long enough for all that follows a reply, so that it does not slow the next one.
+const SETTLING: Duration = Duration::from_millis(400);
+
+/// From a message being ready to its reply reaching the server, in milliseconds.
+fn time_reply(chats: &Chats, service: Service, text: &str) -> f64 {
+    let Some(before) = chats.arrivals(service) else {
+        let sent = || chats.rig.whatsapp.sent(WhatsApp::ACCOUNT).len();
+        let before = sent();
+        let took = millis(|| {
+            chats.say(service, text);
+            while sent() == before {
+                sleep(Duration::from_micros(500));
+            }
+        });
+        sleep(SETTLING);
+        return took;
+    };
+    let began = Instant::now();
+    chats.say(service, text);
+    sleep(SETTLING);
+    let arrived = wait_for("the reply", || chats.arrivals(service)?.get(before.len()).copied());
+    (arrived - began).as_secs_f64() * 1e3
+}
+
+/// A reply on each chat service, beside the bare CLI.
 pub fn latency() {
-    let rig = Rig::claude("").with_telegram().started();
-    rig.link_whatsapp();
+    let chats = Chats::start("");
+    chats.connect_the_others();
+    let rig = &chats.rig;
     let stream = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
     let folder = rig.write("bare/empty", "").with_file_name("");
     let mut bare = rig
@@ -28,28 +54,25 @@ pub fn latency() {
     let (mut input, mut output) = (bare.stdin.take().unwrap(), BufReader::new(bare.stdout.take().unwrap()).lines());
     let mut rounds = Vec::new();
     for round in 0..25 {
-        let text = format!("round {round}");
-        let warm = millis(|| {
-            writeln!(input, "{}", json!({ "type": "user", "message": { "role": "user", "content": text } })).unwrap();
-            output.find(|line| line.as_ref().unwrap().contains(r#""type":"result""#));
-        });
-        sleep(Duration::from_millis(400));
-        let began = Instant::now();
-        rig.telegram.say(OWNER, &text);
-        sleep(Duration::from_millis(400));
-        let telegram = wait_for("the reply", || rig.telegram.calls("sendMessage").into_iter().nth(round)).at - began;
-        let before = rig.whatsapp.sent(WhatsApp::ACCOUNT).len();
-        let whatsapp = millis(|| {
-            rig.whatsapp.deliver(Inbound::text(WhatsApp::ACCOUNT, &text));
-            while rig.whatsapp.sent(WhatsApp::ACCOUNT).len() == before {
-                sleep(Duration::from_micros(500));
-            }
-        });
-        sleep(Duration::from_millis(400));
-        rounds.push([warm, telegram.as_secs_f64() * 1e3, whatsapp]);
+        // The bare CLI takes a turn for each of ours, so that both conversations are equally long.
+        rounds.push(Service::ALL.map(|service| {
+            let text = format!("round {round}");
+            let warm = millis(|| {
+                writeln!(input, "{}", json!({ "type": "user", "message": { "role": "user", "content": text } }))
+                    .unwrap();
+                output.find(|line| line.as_ref().unwrap().contains(r#""type":"result""#));
+            });
+            sleep(SETTLING);
+            (warm, time_reply(&chats, service, &text))
+        }));
     }
-    let [warm, telegram, whatsapp] = [0, 1, 2].map(|column| median(rounds[4..].iter().map(|round| round[column])));
-    println!("A bare warm claude: {warm:.1} ms. Telegram: {:.2}x. WhatsApp: {:.2}x.", telegram / warm, whatsapp / warm);
+    let rounds = &rounds[4..];
+    let warm = median(rounds.iter().flatten().map(|(warm, _)| *warm));
+    print!("A bare warm claude: {warm:.1} ms.");
+    for (column, service) in Service::ALL.iter().enumerate() {
+        print!(" {service:?}: {:.2}x.", median(rounds.iter().map(|round| round[column].1)) / warm);
+    }
+    println!();
     drop(input);
     bare.wait().unwrap();
 }

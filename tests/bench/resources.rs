@@ -3,8 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use stand_ins::{Inbound, WhatsApp};
-
+use crate::chats::{Chats, Service};
 use crate::millis;
 use crate::rig::*;
 
@@ -28,13 +27,13 @@ pub fn mebibytes(pids: &[u32], field: &str) -> f64 {
 }
 
 pub fn idle() {
-    let rig = Rig::claude("agent.keep_warm = '1s'").with_telegram().started();
-    for channels in ["Telegram", "Telegram and WhatsApp"] {
-        if channels != "Telegram" {
-            rig.link_whatsapp();
-            rig.whatsapp.deliver(Inbound::text(WhatsApp::ACCOUNT, "hello"));
+    let chats = Chats::start("agent.keep_warm = '1s'");
+    let rig = &chats.rig;
+    for (channels, services) in [("Telegram", &Service::ALL[..1]), ("all four channels", &Service::ALL)] {
+        if services.len() > 1 {
+            chats.connect_the_others();
         }
-        rig.telegram.say(OWNER, "hello");
+        services.iter().for_each(|service| chats.say(*service, "hello"));
         sleep(Duration::from_secs(12));
         let (pids, calls): (Vec<_>, _) = (rig.processes().into_iter().map(|(pid, _)| pid).collect(), rig.model.calls());
         let wake_ups = || of_threads(&pids, "status", "voluntary_ctxt_switches:");
@@ -46,7 +45,9 @@ pub fn idle() {
             "Idle with {channels}: {all:.1} MiB, {private:.1} private, {rate:.2} wake-ups a second, {calls} model calls."
         );
     }
-    println!("Of that, the WhatsApp client: {:.1} MiB.", mebibytes(&[rig.pid("whatsapp-client")], "Pss:"));
+    for service in Service::ALL {
+        println!("Of that, the {service:?} client: {:.1} MiB.", mebibytes(&[rig.pid(&service.client())], "Pss:"));
+    }
     rig.set("agent.keep_warm = '1m'");
     rig.ask("hello");
     println!("A warm agent: {:.0} MiB.", mebibytes(&[rig.agent().unwrap()], "Pss:"));

@@ -72,7 +72,7 @@ fn pairing_shows_the_manifest_tries_the_tokens_and_makes_the_owner_by_a_code() {
         &format!("{}\n[slack]\napi_url = '{}'", rig.read("claw/config.toml"), rig.slack.url()),
     );
     let terminal = rig.terminal(&["pair", "slack"]);
-    has(terminal.shows("Bot User OAuth Token"), "socket_mode_enabled");
+    has(terminal.shows("Bot User OAuth Token"), shared::config::channels::slack::MANIFEST);
     terminal.press(&[Slack::BOT_TOKEN, "Enter"]);
     terminal.shows("App-Level Token");
     terminal.press(&[Slack::APP_TOKEN, "Enter"]);
@@ -203,7 +203,7 @@ fn files_go_both_ways_and_the_token_to_no_other_host() {
     let foreign = json!({ "name": "doc", "size": 1, "url_private": format!("{}/api/auth.test", elsewhere.url()) });
     share("and this", foreign);
     shown(&rig, ADA, "not kept on Slack's own servers");
-    assert_eq!(elsewhere.calls("auth.test"), 0);
+    assert_eq!(elsewhere.calls("auth.test").len(), 0);
 
     rig.slack.fail("files.completeUploadExternal", SlackFault::LoseAnswer);
     queue_reply(&rig, "file", json!({ "message": "the caption", "files": [rig.write("out.csv", "1,2")] }));
@@ -290,6 +290,8 @@ fn each_failure_is_named_with_its_cure_and_passes_once_it_is_cured() {
     drop(rival);
     wait_until("the recovery", || rig.service("slack-client")["state"] == "running");
 
+    echo(&rig, "before");
+    delivered(&rig);
     rig.ok(&["stop"]);
     rig.slack.say(ADA, ADA, "in the gap");
     rig.slack.fail("conversations.history", SlackFault::Refuse("not_in_channel"));
@@ -299,7 +301,7 @@ fn each_failure_is_named_with_its_cure_and_passes_once_it_is_cured() {
     rig.slack.refresh_sockets();
     shown(&rig, ADA, "in the gap");
     echo(&rig, "at last");
-    assert_eq!(rig.read("ran"), "after the gap\nin the gap\nat last\n");
+    assert_eq!(rig.read("ran").lines().skip(1).collect::<Vec<_>>(), ["after the gap", "in the gap", "at last"]);
 
     delivered(&rig);
     rig.slack.fail("chat.postMessage", SlackFault::Refuse("messages_tab_disabled"));

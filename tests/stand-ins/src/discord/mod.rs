@@ -6,6 +6,8 @@ mod rest;
 mod rules;
 mod world;
 
+use std::time::Instant;
+
 use axum::Router;
 use axum::routing::get;
 use serde_json::{Value, json};
@@ -108,6 +110,11 @@ impl Discord {
 
     pub fn reaction(&self, message: u64) -> Option<String> {
         self.world.lock().reactions.get(&message).cloned()
+    }
+
+    /// When each of the bot's requests to post a message arrived.
+    pub fn arrivals(&self) -> Vec<Instant> {
+        self.world.lock().arrivals.clone()
     }
 
     pub fn identifies(&self) -> usize {

@@ -226,6 +226,7 @@ fn in_channel(world: &mut World, call: &Call, id: u64, path: &[&str]) -> Result<
 }
 
 fn create(world: &mut World, call: &Call, channel: u64) -> Result<Value, Refusal> {
+    world.arrivals.push(Instant::now());
     let mut fields = call.body.clone();
     unless(rules::in_message(&fields))?;
     let content = fields["content"].as_str().unwrap_or_default().trim().to_owned();

@@ -53,6 +53,7 @@ pub struct World {
     pub interactions: HashMap<u64, Instant>,
     pub acknowledged: HashSet<u64>,
     pub reactions: HashMap<u64, String>,
+    pub arrivals: Vec<Instant>,
     pub violations: Vec<String>,
     pub identifies: usize,
     pub blocked_by: Option<u64>,

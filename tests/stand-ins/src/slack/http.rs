@@ -59,7 +59,7 @@ async fn call(
     body: String,
 ) -> Response {
     let mut state = state.lock();
-    state.calls.push(method.clone());
+    state.calls.push((method.clone(), Instant::now()));
     let limited = |seconds: u64| {
         let answer = Json(json!({ "ok": false, "error": "ratelimited" }));
         (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())], answer).into_response()

@@ -8,7 +8,7 @@ mod http;
 mod methods;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
@@ -53,8 +53,8 @@ struct State {
     unacknowledged: BTreeSet<String>,
     withheld_scope: String,
     faults: Vec<(String, SlackFault)>,
-    limited_until: BTreeMap<String, std::time::Instant>,
-    calls: Vec<String>,
+    limited_until: BTreeMap<String, Instant>,
+    calls: Vec<(String, Instant)>,
     offences: Vec<String>,
 }
 
@@ -228,8 +228,9 @@ impl Slack {
         self.state.lock().unacknowledged.len()
     }
 
-    pub fn calls(&self, method: &str) -> usize {
-        self.state.lock().calls.iter().filter(|it| *it == method).count()
+    /// When each call of this method arrived.
+    pub fn calls(&self, method: &str) -> Vec<Instant> {
+        self.state.lock().calls.iter().filter(|(called, _)| called == method).map(|(_, at)| *at).collect()
     }
 
     /// What Slack would have let pass, but a client must not do: pings, unfurled links, and calls during a limit.
