@@ -91,20 +91,46 @@ impl Bot {
     }
 }
 
+/// A TinyClaw that has no token yet.
+fn unconnected() -> Bot {
+    let (rig, discord) = (Rig::parrot(""), Discord::start());
+    rig.set(&format!("discord.api_url = '{}'", discord.url()));
+    Bot { rig, discord }
+}
+
 #[test]
-fn a_code_sent_in_private_makes_the_owner() {
-    let Bot { rig, discord } = Bot::new(Rig::parrot(""));
-    rig.set("discord.owner = []");
-    let bot = Bot { rig, discord }.started();
+fn setup_saves_only_a_token_that_works_and_gives_a_link_with_the_least_permissions() {
+    let Bot { rig, discord: _discord } = unconnected();
+    let setup = |token: &str| {
+        let done = rig.run_with(&["setup", "--discord-token-file", "-"], token.as_bytes());
+        String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
+    };
+    has(setup("nonsense"), "is not a bot token");
+    has(setup(&format!("{}-revoked", Discord::TOKEN)), "does not accept the token");
+    lacks(rig.read("claw/config.toml"), "token");
+    let printed = setup(Discord::TOKEN);
+    has(&printed, &format!("client_id={}&scope=bot+applications.commands&permissions=274878008384", Discord::BOT));
+    lacks(printed, Discord::TOKEN);
+    has(rig.read("claw/config.toml"), Discord::TOKEN);
+}
+
+#[test]
+fn pairing_asks_for_the_token_and_a_code_sent_in_private_makes_the_owner() {
+    let bot = unconnected();
     let terminal = bot.rig.terminal(&["pair", "discord"]);
-    terminal.shows(&format!("client_id={}", Discord::BOT));
-    let invitation: Value =
-        serde_json::from_str(&bot.rig.read(bot.rig.home.join("state/discord.invitation.json"))).unwrap();
+    terminal.shows("Reset Token");
+    terminal.press(&[Discord::TOKEN, "Enter"]);
+    let screen = terminal.shows("can use this computer");
+    has(&screen, &format!("client_id={}", Discord::BOT));
+    lacks(&screen, Discord::TOKEN);
+    let invitation: Value = serde_json::from_str(&bot.rig.read("claw/state/discord.invitation.json")).unwrap();
     let code = invitation["code"].as_str().unwrap();
+    has(screen, code);
     bot.discord.say(ADA, "before");
     bot.discord.say(ADA, code);
     bot.discord.say(OUTSIDER, code);
     bot.shown(bot.chat(), "Paired");
+    terminal.shows("exit code 0");
     bot.echo("first");
     bot.rig.ok(&["restart"]);
     bot.echo("second");
@@ -175,6 +201,22 @@ fn what_was_written_meanwhile_is_found_in_channels_and_threads_but_nothing_from_
 }
 
 #[test]
+fn a_message_from_a_week_of_downtime_runs_only_once_the_owner_agrees() {
+    let bot = Bot::new(Rig::parrot(""));
+    let marks = json!({ ADA.to_string(): { "since": 0, "read_to": 0, "threads": {} } });
+    let marks = json!({ "version": 1, "account": Discord::BOT.to_string(), "chats": marks });
+    bot.rig.write("claw/state/discord.marks.json", &marks.to_string());
+    // An id holds the milliseconds of its time, above 22 other bits.
+    let a_week_ago = bot.chat() - ((7 * 86_400_000) << 22);
+    bot.discord.post(ADA, bot.chat(), json!({ "id": a_week_ago.to_string(), "content": "stale" }));
+    let bot = bot.started();
+    bot.echo("fresh");
+    assert_eq!(bot.rig.read("ran"), "fresh\n");
+    bot.discord.say(ADA, "!queue run");
+    wait_until("the old message", || bot.rig.read("ran").lines().count() == 2);
+}
+
+#[test]
 fn a_broken_socket_resumes_and_a_lost_session_reads_the_history() {
     let bot = Bot::parrot();
     for (code, identifies) in [(4000, 1), (4009, 2)] {
@@ -219,7 +261,7 @@ fn replies_fit_keep_the_rates_ping_nobody_and_unfurl_nothing() {
 }
 
 #[test]
-fn slash_commands_stop_quotes_and_edits_work() {
+fn slash_commands_stop_quotes_forwards_and_edits_work() {
     let bot = Bot::parrot();
     let (discord, chat) = (&bot.discord, bot.chat());
     let command = wait_for("the commands", || discord.slash(ADA, chat, "help", ""));
@@ -229,6 +271,11 @@ fn slash_commands_stop_quotes_and_edits_work() {
     let earlier = bot.echo("the earlier words");
     discord.post(ADA, chat, json!({ "content": "and so?", "type": 19, "referenced_message": earlier }));
     has(content(&bot.shown(chat, "and so?")), "the earlier words");
+
+    let forwarded = json!({ "content": "!stop all", "attachments": [discord.attachment("passed-on.txt", b"theirs")] });
+    discord.post(ADA, chat, json!({ "message_snapshots": [{ "message": forwarded }] }));
+    let answer = content(&bot.shown(chat, "!stop all"));
+    ["somebody else's words", "passed-on.txt]"].iter().for_each(|part| has(&answer, part));
 
     discord.say(ADA, "block");
     let waiting = discord.say(ADA, "tpyo");

@@ -1,7 +1,7 @@
 //! One scenario of conversation, approval, files, downtime and kills, which runs unchanged on every chat channel.
 
 use serde_json::json;
-use stand_ins::{Inbound, MediaKind, WhatsApp};
+use stand_ins::{Discord, Inbound, MediaKind, Slack, WhatsApp};
 use whatsapp_rust::prelude::{MessageField, wa};
 
 use crate::discord::{self, ADA};
@@ -248,4 +248,65 @@ fn on_slack() {
     let rig = Rig::claude(SETTINGS).with_slack().started();
     wait_until("the connection", || rig.service("slack-client")["state"] == "running");
     scenario(&OnSlack(rig));
+}
+
+/// Gives the console's Channels page once it has `text` on it.
+#[track_caller]
+fn channels_page(rig: &Rig, text: &str) -> String {
+    let console = rig.console();
+    wait_for(text, || Some(console.get("/channels").body).filter(|page| page.contains(text)))
+}
+
+fn submit(rig: &Rig, path: &str, fields: &[(&str, &str)]) -> u16 {
+    let (console, form) =
+        (rig.console(), url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish());
+    let key = format!("Bearer {}", console.key);
+    let headers = [("authorization", key.as_str()), ("content-type", "application/x-www-form-urlencoded")];
+    http("POST", &format!("{}{path}", console.origin), &headers, &form).status
+}
+
+/// Saves the settings in the console, with these lines added.
+fn save_in_console(rig: &Rig, lines: &str) {
+    let page = rig.console().get("/settings").body;
+    let version = page.split(r#"name="version" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    let text = format!("{}\n{lines}", rig.read("claw/config.toml"));
+    assert_eq!(submit(rig, "/settings", &[("text", &text), ("version", version)]), 303);
+}
+
+/// Presses the button for pairing, and gives the code once the page shows it beside the link.
+fn code_from_console(rig: &Rig, channel: &str, link: &str) -> String {
+    wait_until("the connection", || rig.service(&format!("{channel}-client"))["state"] == "running");
+    assert_eq!(submit(rig, "/channels", &[("verb", "pair"), ("id", channel)]), 303);
+    let page = channels_page(rig, link);
+    let invitation: serde_json::Value =
+        serde_json::from_str(&rig.read(format!("claw/state/{channel}.invitation.json"))).unwrap();
+    let code = invitation["code"].as_str().unwrap();
+    has(page, code);
+    code.to_owned()
+}
+
+#[test]
+fn the_console_alone_connects_and_pairs_discord_and_slack() {
+    let (rig, service) = (Rig::parrot(""), Discord::start());
+    rig.set(&format!("discord.api_url = '{}'\nslack.api_url = '{}'", service.url(), rig.slack.url()));
+    let rig = rig.started();
+    has(channels_page(&rig, "socket_mode_enabled"), "discord.com/developers/applications");
+
+    save_in_console(&rig, &format!("discord.token = '{}'", Discord::TOKEN));
+    let code = code_from_console(&rig, "discord", &format!("client_id={}", Discord::BOT));
+    service.say(ADA, &code);
+    channels_page(&rig, &format!("discord:{ADA}"));
+    service.say(ADA, "on Discord");
+    wait_until("the turn", || rig.read("ran") == "on Discord\n");
+
+    save_in_console(
+        &rig,
+        &format!("slack.bot_token = '{}'\nslack.app_token = '{}'", Slack::BOT_TOKEN, Slack::APP_TOKEN),
+    );
+    let code = code_from_console(&rig, "slack", "app_redirect?app=A0APP");
+    rig.slack.say(slack::ADA, slack::ADA, &code);
+    rig.slack.say(slack::ADA, slack::ADA, "on Slack");
+    wait_until("the turn", || rig.read("ran") == "on Discord\non Slack\n");
+    let pages = rig.console().get("/channels").body + &rig.console().get("/settings").body;
+    [Discord::TOKEN, Slack::BOT_TOKEN, Slack::APP_TOKEN].iter().for_each(|token| lacks(&pages, token));
 }
