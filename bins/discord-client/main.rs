@@ -69,3 +69,9 @@ async fn serve(home: Home) -> Result<()> {
         ended = runtime.run() => ended,
     }
 }
+
+#[cfg(test)]
+mod fuzz;
+#[cfg(test)]
+#[path = "../../tests/fuzz/inputs.rs"]
+mod fuzz_inputs;

@@ -52,3 +52,7 @@ fn main() -> ExitCode {
         }
     }
 }
+
+#[cfg(test)]
+#[path = "../../tests/fuzz/inputs.rs"]
+mod fuzz_inputs;

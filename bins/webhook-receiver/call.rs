@@ -5,6 +5,7 @@ use sha2::Sha256;
 use shared::config::settings::webhooks::Webhook;
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Call {
     /// Of the webhook.
     pub name: String,

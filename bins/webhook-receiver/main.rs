@@ -117,3 +117,9 @@ fn own_files(home: &Home, folder: Folder) -> Result<Vec<PathBuf>> {
     let names = queue.names(folder)?.into_iter().filter(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
     Ok(names.map(|name| queue.path(folder, name)).collect())
 }
+
+#[cfg(test)]
+mod fuzz;
+#[cfg(test)]
+#[path = "../../tests/fuzz/inputs.rs"]
+mod fuzz_inputs;

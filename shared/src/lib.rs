@@ -8,6 +8,9 @@ pub mod channel;
 pub mod config;
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+#[path = "../../tests/fuzz/inputs.rs"]
+mod fuzz_inputs;
 pub mod protocol;
 pub mod service;
 pub mod store;

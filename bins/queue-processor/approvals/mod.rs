@@ -236,3 +236,6 @@ impl Request {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz;

@@ -159,6 +159,8 @@ fn done(call: &Call, sent: &Sent) -> Result<Response> {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests {
     use super::*;
 

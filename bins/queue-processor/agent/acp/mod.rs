@@ -20,7 +20,7 @@ use agent_client_protocol::{self as acp, Client, Lines, Responder, UntypedMessag
 use anyhow::{Result, bail};
 use futures_util::{SinkExt, TryStreamExt, future};
 use serde_json::Value;
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
@@ -56,8 +56,8 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, orders: Orders, repo
 
 /// False if the connection broke.
 async fn connect(
-    stdin: ChildStdin,
-    stdout: ChildStdout,
+    stdin: impl AsyncWrite + Send + Unpin + 'static,
+    stdout: impl AsyncRead + Send + Unpin + 'static,
     converse: impl AsyncFnOnce(Connection, mpsc::UnboundedReceiver<Heard>) -> bool,
 ) -> bool {
     let codec = LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES as usize);
@@ -94,3 +94,6 @@ async fn connect(
     let ended = client.connect_with(Lines::new(output, input), async |agent| Ok(converse(agent, heard).await)).await;
     ended.unwrap_or(false)
 }
+
+#[cfg(test)]
+mod fuzz;
