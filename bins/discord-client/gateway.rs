@@ -53,9 +53,10 @@ impl From<Error> for End {
     fn from(error: Error) -> Self {
         match error {
             Error::BadToken => Self::Halted("bad token", cures::BAD_TOKEN.into()),
-            Error::Passing(SendError::RetryAfter(wait)) => {
-                Self::Failed(format!("Discord asks to wait {}.", clock::span(wait)), wait)
-            }
+            Error::Passing(SendError::RetryAfter(wait)) => Self::Failed(
+                format!("Discord has asked the bot to slow down. It will try again in {}.", clock::span(wait)),
+                wait,
+            ),
             other => Self::unreachable(SendError::from(other)),
         }
     }
@@ -126,7 +127,7 @@ impl Gateway<'_> {
         let too_often = |wait| {
             let wait = clock::span(wait);
             format!(
-                "This bot has connected so often that Discord might reset its token, so it waits {wait}. `tinyclaw logs discord` shows why."
+                "This bot has connected so often that Discord might reset its token, so it will wait {wait}. `tinyclaw logs discord` shows why it kept reconnecting."
             )
         };
         let limit = &gateway["session_start_limit"];
@@ -146,7 +147,9 @@ impl Gateway<'_> {
         let api = &self.discord.api;
         let is_socket = |url: &Url| matches!(url.scheme(), "ws" | "wss") && api.is_own(url, &["discord.gg"]);
         let Some(url) = Url::parse(&login.url).ok().filter(is_socket) else {
-            return Ok(End::unreachable("The socket's address is not Discord's, so the token is not sent there"));
+            return Ok(End::unreachable(
+                "The server named an address that is not Discord's, so TinyClaw did not connect to it",
+            ));
         };
         let tunnel = match api.made_from.proxy {
             Some(_) => Some(Tunnel::open(api.http.clone(), url.clone()).await?),
@@ -167,9 +170,9 @@ impl Gateway<'_> {
                 // Its own words may quote a message, so only the cause is told.
                 Ok(Some(Err(error))) => {
                     let cause = error.into_source().map(|cause| cause.to_string()).unwrap_or_default();
-                    return Ok(End::unreachable(format_args!("cannot use Discord's socket: {cause}")));
+                    return Ok(End::unreachable(format_args!("The connection to Discord failed: {cause}")));
                 }
-                Ok(None) | Err(_) => return Ok(End::unreachable("Discord's socket does not answer")),
+                Ok(None) | Err(_) => return Ok(End::unreachable("Discord has stopped answering")),
             };
             match frame["op"].as_u64() {
                 // The shard sends its identify when it is next polled.

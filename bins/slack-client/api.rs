@@ -35,7 +35,9 @@ impl std::fmt::Display for Error {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Setup(cure) => out.write_str(cure),
-            Self::Send(SendError::RetryAfter(pause)) => write!(out, "Slack asks to wait {}.", clock::span(*pause)),
+            Self::Send(SendError::RetryAfter(pause)) => {
+                write!(out, "Slack has asked the bot to slow down. It will try again in {}.", clock::span(*pause))
+            }
             Self::Send(other) => write!(out, "{other}. Check the network, `slack.api_url` and `slack.proxy`."),
         }
     }
@@ -150,7 +152,9 @@ impl Api {
         let is_page = response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
         let bytes = http::download(response, unreachable).await?;
         if is_page && bytes.len() as u64 != file.size {
-            return Err(SendError::Refused("Slack gave its sign-in page instead; the app needs `files:read`".into()));
+            return Err(SendError::Refused(
+                "Slack sent its sign-in page instead of the file; give the app the scope `files:read`".into(),
+            ));
         }
         Ok(bytes)
     }
@@ -205,9 +209,9 @@ fn explain(answer: &Value, key: &str) -> Error {
         ),
         "missing_scope" => refused(lacking_scopes(string(&answer["needed"])).trim_end_matches('.')),
         "not_in_channel" | "channel_not_found" => refused("the bot is not in that channel; /invite it there"),
-        "user_not_found" | "user_disabled" | "user_not_visible" | "cannot_dm_bot" => {
-            refused("that is no active person in the bot's workspace; see `tinyclaw user list`")
-        }
+        "user_not_found" | "user_disabled" | "user_not_visible" | "cannot_dm_bot" => refused(
+            "that person is not an active member of the bot's workspace; check the id with `tinyclaw user list`",
+        ),
         "messages_tab_disabled" => refused("the app's Messages tab is off; turn it on under App Home"),
         "invalid_blocks" | "invalid_blocks_format" => SendError::Markup(code.into()).into(),
         "invalid_cursor" => SendError::Transient("Slack has lost its place in the history".into()).into(),
@@ -216,7 +220,7 @@ fn explain(answer: &Value, key: &str) -> Error {
         | "internal_error"
         | "fatal_error"
         | "service_unavailable"
-        | "request_timeout" => SendError::Transient(format!("Slack is in trouble ({code})")).into(),
+        | "request_timeout" => SendError::Transient(format!("Slack has a temporary problem ({code})")).into(),
         _ => refused("Slack refused it"),
     }
 }

@@ -26,8 +26,8 @@ use crate::receive::Receiver;
 use crate::socket::Socket;
 use crate::{SERVICE, downtime};
 
-const RIVAL: &str = "Another program is connected to this Slack app, and takes some of its messages. Stop that one, or \
-                     make an app for TinyClaw alone.";
+const RIVAL: &str = "Another program is connected to this Slack app, and takes some of its messages. Stop that program, \
+                     or make a separate app for TinyClaw.";
 /// A connection that lasts so long has worked, however it ends.
 const STEADY: Duration = Duration::from_secs(10);
 /// After so many failures in a row, the owner is told in a chat.

@@ -108,7 +108,9 @@ impl From<RequestError> for Error {
                 format!("Bad Request: {}", known.to_string().trim_start_matches("Bad Request: "))
             }
             RequestError::Network(error) => return transient(&anyhow::Error::new(error).root_cause()),
-            RequestError::InvalidJson { .. } => return transient(&"the answer was not the Bot API's"),
+            RequestError::InvalidJson { .. } => {
+                return transient(&"the server that answered is not a Telegram Bot API server");
+            }
             RequestError::Io(error) => return transient(&error),
         };
         let mentions = |words: &[&str]| words.iter().any(|word| said.to_lowercase().contains(word));
@@ -129,7 +131,7 @@ fn transient(cause: &impl std::fmt::Display) -> Error {
 }
 
 async fn within<T>(limit: Duration, call: impl IntoFuture<Output = Result<T, RequestError>>) -> Result<T, Error> {
-    Ok(tokio::time::timeout(limit, call).await.map_err(|_| transient(&"no answer in time"))??)
+    Ok(tokio::time::timeout(limit, call).await.map_err(|_| transient(&"it did not answer in time"))??)
 }
 
 pub struct Api {

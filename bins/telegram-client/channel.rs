@@ -105,7 +105,7 @@ impl Telegram {
         let outcome = self.api.call(method(chat.with(fields))).await.map(drop);
         lacking.set(outcome == Err(Error::Unknown));
         if lacking.get() {
-            Err(SendError::Refused("this server lacks the method".into()))
+            Err(SendError::Refused("this Bot API server does not support that".into()))
         } else {
             self.understood(chat, outcome)
         }

@@ -111,16 +111,22 @@ impl Poller<'_> {
         let mut pause = clock::backoff(self.failures, Duration::from_millis(250), Duration::from_secs(30));
         let (is_unknown, is_conflict) = (matches!(error, Error::Unknown), matches!(error, Error::Conflict { .. }));
         let problem = match error {
-            Error::Unknown => "Telegram does not accept the token. Put a valid one from @BotFather into `telegram.token`.".into(),
+            Error::Unknown => {
+                "Telegram does not accept the token. Put a valid one from @BotFather into `telegram.token`.".into()
+            }
             Error::Conflict { webhook: true } => {
-                "This bot has a webhook (409), so it cannot be polled. Remove it with deleteWebhook, or use another bot.".into()
+                "Telegram sends this bot's messages to a webhook, so TinyClaw cannot receive them. Remove the webhook \
+                 with the Bot API's deleteWebhook, or make another bot with @BotFather."
+                    .into()
             }
             Error::Conflict { webhook: false } => {
-                "Another program polls this bot (409). Stop that one, or make a bot for TinyClaw alone with @BotFather.".into()
+                "Another program polls this bot, and takes its messages. Stop that program, or make a separate bot for \
+                 TinyClaw with @BotFather."
+                    .into()
             }
             Error::Send(SendError::RetryAfter(asked)) => {
                 pause = pause.max(asked);
-                format!("Telegram asks to wait {}.", clock::span(asked))
+                format!("Telegram has asked the bot to slow down. It will try again in {}.", clock::span(asked))
             }
             other => format!("{}. Check the network, `telegram.api_url` and `telegram.proxy`.", SendError::from(other)),
         };
@@ -218,9 +224,9 @@ impl Poller<'_> {
         if !Invitation::redeem(self.home, &telegram::CHANNEL, code)? {
             return match access.role(user) {
                 Some(_) => tell(
-                    "That link is used up or has expired, but you are connected already. /help lists the commands.",
+                    "That link has been used or has expired, but you are already connected. /help lists the commands.",
                 ),
-                None => Strangers::note(self.home, CHANNEL, &user.to_string(), "with a spent link"),
+                None => Strangers::note(self.home, CHANNEL, &user.to_string(), "somebody with an old pairing link"),
             };
         }
         access.settings.owner.push(user);
@@ -229,9 +235,9 @@ impl Poller<'_> {
             settings.telegram.owner.into_iter().filter(|owner| *owner != user).chain([user]).collect::<Vec<_>>()
         });
         match saved {
-            Ok(()) => tell("✅ Paired: you are the owner. Write anything, or see /help."),
+            Ok(()) => tell("✅ Paired: you are the owner. Send me a message to begin, or /help to see the commands."),
             Err(cause) => tell(&format!(
-                "I could not save you as the owner: {cause:#}. Mend that, and run `tinyclaw pair` again."
+                "I could not save you as the owner: {cause:#}. Fix that, then run `tinyclaw pair` again."
             )),
         }
     }

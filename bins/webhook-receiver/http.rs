@@ -57,7 +57,7 @@ async fn bind(home: &Home, port: u16) -> TcpListener {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
             Ok(listener) => return listener,
             Err(error) => {
-                let problem = format!("Webhooks cannot have port {port}: {error}. Set another as `webhook.port`.");
+                let problem = format!("Webhooks cannot use port {port}: {error}. Set `webhook.port` to a free port.");
                 Service::Webhooks.report(home, Health::degraded(&problem));
             }
         }
@@ -133,14 +133,16 @@ fn response(outcome: Outcome) -> Response<String> {
     let mut response = match outcome {
         Outcome::Accepted => plain(StatusCode::ACCEPTED, "Accepted."),
         Outcome::Ping => plain(StatusCode::OK, "The webhook works."),
-        Outcome::OtherEvent => plain(StatusCode::OK, "Ignored, as X-GitHub-Event is none of this webhook's `events`."),
+        Outcome::OtherEvent => {
+            plain(StatusCode::OK, "Ignored: the event in X-GitHub-Event is not listed in this webhook's `events`.")
+        }
         Outcome::NoSuchWebhook => plain(StatusCode::NOT_FOUND, "There is no such webhook."),
         Outcome::NotPost => plain(StatusCode::METHOD_NOT_ALLOWED, "Call a webhook with POST."),
         Outcome::WrongSecret => plain(
             StatusCode::UNAUTHORIZED,
             "The secret is wrong or missing. Send it as a bearer token, or sign with it in X-Hub-Signature-256.",
         ),
-        Outcome::TooBig => plain(StatusCode::PAYLOAD_TOO_LARGE, "The body may take 1 MiB."),
+        Outcome::TooBig => plain(StatusCode::PAYLOAD_TOO_LARGE, "The body is larger than the limit of 1 MiB."),
         Outcome::Incomplete => plain(StatusCode::BAD_REQUEST, "The body did not arrive whole. Send it again."),
         Outcome::TooMany => plain(StatusCode::TOO_MANY_REQUESTS, "There are too many calls. Try again in a minute."),
     };

@@ -286,9 +286,10 @@ fn rejection(code: &str) -> SendError {
     match code.parse() {
         Ok(429) => SendError::RetryAfter(Duration::from_secs(60)),
         Ok(500..) => SendError::Transient(format!("WhatsApp failed with error {code}")),
-        Ok(463) => {
-            SendError::Refused("WhatsApp limits whom this account may write to (463); have them write first".into())
-        }
+        Ok(463) => SendError::Refused(
+            "WhatsApp does not let this account start that chat (error 463); ask the person to write to you first"
+                .into(),
+        ),
         _ => SendError::Refused(format!("WhatsApp rejected it with error {code}")),
     }
 }

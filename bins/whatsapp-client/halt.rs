@@ -38,25 +38,25 @@ impl Halt {
             ),
             Event::StreamReplaced(_) => Self::new(
                 "replaced",
-                "Another program has taken over the WhatsApp session. Stop that one, and run `tinyclaw restart`.",
+                "Another program has taken over the WhatsApp session. Stop that program, then run `tinyclaw restart`.",
             ),
             Event::TemporaryBan(ban) => {
                 let length = ban.expire.to_std().ok().filter(|it| !it.is_zero()).map_or("a while".into(), clock::span);
                 Self::new(
                     "banned",
                     &format!(
-                        "WhatsApp has banned this account for {length}. Wait that out, and run `tinyclaw restart`."
+                        "WhatsApp has banned this account for {length}. When the ban has ended, run `tinyclaw restart`."
                     ),
                 )
             }
             Event::ClientOutdated(_) => Self::new(
                 "outdated",
-                "WhatsApp no longer accepts this client. Update TinyClaw, and run `tinyclaw restart`.",
+                "WhatsApp no longer accepts this client. Run `tinyclaw upgrade` to get a newer one.",
             ),
             Event::ConnectFailure(failure) if !failure.reason.should_reconnect() => {
                 let name = if failure.reason == ConnectFailureReason::TempBanned { "banned" } else { "refused" };
                 let why = format!(
-                    "WhatsApp refuses the login ({:?}). Look at the phone, and then run `tinyclaw restart`.",
+                    "WhatsApp refuses the login ({:?}). Check WhatsApp on your phone for a notice, then run `tinyclaw restart`.",
                     failure.reason
                 );
                 Self::new(name, &why)
@@ -68,12 +68,12 @@ impl Halt {
                 Self::unlinked(&format!("WhatsApp gave no code for that number ({}).", refusal.error))
             }
             Event::PairError(refusal) => Self::unlinked(&format!(
-                "Linking failed ({}); some hosted Business accounts cannot link.",
+                "Linking failed ({}). Some Business accounts that a provider hosts cannot be linked.",
                 refusal.error
             )),
-            Event::PairPasskeyRequest(_) => {
-                Self::unlinked("This account links only with a passkey, which TinyClaw cannot use; try another.")
-            }
+            Event::PairPasskeyRequest(_) => Self::unlinked(
+                "This account links only with a passkey, which TinyClaw cannot use. Try another account.",
+            ),
             _ => return None,
         })
     }

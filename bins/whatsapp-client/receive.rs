@@ -98,7 +98,7 @@ fn read(runtime: &Client, message: &wa::Message, info: &MessageInfo, mut incomin
 
 pub async fn unreadable(home: &Home, runtime: &Client, unread: &UndecryptableMessage) -> Result<()> {
     if unread.unavailable_type == UnavailableType::ViewOnce {
-        let advice = "WhatsApp does not show me view-once messages. Send it as an ordinary one.";
+        let advice = "WhatsApp does not show me view-once messages. Please send it again as an ordinary message.";
         return tell(home, runtime, &unread.info, advice).await;
     }
     if unread.info.source.is_self_fanout() && !unread.is_unavailable {

@@ -191,7 +191,7 @@ impl Session {
         match event {
             Event::PairingQrCode(code) => {
                 inputs.offline_at = None;
-                Halt::unlinked("It waits for a code to be scanned.").announce(&self.home)?;
+                Halt::unlinked("WhatsApp is not linked until you scan a QR code.").announce(&self.home)?;
                 if self.request.phone.is_none() {
                     // Straight to the pane, as the log would keep it.
                     let help = format!(

@@ -55,7 +55,9 @@ impl<C: Channel> Delivery<'_, C> {
         let outcome = match runtime.channel.admits(chat) {
             true => delivery.take_steps().await?,
             false if message.quiet => Ok(()),
-            false => Err(SendError::Refused(format!("the chat `{chat}` is not one of those in the settings"))),
+            false => Err(SendError::Refused(format!(
+                "the chat `{chat}` is not listed in the settings; `tinyclaw user add` lists a chat"
+            ))),
         };
         crash::point("delivered");
         match outcome {
@@ -260,7 +262,7 @@ fn steps(message: &Outgoing, can: &Capabilities, name: &str) -> Vec<Step> {
         if as_caption { Vec::new() } else { markup::split(&body, can.text).into_iter().map(post).collect() };
     if texts.len() > MOST_PARTS {
         texts.truncate(MOST_PARTS);
-        texts.push(post(Styled::with("The rest is in the file.", Style::Italic)));
+        texts.push(post(Styled::with("The rest of this reply is in the attached file.", Style::Italic)));
     }
     if let (Some(last), Some(prompt)) = (texts.last_mut(), prompt) {
         let buttons =
@@ -292,9 +294,11 @@ fn obstacle(file: &Path, can: &Capabilities) -> Option<String> {
     match file.metadata().ok().filter(std::fs::Metadata::is_file).map(|about| about.len()) {
         None => Some("it is not there, or not a file".into()),
         Some(0) => Some("it is empty".into()),
-        Some(size) if size > can.file_bytes => {
-            Some(format!("it has {} MB, and the limit here is {} MB", size.div_ceil(1 << 20), can.file_bytes >> 20))
-        }
+        Some(size) if size > can.file_bytes => Some(format!(
+            "its size is {} MB, and the limit here is {} MB",
+            size.div_ceil(1 << 20),
+            can.file_bytes >> 20
+        )),
         Some(_) => None,
     }
 }

@@ -107,7 +107,7 @@ impl Tap {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SendError {
-    #[error("asked to wait {0:?}")]
+    #[error("the service has asked to wait {0:?}")]
     RetryAfter(Duration),
     /// Worth trying again.
     #[error("{0}")]
@@ -146,7 +146,7 @@ pub trait Channel: 'static {
 
     /// It must not ring the phone, as its text has.
     async fn send_voice(&self, _chat: &ChatId, _note: &VoiceNote) -> Sent {
-        Err(SendError::Refused("there are no voice notes here".into()))
+        Err(SendError::Refused("this chat app does not take voice notes".into()))
     }
 
     /// A reply as one natively formatted message, if the channel has such and the reply is fit for one.

@@ -74,7 +74,8 @@ impl<C: Channel> Runtime<C> {
                 (message.message, message.answer) = (words.into(), Some(Answer { prompt_id, choice: None }))
             }
             Reading::Ambiguous => {
-                let advice = "Several prompts are open. Quote the one that you mean, and send the number again.";
+                let advice =
+                    "Several questions are waiting for an answer. Reply to the one that you mean, with your number.";
                 return self.home.queue().publish(message.respond(Kind::Error, advice)).map(|()| false);
             }
             Reading::Ordinary => self.sent.change(|sent| sent.pass_over(&chat))?,

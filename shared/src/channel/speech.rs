@@ -19,7 +19,7 @@ use crate::service::checkout::Checkout;
 /// About two minutes of speech.
 const MOST_CHARACTERS: usize = 2000;
 const TIME_LIMIT: Duration = Duration::from_secs(5 * 60);
-const BUILDING: &str = "🔨 I am building what makes voice notes, which takes several minutes the first time.";
+const BUILDING: &str = "🔨 I am building what I need for spoken replies, which takes several minutes the first time.";
 
 /// An Ogg/Opus file, for a channel to send.
 pub struct VoiceNote {

@@ -68,7 +68,7 @@ impl Transcriber {
         let recording = Recording(home.state(&format!("{}.voice.ogg", message.from.channel)));
         home.write(&recording.0, audio)?;
         let heard = tokio::time::timeout(TIME_LIMIT, run(home, message, &recording.0)).await;
-        heard.ok().context("it took too long; choose a smaller voice.model")?
+        heard.ok().context("it took too long. A smaller `voice.model` in the settings would be quicker")?
     }
 }
 
@@ -112,7 +112,10 @@ async fn run(home: &Home, message: &Incoming, audio: &Path) -> Result<Option<Str
         (Some(0), _) => Ok(Some(String::from_utf8_lossy(&done.stdout).trim().to_owned())),
         (Some(code), _) if code == i32::from(NOTHING_HEARD_CODE) => Ok(None),
         (_, Some(cause)) => bail!("{}", text::excerpt(cause, 400)),
-        (_, None) => bail!("transcriber ended with {}; if memory ran out, choose a smaller voice.model", done.status),
+        (_, None) => bail!(
+            "the speech program ended with {}. If it ran out of memory, choose a smaller `voice.model` in the settings",
+            done.status
+        ),
     }
 }
 

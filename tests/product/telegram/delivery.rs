@@ -120,7 +120,7 @@ fn files_go_as_photos_or_documents_as_they_were_when_queued() {
             ("document".into(), "notes.txt".into(), b"as queued".to_vec())
         ]
     );
-    ["Here", "huge.bin: it has 200 MB, and the limit here is 50 MB", "such.txt: it is not there"]
+    ["Here", "huge.bin: its size is 200 MB, and the limit here is 50 MB", "such.txt: it is not there"]
         .iter()
         .for_each(|it| has(&shown[0].text, it));
     assert_eq!(shown[0].entities[0].kind, "bold");

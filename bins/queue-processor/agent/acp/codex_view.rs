@@ -17,7 +17,8 @@ const PROFILE: &str = "tinyclaw";
 /// Has `command` start Codex in that profile, and gives the mode that its sessions must then be in.
 pub fn apply(launch: &Launch, view: &View, scratch: &Path, command: &mut Command) -> Result<String> {
     let adapter = resolve(&process::find(launch)?);
-    let codex = find_codex(&adapter).context("I cannot find Codex beside its adapter. Set CODEX_PATH to it.")?;
+    let codex = find_codex(&adapter)
+        .context("I cannot find the `codex` program. Set the environment variable CODEX_PATH to its path.")?;
     let readable = readable(launch, view, &codex).into_iter().map(|path| (path.to_string_lossy().into_owned(), "read"));
     let profile = format!("permissions.{PROFILE}.filesystem={}", InlineTable::from_iter(readable));
     let words = [&*codex.to_string_lossy(), "-c", &profile, "-c", &format!("default_permissions=\"{PROFILE}\"")]

@@ -69,7 +69,9 @@ impl ModelProxy {
     pub async fn start(profile: &Profile, most_calls: Option<u32>, reporter: &Reporter) -> Result<Self> {
         let mut headers = HeaderMap::new();
         if let Some(key) = profile.key() {
-            let bearer = format!("Bearer {key}").parse().context("the profile's key has characters that no key has")?;
+            let bearer = format!("Bearer {key}")
+                .parse()
+                .context("the profile's API key contains invalid characters; copy it again")?;
             headers.insert(header::AUTHORIZATION, bearer);
         }
         let client =
@@ -111,7 +113,9 @@ impl Endpoint {
         let (status, body) = match self.client.post(format!("{}/{path}", self.url)).json(request).send().await {
             Ok(answer) if answer.status().is_success() && is_stream(answer.headers()) => return Ok(answer),
             // A page, where an API should be.
-            Ok(answer) if answer.status().is_success() => (Some(404), "its answer is no event stream".into()),
+            Ok(answer) if answer.status().is_success() => {
+                (Some(404), "it did not answer with a stream of events".into())
+            }
             Ok(answer) => (Some(answer.status().as_u16()), answer.text().await.unwrap_or_default()),
             Err(error) => (None, anyhow::Error::from(error.without_url()).root_cause().to_string()),
         };

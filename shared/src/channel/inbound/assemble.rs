@@ -113,7 +113,8 @@ impl<C: Channel> Assembly<'_, C> {
                     return Ok(None);
                 }
                 Err(cause) => {
-                    let reason = format!("I could not transcribe that: {cause:#}. The agent gets the file.");
+                    let reason =
+                        format!("I could not transcribe that: {cause:#}. The agent gets the audio file instead.");
                     runtime.tell(&self.message, Kind::Notice, &reason)?;
                 }
             }

@@ -33,7 +33,7 @@ pub const CHANNEL: ChannelDescriptor = ChannelDescriptor {
     // People's and channels' ids look alike, so a channel's is given with a `#`.
     parse_id: |given| {
         let id = given.trim_start_matches('#');
-        ensure!(is_id(id), "`{given}` is not a numeric Discord id. That of a channel is given as discord:#ID");
+        ensure!(is_id(id), "`{given}` is not a numeric Discord id. Write a channel's id as discord:#ID");
         Ok(MemberId { id: id.into(), is_group: id != given })
     },
     setup_flag: "discord-token-file",

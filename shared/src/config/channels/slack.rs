@@ -129,7 +129,7 @@ fn ids<'de, D: Deserializer<'de>>(input: D, of_groups: bool) -> Result<Vec<Strin
         let id = parse_id(given)?;
         ensure!(
             is_group(&id) == of_groups,
-            "`{id}` is in the wrong list: only `groups` takes a channel, and no person"
+            "`{id}` is in the wrong list: channels belong in `groups`, and people in `owner` or `guests`"
         );
         Ok(id)
     };

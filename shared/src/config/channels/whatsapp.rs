@@ -118,7 +118,9 @@ fn people<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<WhatsAppId>, D::Err
 fn groups<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<WhatsAppId>, D::Error> {
     let group = |text: &String| match format!("{}@g.us", text.to_lowercase().trim_end_matches("@g.us")).parse() {
         Ok(group) => Ok(group),
-        Err(_) => Err(Error::custom(format!("`{text}` is not a group's id; `tinyclaw user list` shows those"))),
+        Err(_) => Err(Error::custom(format!(
+            "`{text}` is not a group's id; write in the group, and `tinyclaw user list` shows its id"
+        ))),
     };
     values::items(input)?.iter().map(group).collect()
 }
