@@ -118,7 +118,7 @@ fn escaped(text: &str, range: Range<usize>) -> String {
         in_address = (in_address && !c.is_whitespace() && c != '<')
             || rest.starts_with("http://")
             || rest.starts_with("https://");
-        let begins_line = || before.trim_end_matches(' ').chars().next_back().is_none_or(|last| last == '\n');
+        let begins_line = || before.chars().rev().take_while(|c| *c != '\n').all(char::is_whitespace);
         if !in_address && ("\\*_~`|[<".contains(c) || ("#>-".contains(c) && begins_line())) {
             out.push('\\');
         }
