@@ -39,7 +39,9 @@ fn call() -> impl Strategy<Value = Call> {
 
 /// As an owner writes one.
 fn line() -> impl Strategy<Value = String> {
-    let pieces = ["{body}", "{event}", "{a}", "{b.0}", "`{a}`", "**{a}**", "C:\\{a}", "{", ": ", " ", "\n", "word"];
+    let pieces = [
+        "{body}", "{event}", "{a}", "{b.0}", "`{a}`", "`", "`code`", "**{a}**", "C:\\{a}", "{", ": ", " ", "\n", "word",
+    ];
     prop::collection::vec(select(pieces.to_vec()), 1..6).prop_map(|it| it.concat())
 }
 

@@ -39,14 +39,17 @@ pub fn for_chat(line: &str, call: &Call) -> String {
         (_, None | Some(Value::Null)) => String::new(),
         (_, Some(value)) => value.to_string(),
     };
-    let is_field = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+    let line = without_backticks_at_fields(line);
     let mut parts = line.split('{');
     let (mut filled, mut is_quoting) = (parts.next().unwrap_or_default().to_owned(), false);
     for part in parts {
-        match part.split_once('}').filter(|(field, _)| is_field(field)) {
+        match split_field(part) {
             Some((field, rest)) => {
                 let value = text::excerpt(&tidy(&value_of(field)), QUOTED_CHARACTERS);
-                filled.extend([text::code(if value.is_empty() { "-" } else { &value }).as_str(), rest]);
+                // A mark that touches our backticks would undo them.
+                let gap = |is_touching| if is_touching { " " } else { "" };
+                let (before, after) = (gap(filled.ends_with(['`', '\\'])), gap(rest.starts_with('`')));
+                filled.extend([before, &text::code(if value.is_empty() { "-" } else { &value }), after, rest]);
                 is_quoting = true;
             }
             None => filled.extend(["{", part]),
@@ -55,6 +58,26 @@ pub fn for_chat(line: &str, call: &Call) -> String {
     // The chat's conversation is told of this line later, and must not take it for its own words.
     let mark = if is_quoting { " (quoting somebody else's words)" } else { "" };
     format!("{}{mark}\n\n{filled}", heading(&call.name))
+}
+
+/// The name of the field that follows a `{`, and the text after it.
+fn split_field(part: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+    part.split_once('}').filter(|(name, _)| is_name(name))
+}
+
+/// A field gets backticks of its own, which the owner's would undo if they were around it, or left open.
+fn without_backticks_at_fields(line: &str) -> String {
+    let has_field = |text: &str| text.split('{').skip(1).any(|part| split_field(part).is_some());
+    if !has_field(line) {
+        return line.to_owned();
+    }
+    let ticks = line.matches('`').count();
+    let restore = |(index, piece): (usize, &str)| {
+        let is_own_code = index % 2 == 1 && index < ticks && !piece.is_empty() && !has_field(piece);
+        if is_own_code { format!("`{piece}`") } else { piece.to_owned() }
+    };
+    line.split('`').enumerate().map(restore).collect()
 }
 
 /// By default GitHub sends its JSON as the field `payload` of a form.
@@ -84,6 +107,7 @@ mod tests {
         for (line, body, expected) in [
             ("{ a } {", "x", "{ a } {"),
             ("{run.name}: {jobs.0} {gone}", r#"{"run":{"name":"*{body}*"},"jobs":[7]}"#, "`*{body}*`: `7` `-`"),
+            ("`make` said `{body}`", "no", "`make` said `no`"),
             ("{state}", "payload=%7B%22state%22%3A%22a+b%22%7D", "`a b`"),
             ("{body}", "a+b `c`\n# d", "`` a+b `c` # d ``"),
         ] {
