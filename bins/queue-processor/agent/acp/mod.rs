@@ -22,13 +22,13 @@ use futures_util::{SinkExt, TryStreamExt, future};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
-use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
 
 use self::processor::ProcessorLink;
 use self::recipe::Recipe;
 use self::session::Session;
 use super::process::{self, MAX_OUTPUT_BYTES, Process};
-use super::{Launch, Orders, Reporter, Resume};
+use super::{Launch, Orders, Reporter, Resume, claude};
 
 type Connection = acp::v1::ConnectionTo<acp::Agent>;
 
@@ -54,16 +54,25 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, orders: Orders, repo
     Ok(())
 }
 
+/// `None` for a line that is no message, such as a banner. Broken characters cost only themselves, as a lost answer
+/// would leave its turn waiting.
+fn message_in(line: &[u8]) -> Option<String> {
+    let line = line.starts_with(b"{").then(|| String::from_utf8_lossy(line))?;
+    // Some agents escape whole pairs too, which must be left alone.
+    let is_broken = line.contains("\\ud") && serde_json::from_str::<Value>(&line).is_err();
+    Some(if is_broken { claude::without_lone_surrogates(&line) } else { line.into_owned() })
+}
+
 /// False if the connection broke.
 async fn connect(
     stdin: impl AsyncWrite + Send + Unpin + 'static,
     stdout: impl AsyncRead + Send + Unpin + 'static,
     converse: impl AsyncFnOnce(Connection, mpsc::UnboundedReceiver<Heard>) -> bool,
 ) -> bool {
-    let codec = LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES as usize);
-    let output = SinkExt::<String>::sink_map_err(FramedWrite::new(stdin, codec.clone()), io::Error::other);
-    let input = FramedRead::new(stdout, codec).map_err(io::Error::other);
-    let input = input.try_filter(|line| future::ready(line.starts_with('{')));
+    let output = SinkExt::<String>::sink_map_err(FramedWrite::new(stdin, LinesCodec::new()), io::Error::other);
+    let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_OUTPUT_BYTES as usize);
+    let input = FramedRead::new(stdout, lines).map_err(io::Error::other);
+    let input = input.try_filter_map(|line| future::ok(message_in(&line)));
     let (updates, heard) = mpsc::unbounded_channel();
     let requests = updates.clone();
     let client = Client

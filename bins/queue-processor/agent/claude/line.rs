@@ -8,7 +8,7 @@ pub fn parse(line: &[u8]) -> Option<Value> {
 
 /// JavaScript cuts strings in the middle of an emoji, and escapes the half that is left, which serde refuses. It
 /// never escapes whole pairs.
-fn without_lone_surrogates(line: &str) -> String {
+pub fn without_lone_surrogates(line: &str) -> String {
     let mend = |piece: &str| {
         let mut escapes = piece.split("\\ud");
         let start = escapes.next().unwrap_or_default().to_owned();

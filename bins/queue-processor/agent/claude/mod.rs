@@ -18,6 +18,7 @@ use anyhow::{Error, Result, bail};
 pub use failure::outage_in_text;
 use launch::SandboxStart;
 pub use launch::{choose_model, permissions};
+pub use line::without_lone_surrogates;
 use protocol::Protocol;
 use serde_json::Value;
 use shared::base::os;
