@@ -88,10 +88,13 @@ fn read(text: &str, now: &ZonedDateTime) -> Reading {
         let (days, _) = timing::day_in(&lower, now.date());
         let (day, rest) = what.split_once(' ').filter(|_| days.is_some()).unwrap_or(("", &what));
         let time = at.to_zoned_datetime(now.time_zone().clone()).strftime("%H:%M").to_string();
-        return match timing::moment(&format!("{day} {time}"), now, None).ok().filter(|_| !day.is_empty()) {
-            _ if what.is_empty() => Reading::Unclear { what, day: String::new(), times: Vec::new() },
-            Some(on_day) => Reading::Clear(on_day, subject(&rest.split(' ').collect::<Vec<_>>())),
-            None => Reading::Clear(at, what),
+        let (at, what) = match timing::moment(&format!("{day} {time}"), now, None).ok().filter(|_| !day.is_empty()) {
+            Some(on_day) => (on_day, subject(&rest.split(' ').collect::<Vec<_>>())),
+            None => (at, what.clone()),
+        };
+        return match what.is_empty() {
+            true => Reading::Unclear { what, day: String::new(), times: Vec::new() },
+            false => Reading::Clear(at, what),
         };
     }
     let partial = splits.into_iter().find_map(|(when, what)| {
@@ -105,12 +108,17 @@ fn read(text: &str, now: &ZonedDateTime) -> Reading {
         ((days.is_some() && rest.is_empty()) || hour.is_some()).then_some((what, day, hour))
     });
     let (what, day, hour) = partial.unwrap_or((subject(&words), String::new(), None));
-    let times = match (hour, day.is_empty()) {
+    let mut times = match (hour, day.is_empty()) {
         (Some(hour @ ..=12), _) => vec![format!("{hour}am"), format!("{hour}pm")],
         (Some(hour), _) => vec![format!("{hour}:00")],
         (None, false) => ["9:00", "12:00", "18:00"].map(String::from).into(),
-        (None, true) => ["in 10 minutes", "in 1 hour", "tomorrow 9:00"].map(String::from).into(),
+        (None, true) => Vec::new(),
     };
+    times.retain(|time| timing::moment(&format!("{day} {time}"), now, None).is_ok());
+    if times.is_empty() {
+        let times = ["in 10 minutes", "in 1 hour", "tomorrow 9:00"].map(String::from).into();
+        return Reading::Unclear { what, day: String::new(), times };
+    }
     Reading::Unclear { what, day, times }
 }
 
