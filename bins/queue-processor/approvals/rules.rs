@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use shared::base::paths::{expand, resolve};
 use shared::base::text;
 use shared::store::history::{History, Note};
+use shared::store::schedule::Schedule;
 
 use super::shell;
 use crate::agent::{Action, ToolCall};
@@ -158,9 +159,10 @@ impl Rule {
             (Right::Send | Right::Check, _) => return None,
         };
         let read = Self::parse(&written, Path::new(&self.folder)).ok()?;
-        // Brackets that do not pair up would be read as several rules.
+        // A schedule splits its rules at commas, and a command must not bring further rules along that way.
+        let schedule: Schedule = serde_json::from_value(serde_json::json!({ "allow": [written] })).ok()?;
         let is_one =
-            self.subject.matches('(').count() == self.subject.matches(')').count() && !self.subject.contains("),");
+            self.subject.matches('(').count() == self.subject.matches(')').count() && schedule.allow == [&*written];
         (is_one && !read.is_wide && self.is_covered_by(&[read], true)).then_some(written)
     }
 
