@@ -84,6 +84,22 @@ pub async fn settle(home: &Home, settings: &Settings) {
     wait_until(TIME_TO_START, || Lock::supervisor(home).is_held() && Service::all().all(settled)).await;
 }
 
+pub async fn restart_supervisor(home: &Home) -> Result<()> {
+    let lock = Lock::supervisor(home);
+    if !lock.is_held() {
+        return Ok(());
+    }
+    // It writes its id anew once it has restarted.
+    let written_at = || lock.path().metadata().and_then(|file| file.modified()).ok();
+    let before = written_at();
+    signal(&lock, supervisor::RESTART);
+    ensure!(
+        wait_until(3 * TIME_TO_START, || written_at() != before && lock.is_held()).await,
+        "TinyClaw did not start again; `tinyclaw logs` may show why"
+    );
+    Ok(())
+}
+
 pub async fn stop(home: &Home) -> Result<()> {
     say!("{}", if halt(home).await? { "TinyClaw has stopped." } else { "TinyClaw was not running." });
     Ok(())

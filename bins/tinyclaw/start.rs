@@ -1,19 +1,17 @@
 //! `start` and `restart`, and what they print.
 
-use shared::base::clock::wait_until;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use shared::admin::status::{self, State};
 use shared::base::paths;
 use shared::config::channels::{self, Pairing};
 use shared::config::home::Home;
-use shared::config::lock::Lock;
 use shared::config::settings::{self, Loaded};
 use shared::service::{Service, supervisor};
 
-use crate::services::{TIME_TO_START, bring_up, furnish, halt, prepare, runs_without_tmux, signal};
+use crate::services::{bring_up, furnish, halt, prepare, restart_supervisor, runs_without_tmux};
 use crate::terminal::say;
 use crate::upgrade::programs::Programs;
 use crate::{link, login, prerequisites, setup, upgrade};
@@ -59,22 +57,6 @@ pub async fn restart(home: &Home, installs: bool, in_place: bool) -> Result<Exit
         halt(home).await?;
     }
     launch(home, &loaded).await
-}
-
-async fn restart_supervisor(home: &Home) -> Result<()> {
-    let lock = Lock::supervisor(home);
-    if !lock.is_held() {
-        return Ok(());
-    }
-    // It writes its id anew once it has restarted.
-    let written_at = || lock.path().metadata().and_then(|file| file.modified()).ok();
-    let before = written_at();
-    signal(&lock, supervisor::RESTART);
-    ensure!(
-        wait_until(3 * TIME_TO_START, || written_at() != before && lock.is_held()).await,
-        "TinyClaw did not start again; `tinyclaw logs` may show why"
-    );
-    Ok(())
 }
 
 pub async fn launch(home: &Home, loaded: &Loaded) -> Result<ExitCode> {

@@ -127,7 +127,9 @@ async fn switch(
     let trial = async {
         new.copy_to(&installed.0)?;
         renew(home, settings, &services).await?;
-        installed.run(&RESTART)
+        // Another version may not know how to restart this supervisor.
+        services::restart_supervisor(home).await?;
+        installed.run(&["start"])
     };
     let Err(cause) = trial.await else { return Ok(upgraded) };
     old.copy_to(&installed.0)?;
