@@ -114,3 +114,20 @@ fn an_agent_that_restarts_tinyclaw_ends_its_turn_first_and_does_it_once() {
     assert_eq!(rig.ask("hello"), "echo: hello");
     assert!(rig.pid("queue-processor") != before && rig.read("restarts") == "\n");
 }
+
+/// The backup was made by the programs of 0.1.0, and must never be made again by later ones.
+#[test]
+fn a_home_of_the_first_release_opens_whole() {
+    let rig = Rig::claude("");
+    std::fs::remove_dir_all(&rig.home).unwrap();
+    rig.ok(&["restore", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/product/released/0.1.0.tar.gz")]);
+    let rig = rig.started();
+    let replies = wait_for("the waiting message", || Some(rig.replies()).filter(|replies| replies.len() == 2));
+    assert!(replies.iter().any(|reply| reply.message == "UNDELIVERED"));
+    assert!(rig.model.saw("still waiting") && rig.model.saw("quinces ripen") && rig.model.saw("Answer in one line"));
+    has(rig.ok(&["task", "list"]), "Orchard");
+    has(rig.ok(&["history", "search", "spare key"]), "flowerpot");
+    has(rig.ok(&["queue", "list"]), "script_broken");
+    let schedules = rig.ok(&["schedule", "list"]);
+    ["Pay the rent", "paused"].into_iter().for_each(|part| has(&schedules, part));
+}
