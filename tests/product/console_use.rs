@@ -209,7 +209,7 @@ fn a_running_turn_keeps_a_selection_counts_its_time_and_is_answered_once_when_st
     let mut times = std::collections::HashSet::new();
     wait_until("the time to move", || {
         let timer = browser.eval("document.querySelector('[data-timer]').innerText");
-        times.extend(timer.as_str().map(str::to_owned));
+        times.extend(timer.as_str().filter(|it| it.starts_with("Working")).map(str::to_owned));
         times.len() > 2
     });
 

@@ -78,6 +78,11 @@ impl Preview {
         true
     }
 
+    /// The turn no longer waits for an answer, though its tool may give no sign for a long time.
+    pub fn note_answer(&mut self) {
+        self.due.get_or_insert_with(|| Instant::now() + PACE);
+    }
+
     pub fn due(&self) -> Option<Instant> {
         self.due.or(self.stalls_at()).filter(|_| self.record.is_some())
     }

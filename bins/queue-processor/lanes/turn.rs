@@ -207,6 +207,7 @@ impl Turn {
 
     /// Keeps an answer while the turn is displaced, and else gives it back.
     pub fn defer(&mut self, answer: Order) -> Option<Order> {
+        self.preview.note_answer();
         let Some(answers) = &mut self.displaced else { return Some(answer) };
         answers.push(answer);
         None
