@@ -18,11 +18,11 @@ use std::rc::Rc;
 use agent_client_protocol::v1::schema::{RequestPermissionRequest, RequestPermissionResponse, SessionNotification};
 use agent_client_protocol::{self as acp, Client, Lines, Responder, UntypedMessage};
 use anyhow::{Result, bail};
-use futures_util::{SinkExt, TryStreamExt, future};
+use futures_util::{SinkExt, TryStreamExt, future, stream};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
 use tokio::sync::mpsc;
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
+use tokio_util::codec::{FramedWrite, LinesCodec};
 
 use self::processor::ProcessorLink;
 use self::recipe::Recipe;
@@ -54,6 +54,15 @@ pub(super) async fn drive(launch: &Launch, resume: &Resume, orders: Orders, repo
     Ok(())
 }
 
+async fn next_line<R: AsyncRead + Unpin>(mut stdout: BufReader<R>) -> io::Result<Option<(Vec<u8>, BufReader<R>)>> {
+    let mut line = Vec::new();
+    match (&mut stdout).take(MAX_OUTPUT_BYTES).read_until(b'\n', &mut line).await? as u64 {
+        0 => Ok(None),
+        MAX_OUTPUT_BYTES => Err(io::Error::other("the agent's line has no end")),
+        _ => Ok(Some((line, stdout))),
+    }
+}
+
 /// `None` for a line that is no message, such as a banner. Broken characters cost only themselves, as a lost answer
 /// would leave its turn waiting.
 fn message_in(line: &[u8]) -> Option<String> {
@@ -70,9 +79,8 @@ async fn connect(
     converse: impl AsyncFnOnce(Connection, mpsc::UnboundedReceiver<Heard>) -> bool,
 ) -> bool {
     let output = SinkExt::<String>::sink_map_err(FramedWrite::new(stdin, LinesCodec::new()), io::Error::other);
-    let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_OUTPUT_BYTES as usize);
-    let input = FramedRead::new(stdout, lines).map_err(io::Error::other);
-    let input = input.try_filter_map(|line| future::ok(message_in(&line)));
+    let input = Box::pin(stream::try_unfold(BufReader::new(stdout), next_line));
+    let input = input.try_filter_map(|line| future::ok(message_in(line.trim_ascii_end())));
     let (updates, heard) = mpsc::unbounded_channel();
     let requests = updates.clone();
     let client = Client
