@@ -117,8 +117,7 @@ pub fn start() {
 pub fn voice() {
     let rig = Rig::parrot("");
     let speech = "Good morning. Please remind me to water the plants this evening, and to call the dentist tomorrow. I would also like a \
-                  summary of the messages that came in during the night. After that, look at the weather for the weekend and tell me \
-                  whether we should take the train or the bicycles. Thank you, and have a very nice day.";
+                  summary of the messages that came in during the night.";
     let run = |program: &str, arguments: &[&str]| {
         assert!(rig.command(program).args(arguments).output().unwrap().status.success(), "{program}")
     };
@@ -127,7 +126,26 @@ pub fn voice() {
     let seconds = rig.root.join("note.wav").metadata().unwrap().len() / (2 * 22_050);
     for model in ["whisper-tiny", "whisper-base"] {
         let folder = format!("{}/target/tools/{model}", env!("CARGO_MANIFEST_DIR"));
-        let took = median((0..3).map(|_| millis(|| run(&binary("transcriber"), &["note.ogg", "--model", &folder]))));
-        println!("A note of {seconds} seconds with {model}: {:.1} s.", took / 1e3);
+        let transcribe = |_| {
+            let mut transcriber = rig.command(binary("transcriber"));
+            let mut child = transcriber.args(["note.ogg", "--model", &folder]).stdout(Stdio::null()).spawn().unwrap();
+            let mut peak = 0.0;
+            let took = millis(|| {
+                while child.try_wait().unwrap().is_none() {
+                    peak = peak_mebibytes(child.id()).unwrap_or(peak);
+                    sleep(Duration::from_millis(5));
+                }
+            });
+            assert!(child.wait().unwrap().success());
+            [took / 1e3, peak]
+        };
+        let rounds: Vec<_> = (0..3).map(transcribe).collect();
+        let [took, peak] = [0, 1].map(|column| median(rounds.iter().map(|round| round[column])));
+        println!("A note of {seconds} seconds with {model}: {took:.1} s and {peak:.0} MiB.");
     }
+}
+
+fn peak_mebibytes(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
