@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
+use config::ConfigError;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
@@ -125,8 +126,13 @@ fn read_table<T: DeserializeOwned>(
     let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("{prefix}{path}"));
     let mut note: &mut dyn FnMut(serde_ignored::Path<'_>) = &mut note;
     let lenient = serde_ignored::Deserializer::new(config::Value::deserialize(table)?, &mut note);
-    serde_path_to_error::deserialize(lenient).map_err(|error| {
-        let (key, cause) = (format!("{prefix}{}", error.path()), error.inner().to_string());
+    T::deserialize(lenient).map_err(|error| {
+        let key = match &error {
+            ConfigError::At { key, .. } | ConfigError::Type { key, .. } => key.as_deref(),
+            ConfigError::NotFound(key) => Some(key.as_str()),
+            _ => None,
+        };
+        let (key, cause) = (format!("{prefix}{}", key.unwrap_or_default()), error.to_string());
         let cause = cause.split(" for key `").next().unwrap_or_default();
         let cause = cause.replace("invalid type: ", "found ").replace("expected a boolean", "expected true or false");
         anyhow!("{}: `{key}`: {cause}", place(&key))
