@@ -1,5 +1,7 @@
 //! Memory, wake-ups and CPU: while idle, and under a long load.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use crate::millis;
 use crate::rig::*;
 
 /// The sum of a field in the files that `paths` lead to.
-fn total(paths: impl Iterator<Item = std::path::PathBuf>, field: &str) -> f64 {
+fn total(paths: impl Iterator<Item = PathBuf>, field: &str) -> f64 {
     let texts = paths.filter_map(|path| std::fs::read_to_string(path).ok());
     texts
         .filter_map(|text| {
@@ -17,9 +19,14 @@ fn total(paths: impl Iterator<Item = std::path::PathBuf>, field: &str) -> f64 {
         .sum()
 }
 
-fn of_threads(pids: &[u32], file: &str, field: &str) -> f64 {
+/// By thread, as one that ends takes its count along.
+fn of_threads(pids: &[u32], file: &str, field: &str) -> HashMap<PathBuf, f64> {
     let threads = pids.iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten());
-    total(threads.map(|thread| thread.path().join(file)), field)
+    threads.map(|thread| (thread.path(), total([thread.path().join(file)].into_iter(), field))).collect()
+}
+
+fn growth(before: &HashMap<PathBuf, f64>, after: &HashMap<PathBuf, f64>) -> f64 {
+    after.iter().map(|(thread, count)| count - before.get(thread).unwrap_or(&0.0)).sum()
 }
 
 pub fn mebibytes(pids: &[u32], field: &str) -> f64 {
@@ -40,7 +47,7 @@ pub fn idle() {
         let before = wake_ups();
         sleep(Duration::from_secs(30));
         let [all, private] = ["Pss:", "Pss_Anon:"].map(|field| mebibytes(&pids, field));
-        let (rate, calls) = ((wake_ups() - before) / 30.0, rig.model.calls() - calls);
+        let (rate, calls) = (growth(&before, &wake_ups()) / 30.0, rig.model.calls() - calls);
         println!(
             "Idle with {channels}: {all:.1} MiB, {private:.1} private, {rate:.2} wake-ups a second, {calls} model calls."
         );
@@ -118,6 +125,6 @@ pub fn schedules() {
     let nanoseconds = || rigs.each_ref().map(|rig| of_threads(&[rig.pid("heartbeat")], "schedstat", ""));
     let before = nanoseconds();
     sleep(Duration::from_secs(40));
-    let [one, thousand] = [0, 1].map(|index| (nanoseconds()[index] - before[index]) / 1e6);
+    let [one, thousand] = [0, 1].map(|index| growth(&before[index], &nanoseconds()[index]) / 1e6);
     println!("CPU in 40 idle seconds with one schedule: {one:.2} ms. With 1,000: {thousand:.2} ms.");
 }
