@@ -228,6 +228,19 @@ impl Browser {
         self.call(&format!("/element/{}/{action}", found.as_object()?.values().next()?.as_str()?), body).ok()
     }
 
+    /// Aims at a place, as a person does. A running turn redraws its buttons, and the driver refuses an element that is gone.
+    fn click_where_it_is(&self, xpath: &str) {
+        let area = self.eval_on(xpath, "(it.scrollIntoView({ block: 'center' }), it.getClientRects()[0]?.toJSON())");
+        let middle = |start: &str, length: &str| Some((area[start].as_f64()? + area[length].as_f64()? / 2.0) as i64);
+        let Some((x, y)) = middle("x", "width").zip(middle("y", "height")) else { return };
+        let actions = json!([
+            { "type": "pointerMove", "x": x, "y": y, "duration": 0 },
+            { "type": "pointerDown", "button": 0 },
+            { "type": "pointerUp", "button": 0 },
+        ]);
+        let _ = self.call("/actions", json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": actions }] }));
+    }
+
     /// Holds these keys down together.
     fn press(&self, keys: &[char]) {
         let each = |kind| keys.iter().map(move |key| json!({ "type": kind, "value": key }));
@@ -254,7 +267,7 @@ impl Browser {
         let asks = wait_for(&xpath, || self.eval_on(&xpath, EXPECT_CLICK).as_bool());
         wait_until(&format!("a click on {label}"), || {
             if !self.setup.has_no_mouse {
-                self.try_on(&xpath, "click", json!({}));
+                self.click_where_it_is(&xpath);
             } else if self.tab_towards(&xpath) {
                 self.press(&[ENTER]);
             }
