@@ -38,7 +38,8 @@ fn a_message_a_tool_call_and_a_reply_are_each_synced_before_they_are_acted_on() 
     wait_until("a poll", || !rig.telegram.calls("getUpdates").is_empty());
     rig.telegram.say(OWNER, "apricot");
     phone_shows(&rig, "banana");
-    wait_until("the delivery's end", || rig.files("outgoing").is_empty());
+    // A slow turn shows its answer as a preview first.
+    wait_until("the delivery's end", || rig.files("processing").is_empty() && rig.files("outgoing").is_empty());
     rig.ok(&["stop"]);
     strace.wait().unwrap();
 
