@@ -124,7 +124,8 @@ fn a_home_of_the_first_release_opens_whole() {
     let rig = rig.started();
     let replies = wait_for("the waiting message", || Some(rig.replies()).filter(|replies| replies.len() == 2));
     assert!(replies.iter().any(|reply| reply.message == "UNDELIVERED"));
-    assert!(rig.model.saw("still waiting") && rig.model.saw("quinces ripen") && rig.model.saw("Answer in one line"));
+    assert!(rig.model.saw("still waiting") && rig.model.saw("quinces ripen"));
+    has(rig.send("/prompt"), "Answer in one line");
     has(rig.ok(&["task", "list"]), "Orchard");
     has(rig.ok(&["history", "search", "spare key"]), "flowerpot");
     has(rig.ok(&["queue", "list"]), "script_broken");

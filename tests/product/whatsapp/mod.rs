@@ -362,7 +362,7 @@ fn a_reply_leaves_the_queue_only_on_a_clean_ack_and_keeps_its_id() {
     rig.whatsapp.reject_sends(1, 463);
     rig.note_to_self("/queue");
     wait_until("the failure", || rig.status()["queue"]["failed"] == 1);
-    has(rig.ok(&["queue", "list"]), "(463)");
+    has(rig.ok(&["queue", "list"]), "(error 463)");
 }
 
 #[test]
