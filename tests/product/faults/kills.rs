@@ -213,8 +213,11 @@ fn nothing_is_lost_reordered_or_replayed() {
         .map(|id| (id, false))
         .chain(sent["reminder"].iter().map(|text| (text, true)))
     {
-        let answers =
-            replies.iter().filter(|it| if reminder { it.message.contains(id) } else { it.message_id.as_str() == id });
+        // After a while, a notice that nobody collects the script's replies quotes the first reminder.
+        let rung = format!("⏰ {id}");
+        let answers = replies
+            .iter()
+            .filter(|it| if reminder { it.message.starts_with(&rung) } else { it.message_id.as_str() == id });
         assert_eq!(answers.count(), 1, "seed {seed}: {id} ends exactly once");
         assert!(tools.lines().filter(|line| line == id).count() <= 1, "seed {seed}: the tool of {id} was replayed");
     }
