@@ -6,14 +6,15 @@
 
 use serde_json::{Value, json};
 
+use super::output::request;
+
 const SWITCH: &str = "sandbox-switch";
 const QUESTION: &str = "sandbox-question";
 
 pub fn requests(sandbox: &Value) -> [Value; 2] {
-    let request = |id: &str, request: Value| json!({ "type": "control_request", "request_id": id, "request": request });
     [
-        request(SWITCH, json!({ "subtype": "apply_flag_settings", "settings": { "sandbox": sandbox } })),
-        request(QUESTION, json!({ "subtype": "get_sandbox_dialog" })),
+        request(SWITCH, &json!({ "subtype": "apply_flag_settings", "settings": { "sandbox": sandbox } })),
+        request(QUESTION, &json!({ "subtype": "get_sandbox_dialog" })),
     ]
 }
 

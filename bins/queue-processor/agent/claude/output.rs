@@ -25,7 +25,7 @@ impl Output {
     /// Gives the id that its answer will have.
     pub fn request(&mut self, purpose: &str, request: Value) -> RequestId {
         let id = self.new_id(purpose);
-        self.lines.push(json!({ "type": "control_request", "request_id": id.0, "request": request }));
+        self.lines.push(self::request(&id.0, &request));
         id
     }
 
@@ -68,6 +68,10 @@ impl Output {
     pub fn fail(&mut self, tag: Tag, failure: Failure) {
         self.events.push(Event::End { tags: vec![tag], outcome: Err(failure), spent: None });
     }
+}
+
+pub fn request(id: &str, request: &Value) -> Value {
+    json!({ "type": "control_request", "request_id": id, "request": request })
 }
 
 pub fn response(request: &RequestId, answer: &Value) -> Value {
