@@ -1,16 +1,14 @@
 //! How long a reply takes, beside the bare CLI in the same run.
 
-use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
 use stand_ins::WhatsApp;
 
 use crate::chats::{Chats, Service};
 use crate::rig::*;
-use crate::{median, millis};
+use crate::{bare, median, millis};
 
 /// Long enough for all that follows a reply, so that it does not slow the next one.
 const SETTLING: Duration = Duration::from_millis(400);
@@ -40,28 +38,13 @@ fn time_reply(chats: &Chats, service: Service, text: &str) -> f64 {
 pub fn latency() {
     let chats = Chats::start("");
     chats.connect_the_others();
-    let rig = &chats.rig;
-    let stream = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
-    let folder = rig.write("bare/empty", "").with_file_name("");
-    let mut bare = rig
-        .command("claude")
-        .args(stream)
-        .current_dir(folder)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let (mut input, mut output) = (bare.stdin.take().unwrap(), BufReader::new(bare.stdout.take().unwrap()).lines());
+    let mut claude = bare::Warm::start(&chats.rig, &[]);
     let mut rounds = Vec::new();
     for round in 0..25 {
         // The bare CLI takes a turn for each of ours, so that both conversations are equally long.
         rounds.push(Service::ALL.map(|service| {
             let text = format!("round {round}");
-            let warm = millis(|| {
-                writeln!(input, "{}", json!({ "type": "user", "message": { "role": "user", "content": text } }))
-                    .unwrap();
-                output.find(|line| line.as_ref().unwrap().contains(r#""type":"result""#));
-            });
+            let warm = claude.reply(&text);
             sleep(SETTLING);
             (warm, time_reply(&chats, service, &text))
         }));
@@ -73,27 +56,15 @@ pub fn latency() {
         print!(" {service:?}: {:.2}x.", median(rounds.iter().map(|round| round[column].1)) / warm);
     }
     println!();
-    drop(input);
-    bare.wait().unwrap();
+    claude.end();
 }
 
 /// `start`, and a message once it has returned and a person has had a second to type.
 pub fn start() {
     let rig = Rig::claude("").with_telegram();
-    let folder = rig.write("bare/empty", "").with_file_name("");
     let rounds: Vec<_> = (0..10)
         .map(|round| {
-            let cold = millis(|| {
-                assert!(
-                    rig.command("claude")
-                        .args(["-c", "-p", "hello"])
-                        .current_dir(&folder)
-                        .output()
-                        .unwrap()
-                        .status
-                        .success()
-                )
-            });
+            let cold = bare::cold_reply(&rig);
             let (polls, began) = (rig.telegram.calls("getUpdates").len(), Instant::now());
             rig.ok(&["start"]);
             let poll = wait_for("a poll", || rig.telegram.calls("getUpdates").into_iter().nth(polls)).at - began;

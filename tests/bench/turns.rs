@@ -1,14 +1,12 @@
 //! Whole turns: with an agent that must be started again, with many tool calls, and with many skills.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
 use std::time::Instant;
 
 use serde_json::json;
 use stand_ins::Step;
 
 use crate::rig::*;
-use crate::{median, millis};
+use crate::{bare, median};
 
 /// From a message being ready in Telegram to the reply with `expected` reaching the server.
 fn reply(rig: &Rig, text: &str, expected: &str) -> f64 {
@@ -21,13 +19,9 @@ fn reply(rig: &Rig, text: &str, expected: &str) -> f64 {
 
 pub fn cold() {
     let rig = Rig::claude("agent.keep_warm = '1s'").with_telegram().started();
-    let folder = rig.write("bare/empty", "").with_file_name("");
     let round = |round| {
         wait_until("the agent's release", || rig.agent().is_none());
-        let mut claude = rig.command("claude");
-        claude.args(["-c", "-p", "hello"]).current_dir(&folder).stdin(Stdio::null());
-        let bare = millis(|| assert!(claude.output().unwrap().status.success()));
-        [bare, reply(&rig, &format!("round {round}."), "echo: round")]
+        [bare::cold_reply(&rig), reply(&rig, &format!("round {round}."), "echo: round")]
     };
     let rounds: Vec<_> = (0..12).map(round).skip(1).collect();
     let [bare, ours] = [0, 1].map(|column| median(rounds.iter().map(|round| round[column])));
@@ -37,20 +31,13 @@ pub fn cold() {
 /// Five files are written by a tool and five by a command, in a warm agent.
 pub fn tools() {
     let rig = Rig::claude("").with_telegram().started();
-    let folder = rig.write("bare/empty", "").with_file_name("");
-    let mut claude = rig.command("claude");
-    claude.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
-    claude.args(["--permission-mode", "acceptEdits", "--settings", r#"{"sandbox":{"enabled":true}}"#]);
-    let mut bare = claude.current_dir(&folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) = (bare.stdin.take().unwrap(), BufReader::new(bare.stdout.take().unwrap()).lines());
+    let sandboxed = ["--permission-mode", "acceptEdits", "--settings", r#"{"sandbox":{"enabled":true}}"#];
+    let (folder, mut claude) = (bare::folder(&rig), bare::Warm::start(&rig, &sandboxed));
     let round = |round| {
         let write = |n| Step::tool("Write", json!({ "file_path": format!("{round}-{n}.txt"), "content": "one" }));
         let append = |n| Step::tool("Bash", json!({ "command": format!("echo two >>{round}-{n}.txt") }));
         rig.model.on("edit", (0..5).flat_map(|n| [write(n), append(n)]).chain([Step::say("All done")]));
-        let bare = millis(|| {
-            writeln!(input, "{}", json!({ "type": "user", "message": { "role": "user", "content": "edit" } })).unwrap();
-            output.find(|line| line.as_ref().unwrap().contains(r#""type":"result""#));
-        });
+        let bare = claude.reply("edit");
         let ours = reply(&rig, "edit", "All done");
         for folder in [folder.clone(), rig.workspace()] {
             assert_eq!(rig.read(folder.join(format!("{round}-4.txt"))), "onetwo\n");
@@ -60,8 +47,7 @@ pub fn tools() {
     let rounds: Vec<_> = (0..9).map(round).skip(2).collect();
     let [alone, ours] = [0, 1].map(|column| median(rounds.iter().map(|round| round[column])));
     println!("Ten edits by a bare sandboxed claude: {alone:.0} ms. Through Telegram: {:.2}x.", ours / alone);
-    drop(input);
-    bare.wait().unwrap();
+    claude.end();
 }
 
 pub fn skills() {
