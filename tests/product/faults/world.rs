@@ -33,11 +33,13 @@ fn a_clock_that_jumps_reorders_nothing_and_repeats_no_reminder() {
     wait_until("the turn", || rig.read("ran") == "block\n");
     for (offset, text) in [("+2h", "one"), ("-3d", "two"), ("+2h", "three"), ("-3d", "four")] {
         jump(&rig, offset);
+        // A kill in the middle of a send may repeat it on Telegram, whatever the clock does.
+        phone_shows(&rig, "Tea");
+        wait_until("the delivery's end", || rig.files("outgoing").is_empty());
         // Not even a client that starts anew may put a later message first.
         kill(rig.pid("telegram-client"));
         rig.telegram.say(OWNER, text);
         wait_until("the message", || rig.telegram.unconfirmed() == 0);
-        phone_shows(&rig, "Tea");
     }
     rig.unblock();
     phone_shows(&rig, "four");
